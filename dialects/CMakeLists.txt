@@ -1,0 +1,23 @@
+# A folder NAME holds NAMEOps.td, which defines the dialect `name`.
+include_directories(${MLIR_INCLUDE_DIRS} ${CMAKE_CURRENT_SOURCE_DIR})
+file(GLOB definitions CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     */*Ops.td)
+foreach(LLVM_TARGET_DEFINITIONS ${definitions})
+  cmake_path(GET LLVM_TARGET_DEFINITIONS PARENT_PATH name)
+  string(TOLOWER ${name} dialect)
+  set(stem ${name}/${name})
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  foreach(pair "h;decls" "cpp;defs")
+    list(GET pair 0 extension)
+    list(GET pair 1 what)
+    mlir_tablegen(${stem}Dialect.${extension}.inc -gen-dialect-${what}
+                  -dialect=${dialect})
+    mlir_tablegen(${stem}Enums.${extension}.inc -gen-enum-${what})
+    mlir_tablegen(${stem}Attrs.${extension}.inc -gen-attrdef-${what}
+                  -attrdefs-dialect=${dialect})
+    mlir_tablegen(${stem}Types.${extension}.inc -gen-typedef-${what}
+                  -typedefs-dialect=${dialect})
+    mlir_tablegen(${stem}Ops.${extension}.inc -gen-op-${what})
+  endforeach()
+endforeach()
+add_public_tablegen_target(ssm_dialect_headers)

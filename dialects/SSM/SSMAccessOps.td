@@ -1,0 +1,80 @@
+// Positions, and access to buffers and values by position.
+
+def SSM_IndexOp : SSM_Op<"index", [Pure]> {
+  let summary = "The position along an axis";
+  let description = [{
+    ```mlir
+    %now = ssm.index t
+    ```
+  }];
+  let arguments = (ins StrAttr:$axis);
+  let results = (outs I64:$result);
+  let assemblyFormat = "custom<Axis>($axis) attr-dict";
+}
+
+def SSM_LoadOp : SSM_Op<"load", [
+    AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Reads a buffer";
+  let description = [{
+    Each of the buffer's axes is read at its own position, unless an index is
+    given for it. The result is the `else` value, or zero, where an index is out
+    of bounds, the condition is false or the buffer is absent.
+
+    ```mlir
+    %x = ssm.load %u
+    %s = ssm.load %pool[slot = %row] if %live else %fallback
+    ```
+
+    `indexed` names the axes that `indices` belong to. `in_bounds` lists those
+    whose index the compiler knows to be in bounds.
+  }];
+  let arguments = (ins SSM_Buffer:$buffer, Variadic<I64>:$indices,
+      Optional<I1>:$condition, Optional<SSM_Scalar>:$fallback,
+      StrArrayAttr:$indexed, OptionalAttr<StrArrayAttr>:$in_bounds);
+  let results = (outs SSM_Scalar:$result);
+  let hasCustomAssemblyFormat = 1;
+  let hasCanonicalizeMethod = 1;
+  let hasVerifier = 1;
+}
+
+def SSM_StoreOp : SSM_Op<"store", [AttrSizedOperandSegments]> {
+  let summary = "Writes a buffer";
+  let description = [{
+    It is indexed as a load is. Nothing is written where an index is out of
+    bounds, the condition is false or the buffer is absent. The value and the
+    condition may vary only over axes that the indices vary over. Accesses to an
+    `inout` buffer keep their order.
+
+    ```mlir
+    ssm.store %h, %out
+    ssm.store %s, %pool[slot = %row] if %live
+    ```
+  }];
+  let arguments = (ins SSM_Scalar:$value,
+      Arg<SSM_Buffer, "", [MemWrite]>:$buffer, Variadic<I64>:$indices,
+      Optional<I1>:$condition, StrArrayAttr:$indexed,
+      OptionalAttr<StrArrayAttr>:$in_bounds);
+  let hasCustomAssemblyFormat = 1;
+  let hasCanonicalizeMethod = 1;
+  let hasVerifier = 1;
+}
+
+def SSM_TakeOp : SSM_Op<"take", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A value at another position of an axis";
+  let description = [{
+    The result is the `else` value, or zero, where the index is out of bounds.
+    The index may vary over any axes. A value that a scan or a carry computes
+    along a run-time axis cannot be taken at another position of that axis; use
+    an exclusive scan or the final state.
+
+    ```mlir
+    %next_dt = ssm.take %dt[t = %next] else %zero : f32
+    ```
+  }];
+  let arguments = (ins SSM_Scalar:$value, StrAttr:$axis, I64:$index,
+                       Optional<SSM_Scalar>:$fallback);
+  let results = (outs SSM_Scalar:$result);
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}

@@ -1,0 +1,83 @@
+#ifndef SSM_BASE_TD
+#define SSM_BASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def SSM_Dialect : Dialect {
+  let name = "ssm";
+  let cppNamespace = "::mlir::ssm";
+  let summary = "Recurrences as scalar code over named axes";
+  let description = [{
+    A kernel's buffers have named axes. Its body is scalar `arith`, `math` and
+    `func.call` on `f32`, `i64` and `i1`. Each value varies over a set of axes,
+    which the compiler infers: a load varies over the axes of its indices, an
+    elementwise op over those of its operands. An op that works across an axis
+    names it, so no op's meaning depends on what was inferred.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+}
+
+class SSM_Op<string mnemonic, list<Trait> traits = []>
+    : Op<SSM_Dialect, mnemonic, traits>;
+
+def SSM_Scalar : AnyTypeOf<[F32, I64, I1], "f32, i64 or i1">;
+
+def SSM_Buffer : TypeDef<SSM_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "a buffer";
+  let description = [{
+    Memory with named axes. The element type is that of the values loaded and
+    stored, `f32` or `i64`; how they are stored belongs to the variant.
+  }];
+  let parameters = (ins "::mlir::Type":$elementType,
+                        ArrayRefParameter<"::mlir::StringAttr">:$axes);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def SSM_ArgumentKind : I32EnumAttr<"ArgumentKind", "a kind of argument", [
+    I32EnumAttrCase<"In", 0, "in">,
+    I32EnumAttrCase<"Out", 1, "out">,
+    I32EnumAttrCase<"InOut", 2, "inout">,
+    I32EnumAttrCase<"Option", 3, "option">,
+    I32EnumAttrCase<"Scalar", 4, "scalar">]> {
+  let cppNamespace = "::mlir::ssm";
+  let genSpecializedAttr = 0;
+}
+
+def SSM_ReduceKind : I32EnumAttr<"ReduceKind", "a kind of reduction", [
+    I32EnumAttrCase<"Add", 0, "add">,
+    I32EnumAttrCase<"Max", 1, "max">,
+    I32EnumAttrCase<"Min", 2, "min">]> {
+  let cppNamespace = "::mlir::ssm";
+}
+
+def SSM_Argument : AttrDef<SSM_Dialect, "Argument"> {
+  let mnemonic = "argument";
+  let summary = "what a kernel's signature says of one argument";
+  let description = [{
+    `like` names the buffer whose storage type this one takes by default.
+    `value` is the default of an option or a scalar; in a specialised kernel it
+    is an option's bound value.
+
+    In a specialised kernel a buffer is present if and only if it has a
+    `storage` type. `contiguous` then names the axis whose stride is expected to
+    be 1, if any, and `broadcast` those whose strides are expected to be 0.
+  }];
+  let parameters = (ins
+      "::mlir::StringAttr":$name,
+      "ArgumentKind":$kind,
+      DefaultValuedParameter<"bool", "false">:$optional,
+      OptionalParameter<"::mlir::StringAttr">:$like,
+      OptionalParameter<"::mlir::TypedAttr">:$value,
+      OptionalParameter<"::mlir::Type">:$storage,
+      OptionalParameter<"::mlir::StringAttr">:$contiguous,
+      OptionalParameter<"::mlir::ArrayAttr">:$broadcast);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+#endif // SSM_BASE_TD

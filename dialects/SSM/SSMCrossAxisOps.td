@@ -1,0 +1,174 @@
+// Ops that combine the positions of an axis.
+
+def SSM_ReduceOp : SSM_Op<"reduce", [Pure]> {
+  let summary = "Sums, or takes the largest or smallest, over axes";
+  let description = [{
+    A sum over an axis that the value does not vary over multiplies it by the
+    extent.
+
+    ```mlir
+    %y = ssm.reduce add %hc over [n]
+    ```
+  }];
+  let arguments = (ins SSM_ReduceKind:$kind, F32:$value, StrArrayAttr:$axes);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$kind $value `over` custom<Axes>($axes) attr-dict";
+}
+
+def SSM_ContractOp : SSM_Op<"contract", [Pure, AttrSizedOperandSegments]> {
+  let summary = "A sum of products, on tensor cores where the sizes allow";
+  let description = [{
+    The result is `into + sum(lhs * rhs)` over the axes. The operands may be
+    rounded to the storage type of the `like` buffer, or to tf32 if that is f32
+    or none is named. Specialisation replaces `like` by `precision`.
+
+    ```mlir
+    %score = ssm.contract %q, %k over [n] like %v
+    ```
+  }];
+  let arguments = (ins F32:$lhs, F32:$rhs, Optional<F32>:$into,
+      Optional<SSM_Buffer>:$like, StrArrayAttr:$axes,
+      OptionalAttr<TypeAttr>:$precision);
+  let results = (outs F32:$result);
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}
+
+def SSM_ScanOp : SSM_Op<"scan", [
+    Pure, AttrSizedOperandSegments, SingleBlock, IsolatedFromAbove]> {
+  let summary = "An associative scan of a tuple along an axis";
+  let description = [{
+    The combiner takes an earlier tuple and a later one. It must be associative,
+    with `identity` as its identity. The scan starts from `init`, or from the
+    identity. The results are the tuple after each position (before it, if
+    `exclusive`), and then the tuple after the last position.
+
+    ```mlir
+    %sum, %total = ssm.scan along t (%x) identity(0.0 : f32) {
+    ^bb0(%earlier: f32, %later: f32):
+      %both = arith.addf %earlier, %later : f32
+      ssm.yield %both : f32
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<SSM_Scalar>:$inputs, Variadic<SSM_Scalar>:$inits,
+      StrAttr:$axis, ArrayAttr:$identity, UnitAttr:$reverse,
+      UnitAttr:$exclusive);
+  let results = (outs Variadic<SSM_Scalar>:$results);
+  let regions = (region SizedRegion<1>:$combiner);
+  let extraClassDeclaration = [{
+    ::mlir::ResultRange getPrefixes() {
+      return getResults().take_front(getInputs().size());
+    }
+    ::mlir::ResultRange getFinals() {
+      return getResults().drop_front(getInputs().size());
+    }
+  }];
+  let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+}
+
+def SSM_RecurrenceOp : SSM_Op<"recurrence", [Pure]> {
+  let summary = "The short form of a first-order scan";
+  let description = [{
+    `state = decay * state + input` at each position, from `init` or zero.
+
+    ```mlir
+    %h, %h_last = ssm.recurrence along t (%decay, %input) init(%h0)
+    ```
+  }];
+  let arguments = (ins F32:$decay, F32:$input, Optional<F32>:$init,
+                       StrAttr:$axis, UnitAttr:$reverse);
+  let results = (outs F32:$states, F32:$last);
+  let assemblyFormat = [{
+    `along` custom<Axis>($axis) (`reverse` $reverse^)? ` ` `(` $decay `,` $input
+    `)` (`init` `(` $init^ `)`)? attr-dict
+  }];
+}
+
+def SSM_CarryOp : SSM_Op<"carry", [
+    RecursiveMemoryEffects, AttrSizedOperandSegments, SingleBlock]> {
+  let summary = "Walks an axis in chunks, passing state from each to the next";
+  let description = [{
+    The body sees one chunk, along a fresh axis whose extent is the chunk's
+    length: `chunk`, or less for the chunk at the end of the axis. Its arguments
+    are the chunk's first position, the inputs, and the states. It yields the
+    outputs and then the next states. The results are the outputs, over the
+    whole axis, and then the last states.
+
+    The walked axis is not visible in the body: values over it enter as inputs,
+    and a load or store there gives an index for it. With `chunk 1` a state may
+    be computed from the inputs directly; otherwise it must not vary over the
+    fresh axis.
+
+    ```mlir
+    %y, %last = ssm.carry along t chunk 1 as i at %start
+        inputs(%xi = %x : f32) states(%s = %zero : f32) {
+      %next = arith.addf %s, %xi : f32
+      ssm.yield %next, %next : f32, f32
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<SSM_Scalar>:$inputs, Variadic<SSM_Scalar>:$inits,
+      StrAttr:$axis, StrAttr:$inner, ConfinedAttr<I64Attr, [IntPositive]>:$chunk,
+      UnitAttr:$reverse);
+  let results = (outs Variadic<SSM_Scalar>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let extraClassDeclaration = [{
+    ::mlir::BlockArgument getStart() { return getBody()->getArgument(0); }
+    ::mlir::Block::BlockArgListType getChunkInputs() {
+      return getBody()->getArguments().slice(1, getInputs().size());
+    }
+    ::mlir::Block::BlockArgListType getStates() {
+      return getBody()->getArguments().take_back(getInits().size());
+    }
+    ::mlir::OperandRange getYieldedOutputs() {
+      return getBody()->getTerminator()->getOperands().drop_back(
+          getInits().size());
+    }
+    ::mlir::OperandRange getNextStates() {
+      return getBody()->getTerminator()->getOperands().take_back(
+          getInits().size());
+    }
+    ::mlir::ResultRange getOutputs() {
+      return getResults().drop_back(getInits().size());
+    }
+    ::mlir::ResultRange getFinals() {
+      return getResults().take_back(getInits().size());
+    }
+  }];
+  let hasCustomAssemblyFormat = 1;
+  let hasCanonicalizeMethod = 1;
+  let hasRegionVerifier = 1;
+}
+
+def SSM_MimoChunkOp : SSM_Op<"mimo_chunk", [Pure, AttrSizedOperandSegments]> {
+  let summary = "The matrix-state recurrence, run as GEMMs on chunks";
+  let description = [{
+    The state `S` is a matrix over the `keys` and `values` axes. Each position
+    has one `q`, `k` and `v` for every position of the `ranks` axes:
+
+    ```
+    S'   = exp(log_decay) * S
+    o[r] = q[r] S' + self_weight * sum over s of (q[r] . k[s]) * v[s]
+    S    = S' + weight * sum over s of outer(k[s], v[s])
+    ```
+
+    `q` and `k` must not vary over `values`, nor `v` over `keys`, nor the decay
+    and the weights over any of the three. A `log_decay` below -88 counts as
+    -88. GEMM operands are rounded as those of `ssm.contract` are. The results
+    are `o` and the last `S`.
+
+    ```mlir
+    %o, %last = ssm.mimo_chunk along t keys [n] values [p] ranks [r]
+        (%q, %k, %v) log_decay(%a) weight(%w) self_weight(%w) init(%s0) like %x
+    ```
+  }];
+  let arguments = (ins F32:$q, F32:$k, F32:$v, F32:$log_decay, F32:$weight,
+      F32:$self_weight, Optional<F32>:$init, Optional<SSM_Buffer>:$like,
+      StrAttr:$axis, StrArrayAttr:$keys, StrArrayAttr:$values,
+      StrArrayAttr:$ranks, UnitAttr:$reverse, OptionalAttr<TypeAttr>:$precision);
+  let results = (outs F32:$output, F32:$last);
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}

@@ -1,0 +1,159 @@
+// A kernel, its axes and its launches.
+
+def SSM_KernelOp : SSM_Op<"kernel", [
+    IsolatedFromAbove, Symbol, SingleBlock, NoTerminator,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
+  let summary = "A function from buffers to buffers";
+  let description = [{
+    An argument is a buffer (`in`, `out` or `inout`), an `option` fixed when a
+    variant is compiled, or a `scalar` given with each call. Buffers that name
+    the same axis must agree on its extent. A buffer holds floats unless it is
+    marked `: int`. An output is stored `like` another buffer, or as the type
+    that follows it. An output that a variant never stores to is absent.
+
+    ```mlir
+    ssm.kernel @scale(in %x[b, c], in optional %gain[c], out %y[b, c] like %x,
+                      option %negate : i1 = false, scalar %shift : f32 = 0.0) {
+      ...
+    }
+    ```
+
+    `specialized` marks a kernel whose variant is bound. With `exact_strides`
+    its code may rely on the expected strides, and on alignment; without, they
+    only guide the schedule.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+      TypedArrayAttrBase<SSM_Argument, "arguments">:$signature,
+      UnitAttr:$specialized, UnitAttr:$exact_strides);
+  let regions = (region SizedRegion<1>:$region);
+  let extraClassDeclaration = [{
+    /// What the signature says of `argument`, a block argument of this kernel.
+    ArgumentAttr getInfo(::mlir::Value argument);
+    /// The argument of that name, or null.
+    ::mlir::BlockArgument lookupArgument(::llvm::StringRef name);
+  }];
+  let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+}
+
+def SSM_AxisOp : SSM_Op<"axis"> {
+  let summary = "Declares an axis, or makes its extent part of the variant";
+  let description = [{
+    With `= %extent` it declares an axis, or defines one that only outputs
+    name. With `max`, the extent is a compile-time constant no larger than that
+    limit, and a block may hold the whole axis. An axis with a constant extent
+    is such a static axis too.
+
+    ```mlir
+    ssm.axis n max 256
+    ssm.axis i = %chunk
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, Optional<I64>:$extent,
+                       OptionalAttr<I64Attr>:$limit);
+  let assemblyFormat = [{
+    custom<Axis>($name) (`=` $extent^)? (`max` $limit^)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def SSM_FactorOp : SSM_Op<"factor"> {
+  let summary = "Views an axis as the product of two";
+  let description = [{
+    Position `x` of the axis is `outer * extent(inner) + inner`. A factor whose
+    extent nothing else gives is declared here, with the quotient as its
+    extent. The division must be exact, unless the axis is `padded`: then the
+    outer extent is rounded up, and positions past the end are out of bounds.
+    Whatever varied over the axis varies over both factors.
+
+    ```mlir
+    ssm.factor h = g x j
+    ssm.factor t = chunks x i padded
+    ```
+  }];
+  let arguments = (ins StrAttr:$axis, StrAttr:$outer, StrAttr:$inner,
+                       UnitAttr:$padded);
+  let assemblyFormat = [{
+    custom<Axis>($axis) `=` custom<Axis>($outer) `x` custom<Axis>($inner)
+    (`padded` $padded^)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def SSM_ExtentOp : SSM_Op<"extent", [Pure]> {
+  let summary = "The number of positions along an axis";
+  let description = [{
+    ```mlir
+    %length = ssm.extent t
+    ```
+  }];
+  let arguments = (ins StrAttr:$axis);
+  let results = (outs I64:$result);
+  let assemblyFormat = "custom<Axis>($axis) attr-dict";
+}
+
+def SSM_PresentOp : SSM_Op<"present", [Pure]> {
+  let summary = "Whether an optional buffer was given";
+  let description = [{
+    It is a constant in each variant, so a `select` on it removes a term.
+
+    ```mlir
+    %gated = ssm.present %z
+    ```
+  }];
+  let arguments = (ins SSM_Buffer:$buffer);
+  let results = (outs I1:$result);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def SSM_RequireOp : SSM_Op<"require"> {
+  let summary = "Refuses a call unless a condition holds";
+  let description = [{
+    The condition may depend on extents, options and the presence of buffers,
+    but not on their contents.
+
+    ```mlir
+    ssm.require %fits, "t must not exceed the cache's steps"
+    ```
+  }];
+  let arguments = (ins I1:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `,` $message attr-dict";
+}
+
+def SSM_ScratchOp : SSM_Op<"scratch", [MemoryEffects<[MemAlloc]>]> {
+  let summary = "A dense f32 buffer in the workspace";
+  let description = [{
+    The compiler makes these to pass values from one launch to the next. The
+    last axis is contiguous.
+
+    ```mlir
+    %partial = ssm.scratch : !ssm.buffer<f32, [b, n]>
+    ```
+  }];
+  let results = (outs SSM_Buffer:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def SSM_LaunchOp : SSM_Op<"launch", [
+    HasParent<"KernelOp">, SingleBlock, NoTerminator, NoRegionArguments,
+    RecursiveMemoryEffects]> {
+  let summary = "The part of a kernel that one GPU launch runs";
+  let description = [{
+    The compiler makes these. Launches run in order, and what is left outside
+    them runs on the host. `schedule` holds the launch's schedule as words.
+
+    ```mlir
+    ssm.launch "warps=4 tile.c=128" { ... }
+    ```
+  }];
+  let arguments = (ins OptionalAttr<StrAttr>:$schedule);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "($schedule^)? $region attr-dict";
+}
+
+def SSM_YieldOp : SSM_Op<"yield", [
+    Pure, Terminator, ParentOneOf<["ScanOp", "CarryOp"]>]> {
+  let summary = "Ends a combiner or a carry";
+  let arguments = (ins Variadic<SSM_Scalar>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}

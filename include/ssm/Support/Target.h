@@ -1,0 +1,28 @@
+#ifndef SSM_SUPPORT_TARGET_H
+#define SSM_SUPPORT_TARGET_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::ssm {
+
+/// What the compiler needs to know of a GPU architecture.
+struct Target {
+  llvm::StringLiteral name;
+  /// Ten times the major version plus the minor.
+  int capability;
+  /// The most shared memory that one block may use, in bytes.
+  int sharedMemoryLimit;
+
+  bool hasStoreMatrix() const { return capability >= 90; }
+  bool hasDependentLaunch() const { return capability >= 90; }
+  bool hasWarpgroupMma() const { return capability == 90; }
+
+  static llvm::ArrayRef<Target> all();
+  static llvm::Expected<Target> lookup(llvm::StringRef name);
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_SUPPORT_TARGET_H

@@ -1,0 +1,10 @@
+file(GLOB tools CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ssm-*)
+foreach(tool ${tools})
+  file(GLOB sources CONFIGURE_DEPENDS ${tool}/*.cpp)
+  add_executable(${tool} ${sources})
+  target_link_libraries(${tool} PRIVATE ssm_compiler)
+  target_precompile_headers(${tool} REUSE_FROM ssm_compiler)
+  # The shared precompiled header was built for a library.
+  target_compile_options(${tool} PRIVATE -fPIC)
+  set_target_properties(${tool} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+endforeach()
