@@ -2,8 +2,10 @@
 include_directories(${MLIR_INCLUDE_DIRS} ${CMAKE_CURRENT_SOURCE_DIR})
 file(GLOB definitions CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      */*Ops.td)
-foreach(LLVM_TARGET_DEFINITIONS ${definitions})
-  cmake_path(GET LLVM_TARGET_DEFINITIONS PARENT_PATH name)
+list(TRANSFORM definitions REPLACE "/.*" "")
+list(REMOVE_DUPLICATES definitions)
+foreach(name ${definitions})
+  set(LLVM_TARGET_DEFINITIONS ${name}/${name}Ops.td)
   string(TOLOWER ${name} dialect)
   set(stem ${name}/${name})
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
