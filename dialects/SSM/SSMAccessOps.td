@@ -12,8 +12,20 @@ def SSM_IndexOp : SSM_Op<"index", [Pure]> {
   let assemblyFormat = "custom<Axis>($axis) attr-dict";
 }
 
+defvar SSM_AccessMethods = [{
+  /// The index given for `axis`, or null.
+  ::mlir::Value getIndex(::mlir::StringAttr axis) {
+    auto found = ::llvm::find(getIndexed(), axis);
+    return found == getIndexed().end()
+        ? ::mlir::Value() : getIndices()[found - getIndexed().begin()];
+  }
+  bool isInBounds(::mlir::StringAttr axis) {
+    return getInBounds() && ::llvm::is_contained(*getInBounds(), axis);
+  }
+}];
+
 def SSM_LoadOp : SSM_Op<"load", [
-    AttrSizedOperandSegments,
+    AttrSizedOperandSegments, AlwaysSpeculatable,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Reads a buffer";
   let description = [{
@@ -33,6 +45,12 @@ def SSM_LoadOp : SSM_Op<"load", [
       Optional<I1>:$condition, Optional<SSM_Scalar>:$fallback,
       StrArrayAttr:$indexed, OptionalAttr<StrArrayAttr>:$in_bounds);
   let results = (outs SSM_Scalar:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$buffer,
+      CArg<"::llvm::ArrayRef<::mlir::StringAttr>", "{}">:$indexed,
+      CArg<"::mlir::ValueRange", "{}">:$indices,
+      CArg<"::mlir::Value", "{}">:$condition,
+      CArg<"::mlir::Value", "{}">:$fallback)>];
+  let extraClassDeclaration = SSM_AccessMethods;
   let hasCustomAssemblyFormat = 1;
   let hasCanonicalizeMethod = 1;
   let hasVerifier = 1;
@@ -55,6 +73,11 @@ def SSM_StoreOp : SSM_Op<"store", [AttrSizedOperandSegments]> {
       Arg<SSM_Buffer, "", [MemWrite]>:$buffer, Variadic<I64>:$indices,
       Optional<I1>:$condition, StrArrayAttr:$indexed,
       OptionalAttr<StrArrayAttr>:$in_bounds);
+  let builders = [OpBuilder<(ins "::mlir::Value":$value, "::mlir::Value":$buffer,
+      CArg<"::llvm::ArrayRef<::mlir::StringAttr>", "{}">:$indexed,
+      CArg<"::mlir::ValueRange", "{}">:$indices,
+      CArg<"::mlir::Value", "{}">:$condition)>];
+  let extraClassDeclaration = SSM_AccessMethods;
   let hasCustomAssemblyFormat = 1;
   let hasCanonicalizeMethod = 1;
   let hasVerifier = 1;

@@ -78,6 +78,15 @@ def SSM_Argument : AttrDef<SSM_Dialect, "Argument"> {
       OptionalParameter<"::mlir::StringAttr">:$contiguous,
       OptionalParameter<"::mlir::ArrayAttr">:$broadcast);
   let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    bool isBuffer() const {
+      return getKind() != ArgumentKind::Option &&
+             getKind() != ArgumentKind::Scalar;
+    }
+    bool isBroadcast(::mlir::StringAttr axis) const {
+      return getBroadcast() && ::llvm::is_contained(getBroadcast(), axis);
+    }
+  }];
 }
 
 #endif // SSM_BASE_TD

@@ -20,7 +20,13 @@ def SSM_KernelOp : SSM_Op<"kernel", [
 
     `specialized` marks a kernel whose variant is bound. With `exact_strides`
     its code may rely on the expected strides, and on alignment; without, they
-    only guide the schedule.
+    only guide the schedule. Each present buffer then has its storage type and
+    the facts about its strides:
+
+    ```mlir
+    ssm.kernel @scale(in %x[b, c] : bf16 contiguous c broadcast [b], ...)
+        specialized exact_strides {
+    ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
       TypedArrayAttrBase<SSM_Argument, "arguments">:$signature,
@@ -131,7 +137,7 @@ def SSM_ScratchOp : SSM_Op<"scratch", [MemoryEffects<[MemAlloc]>]> {
     ```
   }];
   let results = (outs SSM_Buffer:$result);
-  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+  let assemblyFormat = "attr-dict `:` custom<ScratchType>(type($result))";
 }
 
 def SSM_LaunchOp : SSM_Op<"launch", [

@@ -1,5 +1,6 @@
 #include "ssm/Pipeline/Registration.h"
 
+#include "SSM/SSMOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -14,7 +15,7 @@ using namespace mlir;
 void ssm::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, gpu::GPUDialect,
                   LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
-                  scf::SCFDialect>();
+                  scf::SCFDialect, SSMDialect>();
 }
 
 void ssm::registerPasses() {

@@ -1,0 +1,77 @@
+// The dialect, its buffer type and the generated code.
+
+#include "SSM/SSMOps.h"
+#include "SSM/Syntax.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+#include "SSM/SSMDialect.cpp.inc"
+#include "SSM/SSMEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "SSM/SSMAttrs.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "SSM/SSMTypes.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "SSM/SSMOps.cpp.inc"
+
+void SSMDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "SSM/SSMAttrs.cpp.inc"
+      >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "SSM/SSMTypes.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "SSM/SSMOps.cpp.inc"
+      >();
+}
+
+SmallVector<StringAttr> ssm::getAxisNames(ArrayAttr axes) {
+  if (!axes)
+    return {};
+  return SmallVector<StringAttr>(axes.getAsRange<StringAttr>());
+}
+
+ArrayAttr ssm::getAxesAttr(MLIRContext *context, ArrayRef<StringAttr> axes) {
+  return ArrayAttr::get(context, SmallVector<Attribute>(axes));
+}
+
+Type BufferType::parse(AsmParser &parser) {
+  SMLoc location = parser.getCurrentLocation();
+  Type elementType;
+  ArrayAttr axes;
+  if (parser.parseLess() || parser.parseType(elementType) ||
+      parser.parseComma() || parseAxes(parser, axes) || parser.parseGreater())
+    return {};
+  SmallVector<StringAttr> names = getAxisNames(axes);
+  return parser.getChecked<BufferType>(location, parser.getContext(),
+                                       elementType, ArrayRef(names));
+}
+
+void BufferType::print(AsmPrinter &printer) const {
+  printer << '<' << getElementType() << ", ";
+  printAxes(printer, nullptr, getAxesAttr(getContext(), getAxes()));
+  printer << '>';
+}
+
+LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 Type elementType, ArrayRef<StringAttr> axes) {
+  if (!elementType.isF32() && !elementType.isSignlessInteger(64))
+    return emitError() << "expected a buffer of f32 or i64, not of "
+                       << elementType;
+  llvm::SmallDenseSet<StringAttr, 8> seen;
+  for (StringAttr axis : axes)
+    if (!seen.insert(axis).second)
+      return emitError() << "the buffer names axis '" << axis.getValue()
+                         << "' twice";
+  return success();
+}
