@@ -29,4 +29,4 @@ target_include_directories(ssm_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS}
 target_link_libraries(ssm_mlir INTERFACE ${mlir_archives} ${llvm_archives} z
                       -l:libzstd.so.1)
 target_link_options(ssm_mlir INTERFACE -fuse-ld=lld LINKER:--gc-sections
-                    LINKER:--icf=safe)
+                    LINKER:--icf=all)
