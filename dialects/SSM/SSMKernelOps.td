@@ -98,6 +98,15 @@ def SSM_ExtentOp : SSM_Op<"extent", [Pure]> {
   let assemblyFormat = "custom<Axis>($axis) attr-dict";
 }
 
+def SSM_ProcessorsOp : SSM_Op<"processors", [Pure]> {
+  let summary = "The number of multiprocessors of the card";
+  let description = [{
+    The compiler makes these, to size the segments of a split axis.
+  }];
+  let results = (outs I64:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def SSM_PresentOp : SSM_Op<"present", [Pure]> {
   let summary = "Whether an optional buffer was given";
   let description = [{
