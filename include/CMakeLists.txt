@@ -9,3 +9,10 @@ foreach(LLVM_TARGET_DEFINITIONS ${definitions})
   mlir_tablegen(${folder}/Passes.h.inc -gen-pass-decls -name ${name})
 endforeach()
 add_public_tablegen_target(ssm_pass_headers)
+
+# The prelude, as a string literal for the compiler to include.
+set(prelude_file ${PROJECT_SOURCE_DIR}/kernels/prelude.mlir)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${prelude_file})
+file(READ ${prelude_file} prelude)
+file(CONFIGURE OUTPUT ssm/Frontend/Prelude.inc
+     CONTENT "R\"mlir(@prelude@)mlir\"\n" @ONLY)

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/Passes.h"
+#include "ssm/Frontend/Passes.h"
 
 using namespace mlir;
 
@@ -21,4 +22,5 @@ void ssm::registerDialects(DialectRegistry &registry) {
 void ssm::registerPasses() {
   registerCanonicalizerPass();
   registerCSEPass();
+  registerFrontendPasses();
 }

@@ -27,21 +27,6 @@ LogicalResult prepareSignature(ModuleOp module, bool backward);
 LogicalResult prepareKernel(ModuleOp module, ArrayRef<std::string> bindings,
                             bool backward, bool exactStrides);
 
-/// A tensor that a call would pass.
-struct ExampleTensor {
-  std::string name;
-  /// "f32", "f16", "bf16", "i32" or "i64".
-  std::string type;
-  std::vector<int64_t> sizes;
-  /// In elements. Empty means dense, with the last axis contiguous.
-  std::vector<int64_t> strides;
-};
-
-/// The words that bind the variant of `source` which takes `tensors`. Every
-/// required input must be among them; outputs may be. Append the options.
-FailureOr<std::vector<std::string>>
-deriveBindings(ModuleOp source, ArrayRef<ExampleTensor> tensors, bool backward);
-
 /// The words of the variant that `bindings` select, with every default spelled
 /// out and in a fixed order, so that equal variants have equal lists.
 FailureOr<std::vector<std::string>>

@@ -1,0 +1,67 @@
+include "mlir/Pass/PassBase.td"
+
+class FrontendPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::math::MathDialect", "::mlir::ssm::SSMDialect"
+  ];
+}
+
+def InlinePass : FrontendPass<"ssm-inline"> {
+  let summary = "Inlines every call, linking declarations to the prelude";
+  let description = [{
+    Input: a source file. Output: its kernels, with no functions or calls. A
+    function without a body is taken from `kernels/prelude.mlir`.
+  }];
+}
+
+def CheckPass : FrontendPass<"ssm-check"> {
+  let summary = "Checks the rules that span a whole source kernel";
+  let description = [{
+    Input: inlined source kernels, which it leaves unchanged. It checks that the
+    ops and types are the language's, that each axis is in scope where it is
+    used, that no value varies over an axis that its user lacks, and that the
+    host can compute extents and requirements.
+  }];
+}
+
+def PrintAxesPass : FrontendPass<"ssm-print-axes"> {
+  let summary = "Reports the axes that each value varies over, as remarks";
+}
+
+def SpecializePass : FrontendPass<"ssm-specialize"> {
+  let summary = "Binds a variant";
+  let description = [{
+    Input: a checked kernel. Output: a `specialized` kernel whose signature has
+    the storage types and strides, and in whose body options, the presence of
+    buffers and static extents are constants that have been folded.
+
+    A kernel that is already specialised keeps the facts that no binding names.
+  }];
+  let options = [
+    ListOption<"bindings", "bindings", "std::string", "name=value words">,
+    Option<"exactStrides", "exact-strides", "bool", "false",
+           "Let the code rely on the variant's strides">
+  ];
+}
+
+def ExpandRecurrencePass : FrontendPass<"ssm-expand-recurrence"> {
+  let summary = "Writes each recurrence as a scan, and gives each scan inits";
+}
+
+def ExpandAxesPass : FrontendPass<"ssm-expand-axes"> {
+  let summary = "Replaces factored axes by their factors and spells out indices";
+  let description = [{
+    Input: a specialised kernel. Output: one without `ssm.factor`, in which
+    every load and store indexes every axis of its buffer. Under
+    `exact_strides`, a broadcast axis is read at position 0.
+  }];
+}
+
+def ExpandTakePass : FrontendPass<"ssm-expand-take"> {
+  let summary = "Recomputes the operand of each take at the new position";
+  let description = [{
+    Input: a kernel after `ssm-expand-axes`. A take whose operand cannot be
+    recomputed stays if its axis is static, and is an error otherwise.
+  }];
+}

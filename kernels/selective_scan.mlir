@@ -1,0 +1,51 @@
+// The core of Mamba-1.
+//
+//   step_t = dt_t + dt_bias, then softplus if `dt_softplus`
+//   h_t    = exp(step_t * A) * h_{t-1} + step_t * u_t * B_t
+//   y_t    = (sum over n of h_t * C_t  +  D * u_t) * silu(z_t)
+
+func.func private @add_if(i1, f32, f32) -> f32
+func.func private @gate_if(i1, f32, f32) -> f32
+func.func private @softplus_if(i1, f32) -> f32
+
+ssm.kernel @selective_scan(
+    in %u[b, t, c], in %dt[b, t, c], in %A[c, n],
+    in %B[b, t, g, n], in %C[b, t, g, n],
+    in optional %D[c], in optional %z[b, t, c], in optional %dt_bias[c],
+    in optional %h0[b, c, n],
+    out %y[b, t, c] like %u, out %h_last[b, c, n] : f32,
+    option %dt_softplus : i1 = false) {
+  ssm.axis n max 256
+  ssm.factor c = g x j
+
+  %dt_t = ssm.load %dt
+  %bias = ssm.load %dt_bias
+  %has_bias = ssm.present %dt_bias
+  %biased = func.call @add_if(%has_bias, %dt_t, %bias) : (i1, f32, f32) -> f32
+  %step = func.call @softplus_if(%dt_softplus, %biased) : (i1, f32) -> f32
+
+  %u_t = ssm.load %u
+  %rate = ssm.load %A
+  %B_t = ssm.load %B
+  %start = ssm.load %h0
+  %log_decay = arith.mulf %step, %rate : f32
+  %decay = math.exp %log_decay : f32
+  %dose = arith.mulf %step, %u_t : f32
+  %input = arith.mulf %dose, %B_t : f32
+  %h, %last = ssm.recurrence along t (%decay, %input) init(%start)
+  ssm.store %last, %h_last
+
+  %C_t = ssm.load %C
+  %terms = arith.mulf %h, %C_t : f32
+  %readout = ssm.reduce add %terms over [n]
+
+  %gain = ssm.load %D
+  %has_skip = ssm.present %D
+  %skip = arith.mulf %gain, %u_t : f32
+  %sum = func.call @add_if(%has_skip, %readout, %skip) : (i1, f32, f32) -> f32
+
+  %z_t = ssm.load %z
+  %has_gate = ssm.present %z
+  %y_t = func.call @gate_if(%has_gate, %sum, %z_t) : (i1, f32, f32) -> f32
+  ssm.store %y_t, %y
+}

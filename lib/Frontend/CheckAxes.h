@@ -1,0 +1,14 @@
+#ifndef SSM_FRONTEND_CHECKAXES_H
+#define SSM_FRONTEND_CHECKAXES_H
+
+#include "SSM/SSMOps.h"
+
+namespace mlir::ssm {
+
+/// Checks that each axis is in scope where it is named, and that no value
+/// varies over an axis that its user cannot take.
+LogicalResult checkAxes(KernelOp kernel);
+
+} // namespace mlir::ssm
+
+#endif // SSM_FRONTEND_CHECKAXES_H

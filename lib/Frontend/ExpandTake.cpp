@@ -1,0 +1,169 @@
+#include "Axes.h"
+#include "Simplify.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "ssm/Frontend/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_EXPANDTAKEPASS
+#include "ssm/Frontend/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+namespace {
+/// Recomputes the operand of one take, with its index for the axis's position.
+class TakeExpander {
+public:
+  TakeExpander(KernelOp kernel, TakeOp take)
+      : kernel(kernel), take(take), axis(take.getAxisAttr()), analysis(kernel) {
+  }
+
+  LogicalResult run() {
+    Operation *obstacle = collectSlice();
+    if (!obstacle) {
+      recompute();
+      return success();
+    }
+    // A block holds the whole of such an axis, so it can exchange the values.
+    if (getStaticExtent(kernel, axis) || isChunkAxis())
+      return success();
+    InFlightDiagnostic error =
+        emitError(take.getLoc())
+        << "this value cannot be recomputed at another position of the "
+           "run-time axis '"
+        << axis.getValue()
+        << "'; use an exclusive scan or the final state, or make the axis "
+           "static";
+    error.attachNote(obstacle->getLoc()) << "it depends on this";
+    return error;
+  }
+
+private:
+  bool isChunkAxis() {
+    for (auto carry = take->getParentOfType<CarryOp>(); carry;
+         carry = carry->getParentOfType<CarryOp>())
+      if (carry.getInnerAttr() == axis)
+        return true;
+    return false;
+  }
+
+  bool canRecompute(Operation *op) {
+    if (isa<CarryOp>(op) || !isMemoryEffectFree(op))
+      return false;
+    SmallVector<StringAttr> crossed = getCrossedAxes(op);
+    // An op that crosses one of the index's axes would capture it.
+    return crossed.empty() ||
+           (op->getBlock() == take->getBlock() &&
+            llvm::none_of(crossed, [&](StringAttr other) {
+              return other == axis ||
+                     analysis.variesOver(take.getIndex(), other);
+            }));
+  }
+
+  /// Finds the ops to recompute, or returns one that cannot be.
+  Operation *collectSlice() {
+    SmallVector<Value> worklist{take.getValue()};
+    while (!worklist.empty()) {
+      Value value = worklist.pop_back_val();
+      if (!analysis.variesOver(value, axis))
+        continue;
+      Operation *op = value.getDefiningOp();
+      if (!op)
+        return value.getParentBlock()->getParentOp();
+      if (!canRecompute(op))
+        return op;
+      if (slice.insert(op).second)
+        llvm::append_range(worklist, op->getOperands());
+    }
+    return nullptr;
+  }
+
+  bool isIndexInBounds() {
+    std::optional<int64_t> extent = getStaticExtent(kernel, axis);
+    if (auto position = take.getIndex().getDefiningOp<IndexOp>())
+      return position.getAxisAttr() == axis ||
+             (extent &&
+              extent == getStaticExtent(kernel, position.getAxisAttr()));
+    APInt index;
+    return extent && matchPattern(take.getIndex(), m_ConstantInt(&index)) &&
+           index.ult(*extent);
+  }
+
+  void forgetBounds(LoadOp original, LoadOp clone) {
+    SmallVector<StringAttr> inBounds = getAxisNames(original.getInBoundsAttr());
+    llvm::erase_if(inBounds, [&](StringAttr indexed) {
+      Value index = original.getIndex(indexed);
+      return index && analysis.variesOver(index, axis);
+    });
+    clone.setInBoundsAttr(inBounds.empty()
+                              ? ArrayAttr()
+                              : getAxesAttr(clone.getContext(), inBounds));
+  }
+
+  void recompute() {
+    SmallVector<Operation *> ordered;
+    kernel.walk([&](Operation *op) {
+      if (slice.contains(op))
+        ordered.push_back(op);
+    });
+
+    OpBuilder builder(take);
+    Location loc = take.getLoc();
+    bool inBounds = isIndexInBounds();
+    IRMapping mapping;
+    for (Operation *op : ordered) {
+      if (isa<IndexOp>(op)) {
+        mapping.map(op->getResult(0), take.getIndex());
+        continue;
+      }
+      Operation *clone = builder.clone(*op, mapping);
+      if (auto load = dyn_cast<LoadOp>(op); load && !inBounds)
+        forgetBounds(load, cast<LoadOp>(clone));
+    }
+
+    Value result = mapping.lookupOrDefault(take.getValue());
+    if (!inBounds) {
+      Value fallback = take.getFallback();
+      if (!fallback)
+        fallback = arith::ConstantOp::create(
+            builder, loc, builder.getZeroAttr(take.getType()));
+      result = arith::SelectOp::create(
+          builder, loc, createInBounds(builder, loc, take.getIndex(), axis),
+          result, fallback);
+    }
+    take.replaceAllUsesWith(result);
+    take.erase();
+  }
+
+  KernelOp kernel;
+  TakeOp take;
+  StringAttr axis;
+  AxisAnalysis analysis;
+  DenseSet<Operation *> slice;
+};
+
+struct ExpandTakePass : ssm::impl::ExpandTakePassBase<ExpandTakePass> {
+  /// A take of a take of a take... doubles the code each time.
+  static constexpr size_t maxOps = 50000;
+
+  static LogicalResult expandTakes(KernelOp kernel) {
+    auto expand = [&](TakeOp take) -> WalkResult {
+      if (take->getBlock()->getOperations().size() > maxOps)
+        return emitError(take.getLoc())
+               << "recomputing takes makes more ops than the limit of "
+               << maxOps;
+      return TakeExpander(kernel, take).run();
+    };
+    return failure(kernel.walk(expand).wasInterrupted() ||
+                   failed(simplifyKernel(kernel)));
+  }
+
+  void runOnOperation() override {
+    for (KernelOp kernel : getOperation().getOps<KernelOp>())
+      if (failed(expandTakes(kernel)))
+        return signalPassFailure();
+  }
+};
+} // namespace

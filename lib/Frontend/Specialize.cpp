@@ -1,0 +1,129 @@
+#include "Axes.h"
+#include "Simplify.h"
+#include "Variant.h"
+#include "ssm/Frontend/Passes.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_SPECIALIZEPASS
+#include "ssm/Frontend/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+static bool isFactor(KernelOp kernel, StringAttr axis) {
+  return llvm::any_of(kernel.getOps<FactorOp>(), [&](FactorOp factor) {
+    return factor.getOuterAttr() == axis || factor.getInnerAttr() == axis;
+  });
+}
+
+/// Gives static axes their extents. An axis that only absent inputs name is
+/// empty; `sourceAxes` are those that any input names.
+static LogicalResult bindExtents(KernelOp kernel, const Variant &variant,
+                                 const AxisSet &sourceAxes) {
+  auto builder = OpBuilder::atBlockBegin(kernel.getBody());
+  AxisSet presentAxes = getInputAxes(kernel);
+  for (StringAttr axis : sourceAxes) {
+    AxisOp declaration = findDeclaration(kernel, axis);
+    bool isNamed = presentAxes.contains(axis);
+    if (declaration && !declaration.getExtent()) {
+      if (isNamed && !variant.extents.contains(axis))
+        return emitError(declaration.getLoc())
+               << "axis '" << axis.getValue() << "' is static; bind it with "
+               << axis.getValue() << "=EXTENT";
+      declaration.getExtentMutable().assign(arith::ConstantIntOp::create(
+          builder, declaration.getLoc(), isNamed ? variant.extents.at(axis) : 0,
+          64));
+    } else if (!declaration && !isNamed && !isFactor(kernel, axis)) {
+      Location loc = kernel.getLoc();
+      AxisOp::create(builder, loc, axis,
+                     arith::ConstantIntOp::create(builder, loc, 0, 64),
+                     IntegerAttr());
+    }
+  }
+  return success();
+}
+
+static void bindBuffer(Value buffer, Type storage) {
+  IRRewriter rewriter(buffer.getContext());
+  for (Operation *user : llvm::make_early_inc_range(buffer.getUsers())) {
+    rewriter.setInsertionPoint(user);
+    auto createFlag = [&] {
+      return arith::ConstantIntOp::create(rewriter, user->getLoc(),
+                                          storage ? 1 : 0, 1);
+    };
+    llvm::TypeSwitch<Operation *>(user)
+        .Case([&](PresentOp op) { rewriter.replaceOp(op, createFlag()); })
+        .Case<LoadOp, StoreOp>([&](auto access) {
+          if (!storage)
+            access.getConditionMutable().assign(createFlag());
+        })
+        .Case<ContractOp, MimoChunkOp>([&](auto gemm) {
+          gemm.getLikeMutable().clear();
+          if (storage)
+            gemm.setPrecision(storage);
+        });
+  }
+}
+
+static void bindArguments(KernelOp kernel) {
+  auto builder = OpBuilder::atBlockBegin(kernel.getBody());
+  for (Value argument : kernel.getBody()->getArguments()) {
+    ArgumentAttr info = kernel.getInfo(argument);
+    if (info.isBuffer())
+      bindBuffer(argument, info.getStorage());
+    else if (info.getKind() == ArgumentKind::Option)
+      argument.replaceAllUsesWith(arith::ConstantOp::create(
+          builder, argument.getLoc(), info.getValue()));
+  }
+  kernel.walk([&](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op).Case<ContractOp, MimoChunkOp>(
+        [&](auto gemm) {
+          if (!gemm.getPrecision())
+            gemm.setPrecision(builder.getF32Type());
+        });
+  });
+}
+
+static void dropUnstoredOutputs(KernelOp kernel) {
+  SmallVector<Attribute> signature;
+  for (Value argument : kernel.getBody()->getArguments()) {
+    ArgumentAttr info = kernel.getInfo(argument);
+    if (info.getKind() == ArgumentKind::Out && argument.use_empty())
+      info =
+          ArgumentAttr::get(kernel.getContext(), info.getName(), info.getKind(),
+                            info.getOptional(), {}, {}, {}, {}, {});
+    signature.push_back(info);
+  }
+  kernel.setSignatureAttr(ArrayAttr::get(kernel.getContext(), signature));
+}
+
+namespace {
+struct SpecializePass : ssm::impl::SpecializePassBase<SpecializePass> {
+  using Base::Base;
+
+  LogicalResult specialize(KernelOp kernel) {
+    std::vector<std::string> words(bindings.begin(), bindings.end());
+    FailureOr<Variant> variant = resolveVariant(kernel, words);
+    if (failed(variant))
+      return failure();
+    AxisSet sourceAxes = getInputAxes(kernel);
+    kernel.setSignatureAttr(variant->signature);
+    kernel.setSpecialized(true);
+    kernel.setExactStrides(exactStrides);
+    bindArguments(kernel);
+    if (failed(bindExtents(kernel, *variant, sourceAxes)) ||
+        failed(simplifyKernel(kernel)))
+      return failure();
+    dropUnstoredOutputs(kernel);
+    return success();
+  }
+
+  void runOnOperation() override {
+    for (KernelOp kernel : getOperation().getOps<KernelOp>())
+      if (failed(specialize(kernel)))
+        return signalPassFailure();
+  }
+};
+} // namespace
