@@ -12,3 +12,14 @@ target_link_libraries(ssm_compiler PUBLIC ssm_mlir)
 
 # Parsing upstream's headers is nine tenths of a file's compile time.
 target_precompile_headers(ssm_compiler PRIVATE Precompiled.h)
+
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
+target_link_libraries(ssm_compiler PRIVATE Boost::context)
+
+# The tests spend their time in these loops, whatever the build type. They do
+# not use MLIR, so they compile quickly without the precompiled header.
+file(GLOB inner_loops CONFIGURE_DEPENDS Emulator/Machine/*.cpp
+     Interpreter/Arrays/*.cpp)
+set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O2
+                            SKIP_PRECOMPILE_HEADERS ON)

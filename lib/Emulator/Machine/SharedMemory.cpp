@@ -1,0 +1,192 @@
+#include "SharedMemory.h"
+
+#include "Machine.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MathExtras.h"
+
+using llvm::Error;
+
+namespace mlir::ssm::emulator {
+
+std::string Actor::describe() const {
+  if (lane == wholeWarp)
+    return llvm::formatv("warp {0}", warp);
+  return llvm::formatv("thread {0}", warp * warpSize + lane);
+}
+
+/// Earlier accesses, as the actor of a new one sees them.
+class SharedMemory::Observer {
+public:
+  Observer(const Block &block, const Access &access)
+      : seen(block.warps[access.actor.warp].seen),
+        self{seen[access.actor.warp], access.actor.warp, access.actor.lane,
+             access.site.index} {}
+
+  bool isOrdered(Record earlier) const {
+    return earlier.clock < seen[earlier.warp] ||
+           (earlier.warp == self.warp && earlier.lane == self.lane);
+  }
+
+  const Record *findUnordered(const History &history) const {
+    if (!isOrdered(history.last))
+      return &history.last;
+    return isOrdered(history.concurrent) ? nullptr : &history.concurrent;
+  }
+
+  void addTo(History &history) const {
+    if (!isOrdered(history.last) &&
+        (history.last.warp != self.warp || isOrdered(history.concurrent)))
+      history.concurrent = history.last;
+    history.last = self;
+  }
+
+private:
+  const VectorClock &seen;
+  Record self;
+};
+
+SharedMemory::SharedMemory(Block &block, size_t bytes, unsigned granule)
+    : block(block), granuleShift(llvm::Log2_32(granule)), data(bytes),
+      granules(llvm::divideCeil(bytes, granule)),
+      writesInFlight(granules.size()) {}
+
+// The histories stay: a new block starts with clocks past all of them.
+void SharedMemory::poison() {
+  llvm::fill(data, std::byte{0xff});
+  llvm::fill(writesInFlight, 0);
+}
+
+std::pair<size_t, size_t>
+SharedMemory::getGranules(const Access &access) const {
+  size_t offset = access.address - sharedBase;
+  return {offset >> granuleShift, (offset + access.bytes) >> granuleShift};
+}
+
+Error SharedMemory::checkBounds(const Access &access,
+                                llvm::StringRef kind) const {
+  uint64_t offset = access.address - sharedBase;
+  if (offset >= data.size() || access.bytes > data.size() - offset)
+    return block.fault(
+        access.actor, access.site,
+        llvm::formatv("out-of-bounds shared {0} of {1} bytes at byte {2}; the "
+                      "block has {3} bytes",
+                      kind, access.bytes, static_cast<int64_t>(offset),
+                      data.size()));
+  if (offset & (access.alignment - 1))
+    return block.fault(
+        access.actor, access.site,
+        llvm::formatv("misaligned shared {0} of {1} bytes at byte {2}: the "
+                      "address must be a multiple of {3}",
+                      kind, access.bytes, offset, access.alignment));
+  return Error::success();
+}
+
+Error SharedMemory::reportHazard(const Access &access, size_t granule,
+                                 llvm::StringRef kind, llvm::StringRef hazard,
+                                 Record earlier, llvm::StringRef reason) const {
+  return block.fault(
+      access.actor, access.site,
+      llvm::formatv("shared-memory race: {0} of byte {1} after {2} by {3} "
+                    "({4}) {5}",
+                    kind, granule << granuleShift, hazard,
+                    Actor{earlier.warp, earlier.lane}.describe(),
+                    block.grid.program.sites[earlier.site].description,
+                    reason));
+}
+
+static constexpr llvm::StringLiteral noBarrier = "with no barrier between";
+static constexpr llvm::StringLiteral inFlight = "that is still in flight";
+
+Error SharedMemory::read(const Access &access, std::byte *into) {
+  if (Error error = checkBounds(access, "read"))
+    return error;
+  Observer observer(block, access);
+  for (auto [index, end] = getGranules(access); index < end; ++index) {
+    Granule &granule = granules[index];
+    if (writesInFlight[index])
+      return reportHazard(access, index, "read", "an async copy",
+                          granule.writes.last, inFlight);
+    if (const Record *write = observer.findUnordered(granule.writes))
+      return reportHazard(access, index, "read", "a write", *write, noBarrier);
+    observer.addTo(granule.reads);
+  }
+  std::memcpy(into, &data[access.address - sharedBase], access.bytes);
+  return Error::success();
+}
+
+Error SharedMemory::write(const Access &access, const std::byte *from) {
+  if (Error error = checkBounds(access, "write"))
+    return error;
+  Observer observer(block, access);
+  std::byte *into = &data[access.address - sharedBase];
+  // Threads that hold copies of one value may all write it.
+  bool changes = std::memcmp(into, from, access.bytes) != 0;
+  for (auto [index, end] = getGranules(access); index < end; ++index) {
+    Granule &granule = granules[index];
+    if (const Record *read = observer.findUnordered(granule.reads))
+      return reportHazard(access, index, "write", "a read", *read, noBarrier);
+    if (changes) {
+      if (writesInFlight[index])
+        return reportHazard(access, index, "write", "an async copy",
+                            granule.writes.last, inFlight);
+      if (const Record *write = observer.findUnordered(granule.writes))
+        return reportHazard(access, index, "write", "a write of another value",
+                            *write, noBarrier);
+    }
+    observer.addTo(granule.writes);
+  }
+  std::memcpy(into, from, access.bytes);
+  return Error::success();
+}
+
+Error SharedMemory::beginAsyncWrite(const Access &access,
+                                    const std::byte *from) {
+  if (Error error = write(access, from))
+    return error;
+  for (auto [index, end] = getGranules(access); index < end; ++index)
+    ++writesInFlight[index];
+  return Error::success();
+}
+
+const std::byte *SharedMemory::endAsyncWrite(const Access &access) {
+  Observer observer(block, access);
+  for (auto [index, end] = getGranules(access); index < end; ++index) {
+    --writesInFlight[index];
+    observer.addTo(granules[index].writes);
+  }
+  return &data[access.address - sharedBase];
+}
+
+// A wavefront serves one word from each of 32 banks. Lanes are served in phases
+// of 128 bytes: all together, or by halves or quarters for 8 or 16 bytes a
+// lane. Aligned accesses of one width share all their banks or none, so it is
+// enough to look at each one's first word.
+void SharedMemory::countWavefronts(Warp &warp, LaneMask lanes, Site &site,
+                                   unsigned bytes) {
+  constexpr unsigned banks = 32, wordBytes = 4;
+  unsigned phaseLanes = banks * wordBytes / std::max(bytes, wordBytes);
+  unsigned extra = 0;
+  for (unsigned first = 0; first < warpSize; first += phaseLanes) {
+    uint64_t words[banks][warpSize];
+    uint8_t counts[banks] = {};
+    unsigned wavefronts = 1;
+    LaneMask phase = llvm::maskTrailingOnes<LaneMask>(phaseLanes) << first;
+    for (unsigned lane : Lanes{lanes & phase}) {
+      uint64_t word = warp[lane].getOperand<uint64_t>(0) / wordBytes;
+      unsigned bank = word % banks;
+      if (llvm::is_contained(llvm::ArrayRef(words[bank], counts[bank]), word))
+        continue;
+      words[bank][counts[bank]++] = word;
+      wavefronts = std::max<unsigned>(wavefronts, counts[bank]);
+    }
+    extra += wavefronts - 1;
+  }
+
+  KernelStatistics &statistics = block.grid.statistics;
+  ++statistics.sharedAccesses;
+  statistics.extraWavefronts += extra;
+  if (extra && !std::exchange(site.hadBankConflict, true))
+    statistics.conflictingOps.push_back(site.description.str());
+}
+
+} // namespace mlir::ssm::emulator
