@@ -88,8 +88,7 @@ def SSM_TakeOp : SSM_Op<"take", [Pure, AllTypesMatch<["value", "result"]>]> {
   let description = [{
     The result is the `else` value, or zero, where the index is out of bounds.
     The index may vary over any axes. A value that a scan or a carry computes
-    along a run-time axis cannot be taken at another position of that axis; use
-    an exclusive scan or the final state.
+    along a run-time axis can only be shifted along it, by up to 4 positions.
 
     ```mlir
     %next_dt = ssm.take %dt[t = %next] else %zero : f32

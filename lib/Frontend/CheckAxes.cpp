@@ -1,6 +1,6 @@
 #include "CheckAxes.h"
 
-#include "Axes.h"
+#include "ssm/Analysis/Axes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
-#include "Axes.h"
-#include "Simplify.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Passes.h"
+#include "ssm/Frontend/Rewrites.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -28,10 +28,10 @@ public:
         return failure();
     }
 
-    // Accesses come first: they look for a position that is given as an index.
     rewriteEach<LoadOp, StoreOp>([&](auto access) { spellOutIndices(access); });
-    rewriteEach<ReduceOp, ContractOp, MimoChunkOp, IndexOp>(
+    rewriteEach<ReduceOp, ContractOp, MimoChunkOp>(
         [&](auto op) { expand(op); });
+    rewriteEach<IndexOp>([&](IndexOp op) { expand(op); });
     for (FactorOp factor :
          llvm::make_early_inc_range(kernel.getOps<FactorOp>()))
       factor.erase();
@@ -122,28 +122,17 @@ private:
                                  createPosition(factor.getInnerAttr()));
   }
 
-  /// `condition`, which may be null, and `more`.
-  Value conjoin(Value condition, Value more) {
-    return condition ? arith::AndIOp::create(builder, condition, more) : more;
-  }
-
-  /// `condition`, and that no padded axis within `axis` is past its end.
-  Value excludePadding(Value condition, StringAttr axis) {
+  /// The bounds check of an access covers `axis`, but not padded factors of it.
+  Value createFactorsAreNotPadding(StringAttr axis) {
     FactorOp factor = findFactoring(kernel, axis);
     if (!factor)
-      return condition;
-    if (factor.getPadded())
-      condition =
-          conjoin(condition, createInBounds(builder, builder.getLoc(),
-                                            createPosition(axis), axis));
-    return excludePaddingOfFactors(condition, axis);
+      return {};
+    return createIsNotPadding(builder, builder.getLoc(), kernel,
+                              {factor.getOuterAttr(), factor.getInnerAttr()});
   }
 
-  Value excludePaddingOfFactors(Value condition, StringAttr axis) {
-    if (FactorOp factor = findFactoring(kernel, axis))
-      for (StringAttr part : {factor.getOuterAttr(), factor.getInnerAttr()})
-        condition = excludePadding(condition, part);
-    return condition;
+  Value conjoin(Value condition, Value more) {
+    return createConjunction(builder, builder.getLoc(), condition, more);
   }
 
   template <typename AccessOp>
@@ -160,7 +149,7 @@ private:
       if (!index || (position && position.getAxisAttr() == axis)) {
         index = createPosition(axis);
         isSafe = !isPadded(kernel, axis);
-        condition = excludePaddingOfFactors(condition, axis);
+        condition = conjoin(condition, createFactorsAreNotPadding(axis));
       }
       if (kernel.getExactStrides() && info && info.isBroadcast(axis)) {
         if (!isSafe)
@@ -191,9 +180,8 @@ private:
 
   /// Makes `operand` neutral at the padding of `axes`.
   void maskPadding(OpOperand &operand, ArrayAttr axes, float neutral) {
-    Value isReal;
-    for (StringAttr axis : getAxisNames(axes))
-      isReal = excludePadding(isReal, axis);
+    Value isReal = createIsNotPadding(builder, builder.getLoc(), kernel,
+                                      getAxisNames(axes));
     if (isReal)
       operand.set(arith::SelectOp::create(
           builder, isReal, operand.get(),

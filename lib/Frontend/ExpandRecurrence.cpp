@@ -1,4 +1,5 @@
 #include "ssm/Frontend/Passes.h"
+#include "ssm/Frontend/Rewrites.h"
 
 namespace mlir::ssm {
 #define GEN_PASS_DEF_EXPANDRECURRENCEPASS
@@ -7,6 +8,12 @@ namespace mlir::ssm {
 
 using namespace mlir;
 using namespace mlir::ssm;
+
+Block *ssm::createCombiner(OpBuilder &builder, ScanOp scan) {
+  return builder.createBlock(
+      &scan.getCombiner(), {}, scan.getResultTypes(),
+      SmallVector<Location>(scan.getNumResults(), scan.getLoc()));
+}
 
 /// Scans the maps `state -> decay * state + input` under composition.
 static void expandRecurrence(RecurrenceOp op) {
@@ -24,8 +31,7 @@ static void expandRecurrence(RecurrenceOp op) {
       op.getAxisAttr(), builder.getArrayAttr({one, zero}), op.getReverseAttr(),
       UnitAttr());
 
-  Block *combiner = builder.createBlock(&scan.getCombiner(), {}, twoTuples,
-                                        SmallVector<Location>(4, op.getLoc()));
+  Block *combiner = createCombiner(builder, scan);
   ValueRange earlier = combiner->getArguments().take_front(2);
   ValueRange later = combiner->getArguments().take_back(2);
   Value decay = arith::MulFOp::create(builder, later[0], earlier[0]);
@@ -47,12 +53,17 @@ static void startFromIdentity(ScanOp scan) {
         arith::ConstantOp::create(builder, scan.getLoc(), element).getResult());
 }
 
+void ssm::expandRecurrences(KernelOp kernel) {
+  kernel.walk(expandRecurrence);
+  kernel.walk(startFromIdentity);
+}
+
 namespace {
 struct ExpandRecurrencePass
     : ssm::impl::ExpandRecurrencePassBase<ExpandRecurrencePass> {
   void runOnOperation() override {
-    getOperation().walk(expandRecurrence);
-    getOperation().walk(startFromIdentity);
+    for (KernelOp kernel : getOperation().getOps<KernelOp>())
+      expandRecurrences(kernel);
   }
 };
 } // namespace

@@ -1,8 +1,8 @@
-#include "Axes.h"
-#include "Simplify.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Passes.h"
+#include "ssm/Frontend/Rewrites.h"
 
 namespace mlir::ssm {
 #define GEN_PASS_DEF_EXPANDTAKEPASS
@@ -29,18 +29,24 @@ public:
     // A block holds the whole of such an axis, so it can exchange the values.
     if (getStaticExtent(kernel, axis) || isChunkAxis())
       return success();
+    if (std::optional<int64_t> distance = matchShortShift()) {
+      shiftByScans(*distance);
+      return success();
+    }
     InFlightDiagnostic error =
         emitError(take.getLoc())
         << "this value cannot be recomputed at another position of the "
            "run-time axis '"
-        << axis.getValue()
-        << "'; use an exclusive scan or the final state, or make the axis "
-           "static";
+        << axis.getValue() << "'; shift it by at most " << maxShift
+        << " positions, use the final state, or make the axis static";
     error.attachNote(obstacle->getLoc()) << "it depends on this";
     return error;
   }
 
 private:
+  /// Each position of a shift costs a scan.
+  static constexpr int64_t maxShift = 4;
+
   bool isChunkAxis() {
     for (auto carry = take->getParentOfType<CarryOp>(); carry;
          carry = carry->getParentOfType<CarryOp>())
@@ -110,7 +116,6 @@ private:
     });
 
     OpBuilder builder(take);
-    Location loc = take.getLoc();
     bool inBounds = isIndexInBounds();
     IRMapping mapping;
     for (Operation *op : ordered) {
@@ -123,17 +128,66 @@ private:
         forgetBounds(load, cast<LoadOp>(clone));
     }
 
-    Value result = mapping.lookupOrDefault(take.getValue());
-    if (!inBounds) {
+    replaceTake(mapping.lookupOrDefault(take.getValue()));
+  }
+
+  /// The constant that the index adds to the axis's own position.
+  std::optional<int64_t> matchShortShift() {
+    Operation *sum = take.getIndex().getDefiningOp();
+    if (!take.getType().isF32() ||
+        !isa_and_present<arith::AddIOp, arith::SubIOp>(sum))
+      return std::nullopt;
+    auto position = sum->getOperand(0).getDefiningOp<IndexOp>();
+    APInt offset;
+    if (!position || position.getAxisAttr() != axis ||
+        !matchPattern(sum->getOperand(1), m_ConstantInt(&offset)) ||
+        offset.abs().ugt(maxShift))
+      return std::nullopt;
+    return (isa<arith::AddIOp>(sum) ? offset : -offset).getSExtValue();
+  }
+
+  /// An exclusive sum that restarts at every position is a shift by one.
+  void shiftByScans(int64_t distance) {
+    ImplicitLocOpBuilder builder(take.getLoc(), take);
+    TypedAttr no = builder.getBoolAttr(false);
+    TypedAttr zero = builder.getF32FloatAttr(0);
+    Value restart =
+        arith::ConstantOp::create(builder, builder.getBoolAttr(true));
+    SmallVector<Value> inits{arith::ConstantOp::create(builder, no),
+                             arith::ConstantOp::create(builder, zero)};
+    Value value = take.getValue();
+    for (int64_t step = 0; step < std::abs(distance); ++step) {
+      auto scan = ScanOp::create(
+          builder,
+          TypeRange{no.getType(), zero.getType(), no.getType(), zero.getType()},
+          ValueRange{restart, value}, inits, axis,
+          builder.getArrayAttr({no, zero}), /*reverse=*/distance > 0,
+          /*exclusive=*/true);
+      OpBuilder::InsertionGuard guard(builder);
+      ValueRange both = createCombiner(builder, scan)->getArguments();
+      Value restarted = arith::OrIOp::create(builder, both[0], both[2]);
+      Value sum = arith::AddFOp::create(builder, both[1], both[3]);
+      Value kept = arith::SelectOp::create(builder, both[2], both[3], sum);
+      YieldOp::create(builder, ValueRange{restarted, kept});
+      value = scan.getPrefixes()[1];
+    }
+    replaceTake(value);
+  }
+
+  /// `value` is right wherever the index is in bounds.
+  void replaceTake(Value value) {
+    ImplicitLocOpBuilder builder(take.getLoc(), take);
+    if (!isIndexInBounds()) {
       Value fallback = take.getFallback();
       if (!fallback)
         fallback = arith::ConstantOp::create(
-            builder, loc, builder.getZeroAttr(take.getType()));
-      result = arith::SelectOp::create(
-          builder, loc, createInBounds(builder, loc, take.getIndex(), axis),
-          result, fallback);
+            builder, builder.getZeroAttr(take.getType()));
+      value = arith::SelectOp::create(
+          builder,
+          createInBounds(builder, take.getLoc(), take.getIndex(), axis), value,
+          fallback);
     }
-    take.replaceAllUsesWith(result);
+    take.replaceAllUsesWith(value);
     take.erase();
   }
 

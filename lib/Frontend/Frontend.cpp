@@ -3,6 +3,7 @@
 #include "Variant.h"
 #include "mlir/Pass/PassManager.h"
 #include "ssm/Frontend/Passes.h"
+#include "ssm/Frontend/Rewrites.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -28,39 +29,28 @@ static FailureOr<KernelOp> inlineAndCheck(ModuleOp module) {
   return getOnlyKernel(module);
 }
 
-static LogicalResult specialize(ModuleOp module, ArrayRef<std::string> bindings,
-                                bool exactStrides) {
-  return runPasses(
-      module, createSpecializePass(
-                  {llvm::to_vector_of<std::string>(bindings), exactStrides}));
-}
-
-static LogicalResult bindVariant(KernelOp kernel,
-                                 ArrayRef<std::string> bindings, bool backward,
-                                 bool exactStrides) {
-  if (backward)
-    return emitError(kernel.getLoc(), "derivatives are not implemented yet");
-  return specialize(kernel->getParentOfType<ModuleOp>(), bindings,
-                    exactStrides);
+static std::unique_ptr<Pass> createVariantPass(ArrayRef<std::string> bindings,
+                                               bool backward,
+                                               bool exactStrides) {
+  SmallVector<std::string> words(bindings);
+  return backward ? createDifferentiatePass({words, exactStrides})
+                  : createSpecializePass({words, exactStrides});
 }
 
 LogicalResult ssm::prepareSignature(ModuleOp module, bool backward) {
   FailureOr<KernelOp> kernel = inlineAndCheck(module);
   if (failed(kernel))
     return failure();
-  if (backward)
-    return emitError(module.getLoc(), "derivatives are not implemented yet");
-  return success();
+  return backward ? declareGradients(*kernel) : success();
 }
 
 LogicalResult ssm::prepareKernel(ModuleOp module,
                                  ArrayRef<std::string> bindings, bool backward,
                                  bool exactStrides) {
-  FailureOr<KernelOp> kernel = inlineAndCheck(module);
-  if (failed(kernel) ||
-      failed(bindVariant(*kernel, bindings, backward, exactStrides)))
+  if (failed(inlineAndCheck(module)))
     return failure();
-  return runPasses(module, createExpandRecurrencePass(), createExpandAxesPass(),
+  return runPasses(module, createVariantPass(bindings, backward, exactStrides),
+                   createExpandRecurrencePass(), createExpandAxesPass(),
                    createExpandTakePass());
 }
 
@@ -72,7 +62,8 @@ ssm::completeBindings(ModuleOp source, ArrayRef<std::string> bindings,
   if (failed(kernel))
     return failure();
   SmallVector<StringAttr> bindableAxes = getBindableAxes(*kernel);
-  if (failed(bindVariant(*kernel, bindings, backward, /*exactStrides=*/false)))
+  if (failed(runPasses(*module, createVariantPass(bindings, backward,
+                                                  /*exactStrides=*/false))))
     return failure();
   return describeVariant(*kernel, bindableAxes);
 }

@@ -1,10 +1,10 @@
-#include "Simplify.h"
+#include "ssm/Frontend/Rewrites.h"
 
-#include "Axes.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "ssm/Analysis/Axes.h"
 
 using namespace mlir;
 using namespace mlir::ssm;

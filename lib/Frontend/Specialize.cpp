@@ -1,7 +1,7 @@
-#include "Axes.h"
-#include "Simplify.h"
 #include "Variant.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Passes.h"
+#include "ssm/Frontend/Rewrites.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::ssm {
@@ -86,7 +86,23 @@ static void bindArguments(KernelOp kernel) {
   });
 }
 
-static void dropUnstoredOutputs(KernelOp kernel) {
+LogicalResult ssm::bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
+                               bool exactStrides) {
+  if (kernel.getSpecialized())
+    return emitError(kernel.getLoc(), "the kernel is already specialised");
+  FailureOr<Variant> variant = resolveVariant(kernel, bindings);
+  if (failed(variant))
+    return failure();
+  AxisSet sourceAxes = getInputAxes(kernel);
+  kernel.setSignatureAttr(variant->signature);
+  kernel.setSpecialized(true);
+  kernel.setExactStrides(exactStrides);
+  bindArguments(kernel);
+  return failure(failed(bindExtents(kernel, *variant, sourceAxes)) ||
+                 failed(simplifyKernel(kernel)));
+}
+
+void ssm::dropUnstoredOutputs(KernelOp kernel) {
   SmallVector<Attribute> signature;
   for (Value argument : kernel.getBody()->getArguments()) {
     ArgumentAttr info = kernel.getInfo(argument);
@@ -103,27 +119,12 @@ namespace {
 struct SpecializePass : ssm::impl::SpecializePassBase<SpecializePass> {
   using Base::Base;
 
-  LogicalResult specialize(KernelOp kernel) {
-    std::vector<std::string> words(bindings.begin(), bindings.end());
-    FailureOr<Variant> variant = resolveVariant(kernel, words);
-    if (failed(variant))
-      return failure();
-    AxisSet sourceAxes = getInputAxes(kernel);
-    kernel.setSignatureAttr(variant->signature);
-    kernel.setSpecialized(true);
-    kernel.setExactStrides(exactStrides);
-    bindArguments(kernel);
-    if (failed(bindExtents(kernel, *variant, sourceAxes)) ||
-        failed(simplifyKernel(kernel)))
-      return failure();
-    dropUnstoredOutputs(kernel);
-    return success();
-  }
-
   void runOnOperation() override {
-    for (KernelOp kernel : getOperation().getOps<KernelOp>())
-      if (failed(specialize(kernel)))
+    for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      if (failed(bindVariant(kernel, *bindings, exactStrides)))
         return signalPassFailure();
+      dropUnstoredOutputs(kernel);
+    }
   }
 };
 } // namespace

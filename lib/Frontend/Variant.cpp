@@ -1,6 +1,6 @@
 #include "Variant.h"
 
-#include "Axes.h"
+#include "ssm/Analysis/Axes.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -32,15 +32,7 @@ class VariantReader {
 public:
   explicit VariantReader(KernelOp kernel)
       : kernel(kernel), builder(kernel), bindableAxes(getBindableAxes(kernel)),
-        facts(kernel.getBody()->getNumArguments()) {
-    if (!kernel.getSpecialized())
-      return;
-    for (BlockArgument argument : kernel.getBody()->getArguments()) {
-      ArgumentAttr info = kernel.getInfo(argument);
-      getFacts(argument) = {info.getStorage(), info.getContiguous(),
-                            info.getBroadcast(), info.getValue()};
-    }
-  }
+        facts(kernel.getBody()->getNumArguments()) {}
 
   LogicalResult read(StringRef binding) {
     word = binding;

@@ -7,6 +7,12 @@ class FrontendPass<string name> : Pass<name, "::mlir::ModuleOp"> {
   ];
 }
 
+defvar VariantOptions = [
+  ListOption<"bindings", "bindings", "std::string", "name=value words">,
+  Option<"exactStrides", "exact-strides", "bool", "false",
+         "Let the code rely on the variant's strides">
+];
+
 def InlinePass : FrontendPass<"ssm-inline"> {
   let summary = "Inlines every call, linking declarations to the prelude";
   let description = [{
@@ -35,14 +41,20 @@ def SpecializePass : FrontendPass<"ssm-specialize"> {
     Input: a checked kernel. Output: a `specialized` kernel whose signature has
     the storage types and strides, and in whose body options, the presence of
     buffers and static extents are constants that have been folded.
-
-    A kernel that is already specialised keeps the facts that no binding names.
   }];
-  let options = [
-    ListOption<"bindings", "bindings", "std::string", "name=value words">,
-    Option<"exactStrides", "exact-strides", "bool", "false",
-           "Let the code rely on the variant's strides">
-  ];
+  let options = VariantOptions;
+}
+
+def DifferentiatePass : FrontendPass<"ssm-differentiate"> {
+  let summary = "Replaces a kernel by a variant of its reverse-mode derivative";
+  let description = [{
+    Input: a checked kernel. Output: the specialised kernel `NAME_backward`,
+    which recomputes the forward values, takes `d_OUTPUT` and gives `d_INPUT`.
+
+    It takes the place of `ssm-specialize`, since what is absent must be gone
+    before it is differentiated. The bindings name the derivative's arguments.
+  }];
+  let options = VariantOptions;
 }
 
 def ExpandRecurrencePass : FrontendPass<"ssm-expand-recurrence"> {
@@ -62,6 +74,17 @@ def ExpandTakePass : FrontendPass<"ssm-expand-take"> {
   let summary = "Recomputes the operand of each take at the new position";
   let description = [{
     Input: a kernel after `ssm-expand-axes`. A take whose operand cannot be
-    recomputed stays if its axis is static, and is an error otherwise.
+    recomputed stays if its axis is static. Otherwise it must be a shift by a
+    few positions, which exclusive scans then make.
+  }];
+}
+
+def ApproximateMathPass : FrontendPass<"ssm-approximate-math"> {
+  let summary = "Rewrites maths into single GPU instructions";
+  let description = [{
+    Input: the core form. Output: the same, in which the only functions left are
+    `exp2`, `log2`, `sin`, `cos`, `sqrt`, `rsqrt`, `tanh` and `1 / x`, each
+    marked `fastmath<afn>` to stand for the approximate instruction.
+    docs/accuracy.md has the policy.
   }];
 }

@@ -1,4 +1,4 @@
-#include "Axes.h"
+#include "ssm/Analysis/Axes.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -90,4 +90,24 @@ Value ssm::createInBounds(OpBuilder &builder, Location loc, Value index,
   // As an unsigned number, a negative index is past any extent.
   return arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::ult, index,
                                ExtentOp::create(builder, loc, axis));
+}
+
+Value ssm::createConjunction(OpBuilder &builder, Location loc, Value condition,
+                             Value more) {
+  if (condition && more)
+    return arith::AndIOp::create(builder, loc, condition, more);
+  return condition ? condition : more;
+}
+
+Value ssm::createIsNotPadding(OpBuilder &builder, Location loc, KernelOp kernel,
+                              ArrayRef<StringAttr> axes) {
+  Value condition;
+  for (StringAttr axis : getFactorTree(kernel, axes))
+    if (FactorOp factor = findFactoring(kernel, axis);
+        factor && factor.getPadded())
+      condition = createConjunction(
+          builder, loc, condition,
+          createInBounds(builder, loc, IndexOp::create(builder, loc, axis),
+                         axis));
+  return condition;
 }

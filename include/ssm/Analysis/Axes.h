@@ -1,7 +1,7 @@
 // What a kernel declares about its axes.
 
-#ifndef SSM_FRONTEND_AXES_H
-#define SSM_FRONTEND_AXES_H
+#ifndef SSM_ANALYSIS_AXES_H
+#define SSM_ANALYSIS_AXES_H
 
 #include "ssm/Analysis/AxisAnalysis.h"
 
@@ -33,6 +33,15 @@ SmallVector<StringAttr> getCrossedAxes(Operation *op);
 Value createInBounds(OpBuilder &builder, Location loc, Value index,
                      StringAttr axis);
 
+/// Builds `condition && more`. Either may be null, for true.
+Value createConjunction(OpBuilder &builder, Location loc, Value condition,
+                        Value more);
+
+/// Builds the condition that no padded axis among `axes` and their factors is
+/// past its end. It is null if none is padded.
+Value createIsNotPadding(OpBuilder &builder, Location loc, KernelOp kernel,
+                         ArrayRef<StringAttr> axes);
+
 } // namespace mlir::ssm
 
-#endif // SSM_FRONTEND_AXES_H
+#endif // SSM_ANALYSIS_AXES_H

@@ -1,0 +1,39 @@
+// Steps that several frontend passes share.
+
+#ifndef SSM_FRONTEND_REWRITES_H
+#define SSM_FRONTEND_REWRITES_H
+
+#include "SSM/SSMOps.h"
+
+#include <string>
+
+namespace mlir::ssm {
+
+/// Canonicalises, folds static extents and merges equal values. It fails if
+/// that shows a requirement to be false or an extent to be past its limit.
+LogicalResult simplifyKernel(KernelOp kernel);
+
+/// Binds a variant, and leaves each wanted output present, stored or not.
+LogicalResult bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
+                          bool exactStrides);
+
+/// Makes absent each output that nothing stores to.
+void dropUnstoredOutputs(KernelOp kernel);
+
+/// Gives a source kernel the name and the signature of its derivative. Until
+/// the body is differentiated, a store to the input `d_y` marks the value that
+/// `d_y` is the gradient of, and one to the input `y` the value saved in it.
+LogicalResult declareGradients(KernelOp kernel);
+
+/// Writes each recurrence as a scan, and gives each scan inits.
+void expandRecurrences(KernelOp kernel);
+
+/// Gives a new `scan` its combiner's block, and moves `builder` into it.
+Block *createCombiner(OpBuilder &builder, ScanOp scan);
+
+/// The `x` for which `value` is `1 / (1 + exp(x))`, a sigmoid of `-x`, or null.
+Value matchLogistic(Value value);
+
+} // namespace mlir::ssm
+
+#endif // SSM_FRONTEND_REWRITES_H

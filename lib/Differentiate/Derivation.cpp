@@ -1,0 +1,194 @@
+// The backward sweep, and the rules for sums.
+
+#include "Derivation.h"
+
+#include "llvm/ADT/SetOperations.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+Derivation::Derivation(KernelOp kernel)
+    : kernel(kernel), analysis(kernel),
+      builder(kernel.getLoc(), kernel.getContext()) {
+  builder.setInsertionPointToEnd(kernel.getBody());
+}
+
+LogicalResult Derivation::run() {
+  findActiveValues();
+  SmallVector<Operation *> forward(llvm::make_pointer_range(*kernel.getBody()));
+  SmallVector<StoreOp> markers;
+  kernel.walk([&](StoreOp store) { markers.push_back(store); });
+  for (StoreOp marker : markers)
+    if (failed(seed(marker)))
+      return failure();
+  for (Operation *op : llvm::reverse(forward))
+    if (failed(pullBack(op)))
+      return failure();
+
+  for (Value input : kernel.getBody()->getArguments()) {
+    if (!active.contains(input))
+      continue;
+    builder.setLoc(input.getLoc());
+    ArrayRef<StringAttr> axes = cast<BufferType>(input.getType()).getAxes();
+    Value gradient = builder.orZero(sumTerms(input, getLeafAxes(kernel, axes)));
+    StoreOp::create(builder, gradient, getWantedGradient(input));
+  }
+
+  for (StoreOp marker : markers)
+    marker.erase();
+  for (auto [original, equal] : recomputed)
+    original.replaceAllUsesWith(equal);
+  return success();
+}
+
+BlockArgument Derivation::getWantedGradient(Value buffer) {
+  ArgumentAttr info = kernel.getInfo(buffer);
+  BlockArgument gradient =
+      kernel.lookupArgument(getGradientName(info.getName()));
+  if (!info.getStorage() || !gradient)
+    return {};
+  ArgumentAttr gradientInfo = kernel.getInfo(gradient);
+  bool isWanted =
+      gradientInfo.getKind() == ArgumentKind::Out && gradientInfo.getStorage();
+  return isWanted ? gradient : BlockArgument();
+}
+
+/// Of the buffers that are stored to, only a saved output has a gradient.
+bool Derivation::isSavedOutput(Value buffer) {
+  return kernel.lookupArgument(
+             getGradientName(kernel.getInfo(buffer).getName())) != nullptr;
+}
+
+void Derivation::findActiveValues() {
+  for (Value argument : kernel.getBody()->getArguments())
+    if (getWantedGradient(argument))
+      active.insert(argument);
+  for (Operation &op : *kernel.getBody()) {
+    bool usesActive = false;
+    op.walk([&](Operation *nested) {
+      usesActive |= llvm::any_of(nested->getOperands(), [&](Value operand) {
+        return active.contains(operand);
+      });
+    });
+    for (Value result : op.getResults())
+      if (usesActive && result.getType().isF32())
+        active.insert(result);
+  }
+}
+
+void Derivation::give(Value value, Value term, const AxisSet &domain) {
+  if (!term || !active.contains(value))
+    return;
+  // Terms over the same axes share one reduction.
+  for (Term &other : terms[value]) {
+    if (other.domain.size() == domain.size() &&
+        llvm::set_is_subset(domain, other.domain)) {
+      other.value = builder.add(other.value, term);
+      return;
+    }
+  }
+  terms[value].push_back({term, domain});
+}
+
+Value Derivation::sumTerms(Value value, const AxisSet &axes) {
+  Value sum;
+  for (Term term : terms.lookup(value)) {
+    term.domain.set_subtract(axes);
+    if (!term.domain.empty())
+      term.value = ReduceOp::create(
+          builder, ReduceKind::Add, term.value,
+          getAxesAttr(kernel.getContext(), term.domain.getArrayRef()));
+    sum = builder.add(sum, term.value);
+  }
+  return sum;
+}
+
+Value Derivation::getAdjoint(Value value) {
+  return sumTerms(value, analysis.getAxes(value));
+}
+
+LogicalResult Derivation::pullBack(Operation *op) {
+  if (llvm::none_of(op->getResults(),
+                    [&](Value result) { return terms.contains(result); }))
+    return success();
+  builder.setLoc(op->getLoc());
+  if (auto scan = dyn_cast<ScanOp>(op)) {
+    pullBack(scan);
+    return success();
+  }
+  if (op->getNumResults() != 1 || op->getNumRegions() != 0)
+    return emitError(op->getLoc(), "cannot differentiate ") << op->getName();
+
+  Value result = op->getResult(0);
+  Value adjoint = getAdjoint(result);
+  return llvm::TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<LoadOp, TakeOp>([&](auto read) { return pullBack(read, adjoint); })
+      .Case<ReduceOp, ContractOp>([&](auto sum) {
+        pullBack(sum, adjoint);
+        return success();
+      })
+      .Default([&](Operation *) {
+        pullBackElementwise(builder, op, adjoint,
+                            [&](Value operand, Value term) {
+                              give(operand, term, analysis.getAxes(result));
+                            });
+        return success();
+      });
+}
+
+void Derivation::pullBack(ReduceOp op, Value adjoint) {
+  SmallVector<StringAttr> axes = getAxisNames(op.getAxes());
+  AxisSet domain = analysis.getAxes(op);
+  domain.set_union(getLeafAxes(kernel, axes));
+  Value counts = createIsNotPadding(builder, op.getLoc(), kernel, axes);
+  if (op.getKind() != ReduceKind::Add) {
+    // Positions that tie share the gradient equally.
+    counts = createConjunction(builder, op.getLoc(), counts,
+                               arith::CmpFOp::create(builder,
+                                                     arith::CmpFPredicate::OEQ,
+                                                     op.getValue(), op));
+    Value ties = ReduceOp::create(builder, ReduceKind::Add,
+                                  builder.keepIf(counts, builder.constant(1)),
+                                  op.getAxes());
+    adjoint = arith::DivFOp::create(builder, adjoint, ties);
+  }
+  give(op.getValue(), builder.keepIf(counts, adjoint), domain);
+}
+
+void Derivation::pullBack(ContractOp op, Value adjoint) {
+  const AxisSet &resultAxes = analysis.getAxes(op);
+  if (op.getInto())
+    give(op.getInto(), adjoint, resultAxes);
+
+  SmallVector<StringAttr> axes = getAxisNames(op.getAxes());
+  Value counts = createIsNotPadding(builder, op.getLoc(), kernel, axes);
+  AxisSet summed = getLeafAxes(kernel, axes);
+  // `into` may vary over a summed axis, but the sum does not.
+  AxisSet sumAxes = resultAxes;
+  sumAxes.set_subtract(summed);
+  auto overlap = llvm::filter_to_vector(
+      summed, [&](StringAttr axis) { return resultAxes.contains(axis); });
+  if (!overlap.empty())
+    adjoint = ReduceOp::create(builder, ReduceKind::Add, adjoint,
+                               getAxesAttr(op.getContext(), overlap));
+
+  auto giveFactor = [&](Value factor, Value other) {
+    auto shared = llvm::filter_to_vector(sumAxes, [&](StringAttr axis) {
+      return analysis.variesOver(other, axis) &&
+             !analysis.variesOver(factor, axis);
+    });
+    Value term = shared.empty()
+                     ? builder.multiply(adjoint, other)
+                     : ContractOp::create(builder, builder.getF32Type(),
+                                          adjoint, other, Value(), Value(),
+                                          getAxesAttr(op.getContext(), shared),
+                                          op.getPrecisionAttr());
+    AxisSet domain = sumAxes;
+    domain.set_subtract(shared);
+    domain.set_union(summed);
+    give(factor, builder.keepIf(counts, term), domain);
+  };
+  giveFactor(op.getLhs(), op.getRhs());
+  giveFactor(op.getRhs(), op.getLhs());
+}
