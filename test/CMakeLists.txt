@@ -1,7 +1,10 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
-add_executable(test-emulator tools/test-emulator.cpp)
-target_link_libraries(test-emulator PRIVATE ssm_compiler)
-target_precompile_headers(test-emulator REUSE_FROM ssm_compiler)
-target_compile_options(test-emulator PRIVATE -fPIC)
-set_target_properties(test-emulator PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+# Drivers that only the lit tests use.
+foreach(tool test-emulator test-interpreter)
+  add_executable(${tool} tools/${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE ssm_compiler)
+  target_precompile_headers(${tool} REUSE_FROM ssm_compiler)
+  target_compile_options(${tool} PRIVATE -fPIC)
+  set_target_properties(${tool} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+endforeach()

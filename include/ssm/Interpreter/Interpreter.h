@@ -2,6 +2,7 @@
 #define SSM_INTERPRETER_INTERPRETER_H
 
 #include "mlir/IR/BuiltinOps.h"
+#include "ssm/Interpreter/HostTensor.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Error.h"
 
@@ -9,18 +10,6 @@
 #include <variant>
 
 namespace mlir::ssm {
-
-/// A strided view of host memory. Its type need not be the variant's storage
-/// type: an F64 output receives unrounded results.
-struct HostTensor {
-  enum class Type : uint8_t { F64, F32, F16, BF16, I64, I32 };
-
-  void *data = nullptr;
-  Type type = Type::F32;
-  llvm::SmallVector<int64_t> shape;
-  /// In elements.
-  llvm::SmallVector<int64_t> strides;
-};
 
 /// A call's arguments by name. A scalar that is left out takes its default; an
 /// `i1` is given as an integer.
