@@ -13,6 +13,7 @@ def SSM_ReduceOp : SSM_Op<"reduce", [Pure]> {
   let arguments = (ins SSM_ReduceKind:$kind, F32:$value, StrArrayAttr:$axes);
   let results = (outs F32:$result);
   let assemblyFormat = "$kind $value `over` custom<Axes>($axes) attr-dict";
+  let hasVerifier = 1;
 }
 
 def SSM_ContractOp : SSM_Op<"contract", [Pure, AttrSizedOperandSegments]> {

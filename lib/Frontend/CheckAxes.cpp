@@ -92,11 +92,24 @@ private:
       return failure();
     if (!factored.insert(axis))
       return emitAxisError(op, axis) << "is factored twice";
-    // This rules out cycles, and factors that share a position.
+    // This order rules out cycles.
     for (StringAttr factor : {outer, inner})
       if (factored.contains(factor))
         return emitAxisError(op, factor)
                << "is already factored; factor the larger axis first";
+    // Each position of a factored axis must have its own factors' positions.
+    for (FactorOp earlier : kernel.getOps<FactorOp>()) {
+      if (earlier == op)
+        break;
+      AxisSet &parts = factorsOf[earlier.getAxisAttr()];
+      if (!parts.contains(axis))
+        continue;
+      for (StringAttr factor : {outer, inner})
+        if (!parts.insert(factor))
+          return emitAxisError(op, factor)
+                 << "would be a factor of '" << earlier.getAxis() << "' twice";
+    }
+    factorsOf[axis].insert_range(std::array{outer, inner});
     if (!known.contains(inner) && (op.getPadded() || !known.contains(outer)))
       return useExtent(op, inner);
     for (StringAttr factor : {outer, inner})
@@ -145,6 +158,8 @@ private:
   AxisSet declared;
   AxisSet factored;
   AxisSet walked;
+  /// The factors of each axis, and theirs.
+  DenseMap<StringAttr, AxisSet> factorsOf;
 };
 
 /// Holds the inferred axes against the declared ones.

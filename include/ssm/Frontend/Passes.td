@@ -85,6 +85,6 @@ def ApproximateMathPass : FrontendPass<"ssm-approximate-math"> {
     Input: the core form. Output: the same, in which the only functions left are
     `exp2`, `log2`, `sin`, `cos`, `sqrt`, `rsqrt`, `tanh` and `1 / x`, each
     marked `fastmath<afn>` to stand for the approximate instruction.
-    docs/accuracy.md has the policy.
+    docs/maths.md has the policy.
   }];
 }

@@ -1,4 +1,4 @@
-// The ops that run on tensor cores: contractions and the matrix recurrence.
+// The ops that sum: reductions, contractions and the matrix recurrence.
 
 #include "SSM/SSMOps.h"
 #include "SSM/Syntax.h"
@@ -49,6 +49,10 @@ static ParseResult parseEnclosedFloat(OpAsmParser &parser,
   return failure(parser.parseLParen() ||
                  parseValue(parser, parser.getBuilder().getF32Type(), values) ||
                  parser.parseRParen());
+}
+
+LogicalResult ReduceOp::verify() {
+  return verifyDistinctAxes(*this, getAxisNames(getAxes()));
 }
 
 ParseResult ContractOp::parse(OpAsmParser &parser, OperationState &result) {
