@@ -1,0 +1,80 @@
+#include "Plan/PlanOps.h"
+
+#include "SSM/SSMOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+
+#include "Plan/PlanDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "Plan/PlanOps.cpp.inc"
+
+namespace mlir::ssm::plan {
+
+void PlanDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "Plan/PlanOps.cpp.inc"
+      >();
+}
+
+std::optional<unsigned> FuncOp::lookupArgument(StringRef name) {
+  for (auto [index, argument] : llvm::enumerate(getSignature()))
+    if (cast<ArgumentAttr>(argument).getName() == name)
+      return index;
+  return std::nullopt;
+}
+
+LogicalResult FuncOp::verify() {
+  if (!llvm::all_of(getSignature(), llvm::IsaPred<ArgumentAttr>))
+    return emitOpError("expects a signature of #ssm.argument attributes");
+  if (getSignature().size() != getTypes().size())
+    return emitOpError("expects one type for each argument");
+  return success();
+}
+
+/// The type of the argument that `op` names, or null after an error.
+static Type getArgumentType(Operation *op, StringRef name) {
+  auto function = op->getParentOfType<FuncOp>();
+  if (!function) {
+    op->emitOpError("expects to be inside a plan.func");
+    return {};
+  }
+  std::optional<unsigned> index = function.lookupArgument(name);
+  if (!index) {
+    op->emitOpError("names '") << name << "', which is not an argument";
+    return {};
+  }
+  return cast<TypeAttr>(function.getTypes()[*index]).getValue();
+}
+
+static BufferType getBufferType(Operation *op, StringRef name) {
+  Type type = getArgumentType(op, name);
+  if (type && !isa<BufferType>(type))
+    op->emitOpError("expects '") << name << "' to be a buffer";
+  return dyn_cast_if_present<BufferType>(type);
+}
+
+LogicalResult StrideOp::verify() {
+  BufferType type = getBufferType(*this, getBuffer());
+  if (!type)
+    return failure();
+  if (getDimension() >= type.getAxes().size())
+    return emitOpError("expects a dimension below ") << type.getAxes().size();
+  return success();
+}
+
+LogicalResult AddressOp::verify() {
+  return success(getBufferType(*this, getBuffer()) != nullptr);
+}
+
+LogicalResult ScalarOp::verify() {
+  Type type = getArgumentType(*this, getName());
+  if (!type)
+    return failure();
+  if (type != getType())
+    return emitOpError("expects the argument's type, ") << type;
+  return success();
+}
+
+} // namespace mlir::ssm::plan
