@@ -44,14 +44,23 @@ LogicalResult ssm::prepareSignature(ModuleOp module, bool backward) {
   return backward ? declareGradients(*kernel) : success();
 }
 
+void ssm::addCoreFormPasses(OpPassManager &passes,
+                            ArrayRef<std::string> bindings, bool backward,
+                            bool exactStrides) {
+  passes.addPass(createVariantPass(bindings, backward, exactStrides));
+  passes.addPass(createExpandRecurrencePass());
+  passes.addPass(createExpandAxesPass());
+  passes.addPass(createExpandTakePass());
+}
+
 LogicalResult ssm::prepareKernel(ModuleOp module,
                                  ArrayRef<std::string> bindings, bool backward,
                                  bool exactStrides) {
   if (failed(inlineAndCheck(module)))
     return failure();
-  return runPasses(module, createVariantPass(bindings, backward, exactStrides),
-                   createExpandRecurrencePass(), createExpandAxesPass(),
-                   createExpandTakePass());
+  PassManager passes(module.getContext());
+  addCoreFormPasses(passes, bindings, backward, exactStrides);
+  return passes.run(module);
 }
 
 FailureOr<std::vector<std::string>>

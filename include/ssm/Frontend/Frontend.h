@@ -7,6 +7,7 @@
 #define SSM_FRONTEND_FRONTEND_H
 
 #include "SSM/SSMOps.h"
+#include "mlir/Pass/PassManager.h"
 
 #include <string>
 #include <vector>
@@ -20,6 +21,10 @@ FailureOr<KernelOp> getOnlyKernel(ModuleOp module);
 /// axis declarations of every variant: of its derivative if `backward`, and
 /// then the rest of the body means nothing.
 LogicalResult prepareSignature(ModuleOp module, bool backward);
+
+/// Adds the passes that `prepareKernel` runs on an inlined, checked kernel.
+void addCoreFormPasses(OpPassManager &passes, ArrayRef<std::string> bindings,
+                       bool backward, bool exactStrides);
 
 /// Rewrites `module` into the core form, which docs/language.md describes: of
 /// the kernel's derivative if `backward`, and relying on the variant's strides
