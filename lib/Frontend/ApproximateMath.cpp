@@ -72,8 +72,9 @@ static Value matchNegativeMagnitude(Value value) {
   return {};
 }
 
-/// The values that only scale what is stored to 16-bit outputs, so that an
-/// error of 2^-11 in them is lost in the rounding and cannot accumulate.
+/// The values that only scale what is stored to 16-bit outputs, or the terms of
+/// a sum that is. An error of 2^-11 in them is like a rounding of each term,
+/// and cannot compound.
 static DenseSet<Value> findCoarseValues(ArrayRef<Operation *> usersFirst) {
   DenseSet<Value> coarse;
   auto isCoarseUser = [&](Operation *user) {
@@ -82,7 +83,9 @@ static DenseSet<Value> findCoarseValues(ArrayRef<Operation *> usersFirst) {
       return info && info.getKind() == ArgumentKind::Out &&
              isa_and_present<Float16Type, BFloat16Type>(info.getStorage());
     }
-    return isa<arith::MulFOp, arith::NegFOp, arith::SelectOp>(user) &&
+    auto reduce = dyn_cast<ReduceOp>(user);
+    return (isa<arith::MulFOp, arith::NegFOp, arith::SelectOp>(user) ||
+            (reduce && reduce.getKind() == ReduceKind::Add)) &&
            coarse.contains(user->getResult(0));
   };
   for (Operation *op : usersFirst)

@@ -62,6 +62,15 @@ ssm.kernel @narrow_gate(in %z[c], out %y[c] : bf16) {
   ssm.store %gate, %y
 }
 
+// CHECK-LABEL: @summed_gates(
+// CHECK: math.tanh
+ssm.kernel @summed_gates(in %z[c, r], out %y[c] : bf16) {
+  %v = ssm.load %z
+  %gate = func.call @silu(%v) : (f32) -> f32
+  %sum = ssm.reduce add %gate over [r]
+  ssm.store %sum, %y
+}
+
 // CHECK-LABEL: @wide_gate(
 // CHECK-NOT: math.tanh
 ssm.kernel @wide_gate(in %z[c], out %y[c] : f32) {
