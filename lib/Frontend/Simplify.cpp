@@ -46,10 +46,8 @@ static LogicalResult checkExtent(KernelOp kernel, AxisOp op) {
 LogicalResult ssm::simplifyKernel(KernelOp kernel) {
   MLIRContext *context = kernel.getContext();
   RewritePatternSet patterns(context);
-  for (StringRef dialect : {"arith", "math", "ssm"})
-    for (RegisteredOperationName name :
-         context->getRegisteredOperationsByDialect(dialect))
-      name.getCanonicalizationPatterns(patterns, context);
+  for (RegisteredOperationName name : context->getRegisteredOperations())
+    name.getCanonicalizationPatterns(patterns, context);
   patterns.add(foldStaticExtent);
   patterns.add(eraseMetRequirement);
   FrozenRewritePatternSet frozen(std::move(patterns));
