@@ -20,6 +20,9 @@ struct LoweringOptions {
   std::vector<std::string> schedule;
 };
 
+/// Registers `ssm-lower`, which makes one candidate of `lowerKernel`.
+void registerLoweringPipeline();
+
 /// Lowers the one kernel in `source` to per-thread code, once for each
 /// candidate. A result holds a `plan.func` and the `gpu.module` that it
 /// launches. A call runs the first candidate whose assumptions and preferences

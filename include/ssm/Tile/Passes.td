@@ -1,1 +1,61 @@
 include "mlir/Pass/PassBase.td"
+
+// A launch is not isolated from the host's code, so these run on the module.
+class LaunchPass<string name> : Pass<name, "::mlir::ModuleOp">;
+
+def AssignLayoutsPass : LaunchPass<"tile-assign-layouts"> {
+  let summary = "Says which thread holds each element of each tile";
+  let description = [{
+    GEMMs, scans, reductions and carried states fix a layout, which elementwise
+    ops inherit. Any other value is computed in each layout that a consumer
+    wants, unless computing it once and converting it is cheaper. Each
+    conversion that remains is a `tile.convert`.
+  }];
+  let options = [Option<"remarks", "remarks", "bool", "false",
+                        "Emit a remark at each conversion">];
+}
+
+def StageSharedPass : LaunchPass<"tile-stage-shared"> {
+  let summary = "Sends conversions and a loop's inputs through shared memory";
+  let description = [{
+    A converted or gathered value is written once and read in each layout. A
+    load that depends on nothing in its loop but the position becomes a copy,
+    for `tile-pipeline` to issue early, and a read.
+  }];
+}
+
+def SwizzlePass : LaunchPass<"tile-swizzle"> {
+  let summary = "Lays out each shared tile for wide, conflict-free accesses";
+}
+
+def OrderOpsPass : LaunchPass<"tile-order-ops"> {
+  let summary = "Orders ops so that few barriers and registers are needed";
+  let description = [{
+    Work is grouped by the number of trips through shared memory behind it, so
+    one barrier serves a whole group. Loads from global memory come first in
+    their group, and everything else just before its first use.
+  }];
+}
+
+def PipelinePass : LaunchPass<"tile-pipeline"> {
+  let summary = "Issues a loop's copies ahead of their iteration, into rings";
+  let description = [{
+    Copies of four bytes or more a thread become asynchronous. Narrower ones are
+    loaded at the start of an earlier iteration and written at its end.
+  }];
+}
+
+def AllocateSharedPass : LaunchPass<"tile-allocate-shared"> {
+  let summary = "Gives each shared tile an offset, and each launch a size";
+  let description = [{
+    Tiles whose lives do not overlap share memory. A tile that a loop uses lives
+    for the whole loop, as sharing there would cost barriers.
+  }];
+}
+
+def PlaceBarriersPass : LaunchPass<"tile-place-barriers"> {
+  let summary = "Puts a barrier between accesses of different threads that conflict";
+  let description = [{
+    It covers allocated shared memory, and buffers that are updated in place.
+  }];
+}

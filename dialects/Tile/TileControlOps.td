@@ -1,0 +1,89 @@
+// Launches, loops and synchronisation.
+
+def Tile_LaunchOp : Tile_Op<"launch", [
+    SingleBlock, NoTerminator, NoRegionArguments]> {
+  let summary = "Runs its body in each block of a one-dimensional grid";
+  let description = [{
+    `space` lists every axis that the body's tiles use. Host values that the
+    body uses become the kernel's parameters. `shared` is the size of its
+    shared memory, once allocated.
+  }];
+  let arguments = (ins I64:$blocks, Tile_Layout:$space, StrAttr:$schedule,
+                       DefaultValuedAttr<I64Attr, "0">:$shared);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$blocks $schedule qualified($space) $region attr-dict";
+}
+
+def Tile_BlockIdOp : Tile_Op<"block_id", [AttrSizedOperandSegments]> {
+  let summary = "The number of this block";
+  let description = [{
+    With the address of a zeroed `counter`, blocks are numbered in the order in
+    which they start, so a block may wait for any with a lower number. `scratch`
+    passes the number to the block's threads.
+  }];
+  let arguments = (ins Optional<I64>:$counter, Optional<Tile_Shared>:$scratch);
+  let results = (outs I32:$result);
+  let assemblyFormat = [{
+    (`ticket` $counter^ `,` $scratch `:` qualified(type($scratch)))? attr-dict
+  }];
+}
+
+def Tile_LoopOp : Tile_Op<"loop", [SingleBlock, RecursiveMemoryEffects]> {
+  let summary = "Walks an extent in chunks";
+  let description = [{
+    The body's arguments are the iteration's number, the chunk's first position,
+    its length, and the states. `axis` names the tile axis of a chunk.
+  }];
+  let arguments = (ins I64:$extent, Variadic<Tile_Value>:$inits,
+                       I64Attr:$chunk, StrAttr:$axis, UnitAttr:$reverse);
+  let results = (outs Variadic<Tile_Value>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let builders = [OpBuilder<(ins "::mlir::Value":$extent,
+      "::mlir::ValueRange":$inits, "int64_t":$chunk, "::mlir::StringAttr":$axis,
+      "bool":$reverse)>];
+  let extraClassDeclaration = [{
+    ::mlir::BlockArgument getIteration() { return getBody()->getArgument(0); }
+    ::mlir::BlockArgument getStart() { return getBody()->getArgument(1); }
+    ::mlir::BlockArgument getCount() { return getBody()->getArgument(2); }
+    ::mlir::Block::BlockArgListType getStates() {
+      return getBody()->getArguments().drop_front(3);
+    }
+    /// Builds the number of iterations, given the extent.
+    ::mlir::Value buildTripCount(::mlir::OpBuilder &builder,
+                                 ::mlir::Value extent);
+    /// Builds the first position and the length of an iteration's chunk.
+    std::pair<::mlir::Value, ::mlir::Value>
+    buildChunk(::mlir::OpBuilder &builder, ::mlir::Value extent,
+               ::mlir::Value iteration);
+  }];
+  let assemblyFormat = [{
+    $extent `by` $chunk `as` $axis (`reverse` $reverse^)? ` ` `(` $inits `)` `:`
+    functional-type($inits, $results) $region attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_YieldOp : Tile_Op<"yield", [
+    Pure, Terminator, ParentOneOf<["LoopOp", "ScanOp", "LookBackOp"]>]> {
+  let summary = "Ends a loop's body or a combiner";
+  let arguments = (ins Variadic<Tile_Value>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Tile_BarrierOp : Tile_Op<"barrier"> {
+  let summary = "Waits for all threads of the block, and orders their accesses";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_CommitOp : Tile_Op<"commit"> {
+  let summary = "Closes a group of asynchronous copies";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_WaitOp : Tile_Op<"wait"> {
+  let summary = "Waits until at most `pending` of a thread's groups are in flight";
+  let arguments = (ins I32Attr:$pending, Variadic<Tile_Shared>:$buffers);
+  let assemblyFormat = [{
+    $pending (`for` $buffers^ `:` qualified(type($buffers)))? attr-dict
+  }];
+}

@@ -1,0 +1,101 @@
+// Global and shared memory.
+
+def Tile_ViewOp : Tile_Op<"view", [Pure, SameVariadicOperandSize]> {
+  let summary = "A box of global memory, with bounds";
+  let description = [{
+    Each axis has a stride in elements, and positions from `lows` up to `highs`
+    are in bounds, provided that the view is `valid`. Along the `contiguous`
+    axis, each run of `vector` elements is adjacent in memory, aligned, and in
+    or out of bounds as a whole. Views that name the same `in_place` buffer may
+    overlap, and their accesses keep their order; two `natural` ones put an
+    element that they share at the same position of the tile.
+  }];
+  let arguments = (ins I64:$address, I1:$valid, Variadic<I64>:$strides,
+      Variadic<I32>:$lows, Variadic<I32>:$highs,
+      OptionalAttr<StrAttr>:$contiguous, I64Attr:$vector,
+      OptionalAttr<StrAttr>:$in_place, UnitAttr:$natural);
+  let results = (outs Tile_View:$result);
+  let assemblyFormat = [{
+    $address `if` $valid `strides` `[` $strides `]` `from` `[` $lows `]` `to`
+    `[` $highs `]` attr-dict `:` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
+  let summary = "Reads a view; zero where it is out of bounds or masked";
+  let description = [{ `offsets` are added to each element's own offset. }];
+  let arguments = (ins Arg<Tile_View, "", [MemRead]>:$view,
+      Optional<Tile_Value>:$mask, Optional<Tile_Value>:$offsets);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = [{
+    $view (`mask` $mask^)? (`offsets` $offsets^)? attr-dict `:`
+    functional-type(operands, results)
+  }];
+}
+
+def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
+  let summary = "Writes a view where it is in bounds and not masked";
+  let arguments = (ins Tile_Value:$value, Arg<Tile_View, "", [MemWrite]>:$view,
+      Optional<Tile_Value>:$mask, Optional<Tile_Value>:$offsets);
+  let assemblyFormat = [{
+    $value `,` $view (`mask` $mask^)? (`offsets` $offsets^)? attr-dict `:`
+    type(operands)
+  }];
+}
+
+def Tile_AllocOp : Tile_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
+  let summary = "A tile of shared memory, or a ring of `slots` of them";
+  let arguments = (ins DefaultValuedAttr<I64Attr, "1">:$slots,
+                       OptionalAttr<I64Attr>:$offset);
+  let results = (outs Tile_Shared:$result);
+  let extraClassDeclaration = [{
+    /// The bytes from one slot to the next.
+    int64_t getSlotBytes();
+  }];
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Tile_WriteOp : Tile_Op<"write"> {
+  let summary = "Writes a tile to shared memory";
+  let description = [{
+    With a `slot`, it fills a slot of a ring that no thread is reading.
+  }];
+  let arguments = (ins Tile_Value:$value,
+      Arg<Tile_Shared, "", [MemWrite]>:$buffer, Optional<I32>:$slot);
+  let assemblyFormat = [{
+    $value `,` $buffer (`[` $slot^ `]`)? attr-dict `:` type($value) `,`
+    qualified(type($buffer))
+  }];
+}
+
+def Tile_ReadOp : Tile_Op<"read", [AttrSizedOperandSegments]> {
+  let summary = "Reads a tile from shared memory";
+  let description = [{
+    With an `index`, it gathers along `axis`. `operand` is `a` or `b` when the
+    result feeds that operand of a GEMM.
+  }];
+  let arguments = (ins Arg<Tile_Shared, "", [MemRead]>:$buffer,
+      Optional<I32>:$slot, Optional<Tile_Value>:$index,
+      OptionalAttr<StrAttr>:$axis, OptionalAttr<StrAttr>:$operand);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = [{
+    $buffer (`[` $slot^ `]`)? (`at` $index^ `:` type($index))? attr-dict `:`
+    qualified(type($buffer)) `to` type($result)
+  }];
+}
+
+def Tile_CopyOp : Tile_Op<"copy"> {
+  let summary = "Copies a view to shared memory, with zeros out of bounds";
+  let description = [{
+    `threads` says which thread moves which elements. With a `slot` the copy is
+    asynchronous: it is done once a `tile.wait` has passed its group.
+  }];
+  let arguments = (ins Arg<Tile_View, "", [MemRead]>:$view,
+      Arg<Tile_Shared, "", [MemWrite]>:$buffer, Optional<I32>:$slot,
+      Tile_Layout:$threads);
+  let assemblyFormat = [{
+    qualified($threads) $view `,` $buffer (`[` $slot^ `]`)? attr-dict `:`
+    qualified(type($view)) `,` qualified(type($buffer))
+  }];
+}

@@ -1,0 +1,12 @@
+#ifndef TILE_OPS_TD
+#define TILE_OPS_TD
+
+include "Tile/TileBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+include "Tile/TileControlOps.td"
+include "Tile/TileComputeOps.td"
+include "Tile/TileMemoryOps.td"
+
+#endif // TILE_OPS_TD

@@ -1,0 +1,39 @@
+include "mlir/Pass/PassBase.td"
+
+def TilePass : Pass<"ssm-tile", "::mlir::ModuleOp"> {
+  let summary = "Gives each axis a role, and turns values into tiles";
+  let description = [{
+    Takes a kernel whose launches are scheduled and fused, and gives a
+    `plan.func` with a `tile.launch` for each. Bounded axes become tile axes,
+    padded to a power of two; a carry becomes a loop; the other axes make up the
+    grid. Indices become views with bounds, and padding is masked wherever an op
+    works across it. What the code relies on of strides and alignment becomes
+    the plan's assumptions.
+  }];
+  let dependentDialects = ["::mlir::ssm::tile::TileDialect",
+                           "::mlir::ssm::plan::PlanDialect"];
+}
+
+def ConvertTileToNVVMPass : Pass<"convert-tile-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Writes out the code that each thread runs";
+  let description = [{
+    Takes launches with layouts, allocated shared memory and barriers. Each
+    becomes a `plan.launch` of a function in the `llvm` and `nvvm` dialects. An
+    element is computed when it is first needed, which keeps few values live.
+  }];
+  let options = [Option<"arch", "arch", "std::string", [{"sm_80"}],
+                        "The target architecture">];
+  let dependentDialects = [
+    "::mlir::gpu::GPUDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
+}
+
+def PredicateAccessesPass
+    : Pass<"nvvm-predicate-accesses", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Turns masked loads and stores into predicated instructions";
+  let description = [{
+    Each mask must be all true or all false. LLVM would branch around the access
+    and sink the value's computation into the branch, which keeps all of its
+    inputs live.
+  }];
+}

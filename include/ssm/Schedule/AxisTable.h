@@ -1,0 +1,58 @@
+#ifndef SSM_SCHEDULE_AXISTABLE_H
+#define SSM_SCHEDULE_AXISTABLE_H
+
+#include "SSM/SSMOps.h"
+#include "ssm/Support/FoldingBuilder.h"
+
+namespace mlir::ssm {
+
+/// Marks a scan whose positions are blocks of one launch.
+constexpr StringLiteral lookBackAttrName = "ssm.look_back";
+
+/// Whether the host can compute `value` from a call's sizes and scalars.
+bool isHostValue(Value value);
+
+/// The axes that `op` works across, less those whose positions stay apart.
+SmallVector<StringAttr> getCombinedAxes(Operation *op);
+
+/// The name of the axis of one chunk of `axis`.
+StringAttr getChunkAxis(StringAttr axis);
+
+/// The declarations of a kernel's axes.
+///
+/// An axis is *bounded* when its extent has a compile-time limit, so a block
+/// can hold all of it. An op that works across any other axis *walks* it, in a
+/// loop; so does every carry. The rest are spread over the grid.
+class AxisTable {
+public:
+  explicit AxisTable(KernelOp kernel);
+
+  /// The value that defines the extent, or null if the buffers give it.
+  Value getDefinition(StringAttr axis) const;
+  std::optional<int64_t> getBound(StringAttr axis) const;
+  /// The axes that `op` walks.
+  SmallVector<StringAttr> getWalkedAxes(Operation *op) const;
+  /// The axis that the loop of a launch with this body walks, or would walk
+  /// first.
+  StringAttr getWalkedAxis(Block *body) const;
+  bool numbersBlocks(StringAttr axis) const;
+
+  /// A builder for declarations and host code, ahead of every launch.
+  FoldingBuilder getHostBuilder() const;
+  /// Builds a host value that the axis's extent never exceeds.
+  Value buildLargestExtent(FoldingBuilder &builder, StringAttr axis) const;
+  /// Declares an axis named `name`, with a number added if that is taken.
+  StringAttr declare(const Twine &name, Value extent,
+                     std::optional<int64_t> bound = std::nullopt);
+  /// Declares the axis that numbers the tiles of `axis`. It is never empty, and
+  /// counts as unbounded even if `count` is a constant.
+  StringAttr declareBlocks(StringAttr axis, Value count);
+
+private:
+  KernelOp kernel;
+  DenseMap<StringAttr, AxisOp> declarations;
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_SCHEDULE_AXISTABLE_H

@@ -1,0 +1,59 @@
+include "mlir/Pass/PassBase.td"
+
+class KernelPass<string name> : Pass<name, "::mlir::ssm::KernelOp"> {
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect"];
+}
+
+def ChooseSchedulePass : KernelPass<"ssm-choose-schedule"> {
+  let summary = "Gives each launch a schedule";
+  let description = [{
+    Takes a kernel in core form, and moves its work into one `ssm.launch` if it
+    has none. Each launch without a schedule gets one from a heuristic, which
+    looks at the axes, the strides and the kinds of op. `words` override it for
+    the first launch.
+  }];
+  let options = [
+    Option<"words", "words", "std::string", [{""}], "Schedule words to pin">];
+}
+
+def SplitAxesPass : KernelPass<"ssm-split-axes"> {
+  let summary = "Cuts axes into the tiles and segments of the schedule";
+  let description = [{
+    An axis `a` becomes `a.block`, spread over the grid, and `a.tile`. A sum over
+    it becomes a sum of partial sums. A scan along it becomes a sum of each
+    segment, a scan of those sums, and a scan of each segment from there. Values
+    that cross blocks go through scratch buffers, except under a look-back.
+  }];
+}
+
+def ExpandMimoPass : KernelPass<"ssm-expand-mimo"> {
+  let summary = "Rewrites each ssm.mimo_chunk as a carry of four GEMMs";
+}
+
+def ChunkScansPass : KernelPass<"ssm-chunk-scans"> {
+  let summary = "Rewrites scans along the walked axis as carries";
+  let description = [{
+    The carry scans one chunk of the schedule's size, and carries those members
+    of the tuple that something reads.
+  }];
+}
+
+def OutlineLaunchesPass : KernelPass<"ssm-outline-launches"> {
+  let summary = "Splits a launch until each has one loop in one direction";
+  let description = [{
+    A value that needs another loop goes through a scratch buffer. A carry that
+    runs against its consumer's loop saves its state before each chunk, and the
+    consumer replays each chunk from there. Stores are then grouped into
+    launches, each with a copy of the ops that it needs. A launch that walks
+    another axis than the first is left without a schedule.
+  }];
+}
+
+def FuseCarriesPass : KernelPass<"ssm-fuse-carries"> {
+  let summary = "Merges all work along the walked axis into one carry";
+  let description = [{
+    Afterwards a launch has at most one carry, with no inputs or outputs: loads,
+    stores and sums over the axis are in its body.
+  }];
+}

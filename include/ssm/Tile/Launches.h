@@ -1,0 +1,39 @@
+// What the passes on `tile.launch` share.
+
+#ifndef SSM_TILE_LAUNCHES_H
+#define SSM_TILE_LAUNCHES_H
+
+#include "ssm/Layout/SharedAccess.h"
+#include "ssm/Schedule/Schedule.h"
+#include "ssm/Tile/Space.h"
+
+namespace mlir::ssm::tile {
+
+/// A launch, with its attributes decoded.
+struct Launch {
+  LaunchOp op;
+  Schedule schedule;
+  Space space;
+
+  /// Whether `load` is one that its loop fetches ahead, into shared memory.
+  bool isStaged(LoadOp load) const;
+  /// The layout in which consecutive threads touch consecutive runs of `view`.
+  LinearLayout getCoalescedLayout(ViewOp view) const;
+  /// How a read, a write or a copy touches shared memory.
+  SharedUse getSharedUse(Operation *access) const;
+};
+
+/// Calls `rewrite` on each launch under `root`, until one fails.
+LogicalResult
+forEachLaunch(Operation *root,
+              function_ref<LogicalResult(const Launch &)> rewrite);
+
+/// Erases the ops under `root` that have no effect and no user.
+void eraseDeadOps(Operation *root);
+
+/// The view that a load, a store or a copy touches; null for any other op.
+ViewOp getView(Operation *op);
+
+} // namespace mlir::ssm::tile
+
+#endif // SSM_TILE_LAUNCHES_H

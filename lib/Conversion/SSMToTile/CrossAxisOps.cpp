@@ -1,0 +1,236 @@
+// Ops that work across tile axes, and so must not see their padding.
+
+#include "LaunchTiler.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Matchers.h"
+#include "ssm/Schedule/Reductions.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+using Predicate = arith::CmpIPredicate;
+
+/// Whether `take` reads its axis at the position along a twin of it.
+bool LaunchTiler::isRename(TakeOp take) {
+  auto index = take.getIndex().getDefiningOp<IndexOp>();
+  if (!index || analysis.variesOver(take.getValue(), index.getAxisAttr()) ||
+      getSize(index.getAxisAttr()) != getSize(take.getAxisAttr()))
+    return false;
+  Value twin = table.getDefinition(index.getAxisAttr());
+  auto extent = twin ? twin.getDefiningOp<ExtentOp>() : nullptr;
+  return (extent && extent.getAxisAttr() == take.getAxisAttr()) ||
+         (twin && twin == table.getDefinition(take.getAxisAttr()));
+}
+
+Value LaunchTiler::rename(Value tile, TakeOp take) {
+  Coord from = space->getBits(take.getAxisAttr());
+  Coord to =
+      space->getBits(take.getIndex().getDefiningOp<IndexOp>().getAxisAttr());
+  if (!(getBits(tile) & from))
+    return tile;
+  return tile::RenameOp::create(
+      b,
+      space->getType(tile::getElementType(tile.getType()),
+                     (getBits(tile) & ~from) | to),
+      tile);
+}
+
+Value LaunchTiler::convertTake(TakeOp take) {
+  Value tile = get(take.getValue());
+  if (isRename(take))
+    return rename(tile, take);
+  Value index = get(take.getIndex());
+  Type element = take.getType();
+  if (Coord along = getBits(tile) & space->getBits(take.getAxisAttr())) {
+    Coord bits = (getBits(tile) & ~along) | getBits(index);
+    Value narrow =
+        map(arith::TruncIOp::getOperationName(), b.getI32Type(), index);
+    tile = tile::GatherOp::create(b, space->getType(element, bits), tile,
+                                  take.getAxisAttr(), broadcast(narrow, bits));
+  }
+  return mapSelect(
+      mapCompare(Predicate::ult, index, getExtent(take.getAxisAttr())), tile,
+      take.getFallback() ? get(take.getFallback()) : b.zero(element));
+}
+
+/// Broadcasts `tile` along `axes`, with `identity` in their padding.
+Value LaunchTiler::maskPadding(Value tile, Value source,
+                               ArrayRef<StringAttr> axes, Attribute identity) {
+  // A view reads zeros there.
+  auto load = source.getDefiningOp<LoadOp>();
+  bool isZeroed =
+      load && !load.getFallback() &&
+      identity == b.getZeroAttr(cast<TypedAttr>(identity).getType());
+  Value inBounds;
+  for (StringAttr axis : axes) {
+    Value extent = getExtent(axis);
+    if (getConstantIntValue(extent) == getSize(axis) ||
+        (isZeroed && getBits(tile) & space->getBits(axis)))
+      continue;
+    Value inAxis =
+        mapCompare(Predicate::slt, getIota(axis), b.resize(extent, 32));
+    inBounds = inBounds ? map<arith::AndIOp>(inBounds, inAxis) : inAxis;
+  }
+  if (inBounds)
+    tile = mapSelect(inBounds, tile, b.constant(identity));
+  return broadcast(tile, getBits(axes));
+}
+
+Value LaunchTiler::convertReduce(ReduceOp reduce) {
+  SmallVector<StringAttr> axes = getAxisNames(reduce.getAxes());
+  Value tile = maskPadding(get(reduce.getValue()), reduce.getValue(), axes,
+                           b.getF32FloatAttr(getIdentity(reduce.getKind())));
+  if (!getBits(axes))
+    return tile;
+  return tile::ReduceOp::create(
+      b, space->getType(reduce.getType(), getBits(tile) & ~getBits(axes)),
+      stringifyReduceKind(reduce.getKind()), tile);
+}
+
+/// A value is masked once for all GEMMs, so that they share one copy of it.
+void LaunchTiler::findSummedAxes() {
+  launch.walk([&](ContractOp contract) {
+    for (Value operand : {contract.getLhs(), contract.getRhs()}) {
+      SmallVector<StringAttr> axes = getAxisNames(contract.getAxes());
+      for (auto take = operand.getDefiningOp<TakeOp>(); take && isRename(take);
+           take = operand.getDefiningOp<TakeOp>()) {
+        llvm::replace(axes,
+                      take.getIndex().getDefiningOp<IndexOp>().getAxisAttr(),
+                      take.getAxisAttr());
+        operand = take.getValue();
+      }
+      for (StringAttr axis : axes)
+        if (analysis.variesOver(operand, axis))
+          summedAxes[operand].insert(axis);
+    }
+  });
+}
+
+Value LaunchTiler::getGemmOperand(Value value, Type precision) {
+  if (Value known = gemmOperands.lookup({value, precision}))
+    return known;
+  Value tile = get(value);
+  if (auto take = value.getDefiningOp<TakeOp>(); take && isRename(take)) {
+    tile = rename(getGemmOperand(take.getValue(), precision), take);
+  } else {
+    if (auto widened = tile.getDefiningOp<arith::ExtFOp>();
+        widened && tile::getElementType(widened.getIn().getType()) == precision)
+      tile = widened.getIn();
+    else if (!precision.isF32())
+      tile = map(arith::TruncFOp::getOperationName(), precision, tile);
+    tile = maskPadding(tile, value, summedAxes[value].getArrayRef(),
+                       b.getZeroAttr(precision));
+  }
+  return gemmOperands[{value, precision}] = tile;
+}
+
+Value LaunchTiler::convertContract(ContractOp contract) {
+  SmallVector<StringAttr> axes = getAxisNames(contract.getAxes());
+  Value lhs = contract.getLhs();
+  Value rhs = contract.getRhs();
+  auto countOwn = [&](Value own, Value other) {
+    return countPositions(getBits(get(own)) & ~getBits(get(other)));
+  };
+  if (countOwn(lhs, rhs) < 16)
+    std::swap(lhs, rhs);
+  Coord summed = getBits(axes);
+  Coord bits = (getBits(get(lhs)) | getBits(get(rhs))) & ~summed;
+  Value into = contract.getInto() ? get(contract.getInto()) : b.f32(0);
+  bool isGemm =
+      countOwn(lhs, rhs) >= 16 && countOwn(rhs, lhs) >= 8 &&
+      countPositions(summed) >= 16 && llvm::all_of(axes, [&](StringAttr axis) {
+        return analysis.variesOver(lhs, axis) && analysis.variesOver(rhs, axis);
+      });
+
+  Value sum;
+  if (isGemm) {
+    Type precision = contract.getPrecision().value_or(b.getF32Type());
+    bool accumulates = !(getBits(into) & ~bits);
+    sum = tile::MmaOp::create(b,
+                              broadcast(getGemmOperand(lhs, precision), summed),
+                              broadcast(getGemmOperand(rhs, precision), summed),
+                              broadcast(accumulates ? into : b.f32(0), bits));
+    if (accumulates)
+      return sum;
+  } else {
+    sum = maskPadding(map<arith::MulFOp>(get(lhs), get(rhs)), contract, axes,
+                      b.getF32FloatAttr(0));
+    if (summed)
+      sum = tile::ReduceOp::create(b, space->getType(b.getF32Type(), bits),
+                                   "add", sum);
+  }
+  return contract.getInto() ? map<arith::AddFOp>(into, sum) : sum;
+}
+
+static void cloneCombiner(ScanOp scan, Region &region) {
+  IRMapping mapping;
+  scan.getCombiner().cloneInto(&region, mapping);
+  Operation *end = region.front().getTerminator();
+  FoldingBuilder builder(end);
+  tile::YieldOp::create(builder, end->getOperands());
+  end->erase();
+}
+
+void LaunchTiler::convertScan(ScanOp scan) {
+  StringAttr axis = scan.getAxisAttr();
+  Coord along = space->getBits(axis);
+  Coord bits = along;
+  for (Value operand : scan->getOperands())
+    bits |= getBits(get(operand));
+  SmallVector<Value> inputs, inits;
+  for (auto [input, init, identity] :
+       llvm::zip(scan.getInputs(), scan.getInits(), scan.getIdentity())) {
+    inputs.push_back(
+        broadcast(maskPadding(get(input), input, axis, identity), bits));
+    inits.push_back(broadcast(get(init), bits & ~along));
+  }
+  auto combine = [&](ValueRange earlier) {
+    Block *combiner = scan.getBody();
+    for (auto [argument, tile] :
+         llvm::zip(combiner->getArguments(),
+                   llvm::concat<Value>(earlier, ValueRange(inputs))))
+      converted.map(Value(argument), Value(tile));
+    for (Operation &op : combiner->without_terminator())
+      converted.map(op.getResult(0), convertElementwise(&op));
+    return llvm::map_to_vector(combiner->getTerminator()->getOperands(),
+                               [&](Value member) { return get(member); });
+  };
+
+  SmallVector<Value> prefixes = inits;
+  if (along) {
+    SmallVector<Type> types(ValueRange(inputs).getTypes());
+    llvm::append_range(types, ValueRange(inits).getTypes());
+    auto tiled = tile::ScanOp::create(b, types, inputs, inits, ValueRange(),
+                                      axis.getValue(), scan.getIdentity(),
+                                      scan.getReverse());
+    cloneCombiner(scan, tiled.getCombiner());
+    prefixes = tiled.getPrefixes();
+    converted.map(scan.getFinals(), tiled.getFinals());
+  } else {
+    converted.map(scan.getFinals(), combine(inits));
+  }
+  converted.map(scan.getPrefixes(),
+                scan.getExclusive() ? prefixes : combine(prefixes));
+}
+
+void LaunchTiler::convertLookBack(ScanOp scan) {
+  Coord bits = 0;
+  for (Value operand : scan->getOperands())
+    bits |= getBits(get(operand));
+  auto widen = [&](ValueRange values) {
+    return llvm::map_to_vector(
+        values, [&](Value value) { return broadcast(get(value), bits); });
+  };
+  SmallVector<Value> inputs = widen(scan.getInputs());
+
+  // Each member of a record is a float beside a flag.
+  auto bytes = static_cast<int64_t>(8 * inputs.size() * countPositions(bits));
+  FoldingBuilder &onHost = host.getBuilder();
+  Value records = plan::WorkspaceOp::create(
+      onHost, onHost.mul(result.getBlocks(), onHost.i64(bytes)), true);
+  auto tiled = tile::LookBackOp::create(
+      b, ValueRange(inputs).getTypes(), inputs, widen(scan.getInits()),
+      b.add(records, b.mul(chain, b.i64(bytes))), chainPosition,
+      scan.getIdentity());
+  cloneCombiner(scan, tiled.getCombiner());
+  converted.map(scan.getPrefixes(), tiled.getResults());
+}

@@ -1,0 +1,125 @@
+#include "HostBuilder.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+/// Whether a buffer that the variant has names `axis`.
+static bool isBufferAxis(KernelOp kernel, StringAttr axis) {
+  return llvm::any_of(kernel.getBody()->getArguments(), [&](Value argument) {
+    auto type = dyn_cast<BufferType>(argument.getType());
+    return type && getArgumentInfo(argument).getStorage() &&
+           llvm::is_contained(type.getAxes(), axis);
+  });
+}
+
+HostBuilder::HostBuilder(KernelOp kernel, const AxisTable &table,
+                         StringRef schedule)
+    : kernel(kernel), table(table), builder(kernel) {
+  function = plan::FuncOp::create(
+      builder, kernel.getSymNameAttr(), kernel.getSignature(),
+      builder.getTypeArrayAttr(kernel.getBody()->getArgumentTypes()),
+      builder.getStringAttr(schedule));
+  body = &function->getRegion(0).emplaceBlock();
+  builder.setInsertionPointToEnd(body);
+
+  for (Operation &op : *kernel.getBody()) {
+    if (auto axis = dyn_cast<AxisOp>(op);
+        axis && axis.getExtent() && isBufferAxis(kernel, axis.getNameAttr()))
+      plan::DefineOp::create(builder, axis.getNameAttr(),
+                             convert(axis.getExtent()));
+    if (auto require = dyn_cast<RequireOp>(op))
+      plan::RequireOp::create(builder, convert(require.getCondition()),
+                              require.getMessageAttr());
+  }
+}
+
+Value HostBuilder::getExtent(StringAttr axis) {
+  if (Value definition = table.getDefinition(axis))
+    return convert(definition);
+  Value &extent = extents[axis];
+  if (!extent)
+    extent = plan::ExtentOp::create(builder, axis);
+  return extent;
+}
+
+Value HostBuilder::convert(Value value) {
+  if (Value known = converted.lookupOrNull(value))
+    return known;
+  Operation *op = value.getDefiningOp();
+  Value result;
+  if (!op) {
+    result = plan::ScalarOp::create(builder, value.getType(),
+                                    getArgumentInfo(value).getName());
+  } else if (auto extent = dyn_cast<ExtentOp>(op)) {
+    result = getExtent(extent.getAxisAttr());
+  } else if (isa<ProcessorsOp>(op)) {
+    result = plan::ProcessorsOp::create(builder);
+  } else {
+    for (Value operand : op->getOperands())
+      convert(operand);
+    result = builder.clone(*op, converted)->getResult(0);
+  }
+  converted.map(value, result);
+  return result;
+}
+
+BufferPlace HostBuilder::placeArgument(Value buffer) {
+  ArgumentAttr info = getArgumentInfo(buffer);
+  BufferPlace place;
+  place.address = plan::AddressOp::create(builder, info.getName());
+  place.storage = info.getStorage();
+  if (info.getKind() == ArgumentKind::InOut)
+    place.inPlace = info.getName();
+  for (auto [dimension, axis] :
+       llvm::enumerate(cast<BufferType>(buffer.getType()).getAxes())) {
+    Value extent = getExtent(axis);
+    Value stride = plan::StrideOp::create(builder, info.getName(), dimension);
+    bool isContiguous = axis == info.getContiguous();
+    if (getConstantIntValue(extent).value_or(2) <= 1 && !isContiguous) {
+      stride = builder.i64(0);
+    } else if (kernel.getExactStrides() &&
+               (isContiguous || info.isBroadcast(axis))) {
+      Value isShort = builder.compare(FoldingBuilder::Predicate::sle, extent,
+                                      builder.i64(1));
+      plan::AssumeOp::create(
+          builder,
+          builder.bitOr(builder.equals(stride, isContiguous), isShort));
+      stride = builder.i64(isContiguous);
+    }
+    place.strides.push_back(stride);
+    place.extents.push_back(extent);
+  }
+  return place;
+}
+
+BufferPlace HostBuilder::placeScratch(Value buffer) {
+  BufferPlace place;
+  place.storage = builder.getF32Type();
+  Value volume = builder.i64(1);
+  for (StringAttr axis :
+       llvm::reverse(cast<BufferType>(buffer.getType()).getAxes())) {
+    FoldingBuilder kernelBuilder = table.getHostBuilder();
+    Value extent = convert(table.buildLargestExtent(kernelBuilder, axis));
+    place.strides.insert(place.strides.begin(), volume);
+    place.extents.insert(place.extents.begin(), extent);
+    volume = builder.mul(volume, extent);
+  }
+  place.address = plan::WorkspaceOp::create(
+      builder, builder.mul(volume, builder.i64(sizeof(float))), false);
+  return place;
+}
+
+BufferPlace HostBuilder::getPlace(Value buffer) {
+  if (!places.contains(buffer))
+    places[buffer] =
+        buffer.getDefiningOp() ? placeScratch(buffer) : placeArgument(buffer);
+  return places[buffer];
+}
+
+void HostBuilder::assumeMultiple(Value value, int64_t factor) {
+  if (assumed.insert({value, factor}).second)
+    plan::AssumeOp::create(
+        builder, builder.equals(builder.rem(value, builder.i64(factor)), 0));
+}

@@ -1,0 +1,315 @@
+// The roles of axes, elementwise values and the loop.
+
+#include "LaunchTiler.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+/// The most elements of one value that a thread may hold. Code is unrolled over
+/// them, so this bounds the time and memory of a compile.
+constexpr uint64_t maxElementsPerThread = 2048;
+
+FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
+  AxisSet used;
+  SmallVector<LoadOp> loads;
+  launch.walk([&](Operation *op) {
+    for (Value value : op->getResults())
+      used.set_union(analysis.getAxes(value));
+    if (auto index = dyn_cast<IndexOp>(op))
+      used.insert(index.getAxisAttr());
+    if (auto carry = dyn_cast<CarryOp>(op))
+      sizes[carry.getInnerAttr()] = llvm::PowerOf2Ceil(carry.getChunk());
+    else
+      used.insert_range(getCombinedAxes(op));
+    if (auto load = dyn_cast<LoadOp>(op))
+      loads.push_back(load);
+    if (op->hasAttr(lookBackAttrName))
+      lookBack = cast<ScanOp>(op);
+  });
+
+  SmallVector<StringAttr> gridAxes;
+  for (StringAttr axis : used) {
+    if (std::optional<int64_t> bound = table.getBound(axis)) {
+      auto padded = schedule.tiles.find(axis.str());
+      sizes[axis] = llvm::PowerOf2Ceil(std::max<int64_t>(
+          *bound, padded == schedule.tiles.end() ? 1 : padded->second));
+    } else if (!sizes.contains(axis)) {
+      gridAxes.push_back(axis);
+    }
+  }
+  // Blocks that load the same data run side by side, and share it in L2.
+  auto rank = [&](StringAttr axis) -> int64_t {
+    if (lookBack && axis == lookBack.getAxisAttr())
+      return -1;
+    return table.numbersBlocks(axis) + 2 * llvm::count_if(loads, [&](Value v) {
+                                         return !analysis.variesOver(v, axis);
+                                       });
+  };
+  std::reverse(gridAxes.begin(), gridAxes.end());
+  llvm::stable_sort(
+      gridAxes, [&](StringAttr x, StringAttr y) { return rank(x) > rank(y); });
+  for (StringAttr axis : gridAxes)
+    grid[axis];
+
+  for (unsigned bit = 0; bit < llvm::Log2_64(schedule.warps); ++bit)
+    sizes[tile::Space::getWarpAxis(b.getContext(), bit)] = 2;
+  SmallVector<StringAttr> axes;
+  for (auto [axis, size] : sizes)
+    if (size > 1)
+      axes.push_back(axis);
+  llvm::sort(axes, [](StringAttr x, StringAttr y) { return x.compare(y) < 0; });
+  auto axisSizes =
+      llvm::map_to_vector(axes, [&](StringAttr axis) { return sizes[axis]; });
+  auto layout = tile::LayoutAttr::getChecked(
+      [&] { return launch.emitError(); }, b.getContext(), ArrayRef(axes),
+      ArrayRef(axisSizes), ArrayRef<uint64_t>());
+  if (!layout)
+    return failure();
+  return layout;
+}
+
+Value LaunchTiler::buildBlockCount() {
+  FoldingBuilder &onHost = host.getBuilder();
+  Value blocks = onHost.i64(1);
+  for (StringAttr axis : grid.keys())
+    blocks = onHost.mul(blocks, host.getExtent(axis));
+
+  auto carries = launch.getOps<CarryOp>();
+  if (schedule.fill && schedule.strategy < Strategy::Chunked &&
+      !carries.empty()) {
+    // A short walk gains nothing from more blocks.
+    using Predicate = FoldingBuilder::Predicate;
+    Value isFull =
+        onHost.compare(Predicate::sge, onHost.mul(blocks, onHost.i64(100)),
+                       onHost.mul(plan::ProcessorsOp::create(onHost),
+                                  onHost.i64(schedule.fill)));
+    Value isShort = onHost.compare(
+        Predicate::sle, host.getExtent((*carries.begin()).getAxisAttr()),
+        onHost.i64(4 * schedule.chunk));
+    plan::PreferOp::create(onHost, onHost.bitOr(isFull, isShort));
+  }
+  return blocks;
+}
+
+void LaunchTiler::decodeBlockId() {
+  Value counter, scratch;
+  if (lookBack) {
+    FoldingBuilder &onHost = host.getBuilder();
+    counter = plan::WorkspaceOp::create(onHost, onHost.i64(4), true);
+    scratch = tile::AllocOp::create(b,
+                                    tile::SharedType::get(b.getContext(),
+                                                          b.getI32Type(),
+                                                          space->getAttr(0)),
+                                    1, IntegerAttr());
+  }
+  Value rest = tile::BlockIdOp::create(b, counter, scratch);
+  chain = b.i64(0);
+  for (auto &[axis, position] : grid) {
+    Value extent = host.getExtent(axis);
+    position = rest;
+    if (axis != grid.back().first) {
+      Value divisor = b.resize(extent, 32);
+      position = b.createOrFold<arith::RemUIOp>(rest, divisor);
+      rest = b.createOrFold<arith::DivUIOp>(rest, divisor);
+    }
+    bool isChain = lookBack && axis == lookBack.getAxisAttr();
+    if (isChain)
+      chainPosition = position;
+    position = b.resize(position, 64);
+    chain = b.add(b.mul(chain, extent), position);
+    if (isChain && lookBack.getReverse())
+      position = b.sub(b.sub(extent, b.i64(1)), position);
+  }
+}
+
+Coord LaunchTiler::getBits(ArrayRef<StringAttr> axes) const {
+  Coord bits = 0;
+  for (StringAttr axis : axes)
+    bits |= space->getBits(axis);
+  return bits;
+}
+
+Value LaunchTiler::broadcast(Value tile, Coord bits) {
+  if (!(bits & ~getBits(tile)))
+    return tile;
+  return tile::BroadcastOp::create(
+      b,
+      space->getType(tile::getElementType(tile.getType()),
+                     bits | getBits(tile)),
+      tile);
+}
+
+Value LaunchTiler::map(StringRef name, Type element, ValueRange operands,
+                       ArrayRef<NamedAttribute> attributes) {
+  Coord bits = 0;
+  for (Value operand : operands)
+    bits |= getBits(operand);
+  auto wide = llvm::map_to_vector(
+      operands, [&](Value operand) { return broadcast(operand, bits); });
+  Operation *op =
+      b.OpBuilder::create(b.getLoc(), b.getStringAttr(name), wide,
+                          space->getType(element, bits), attributes);
+  SmallVector<Value> folded;
+  if (bits || failed(b.tryFold(op, folded)) || folded.empty())
+    return op->getResult(0);
+  op->erase();
+  return folded.front();
+}
+
+Value LaunchTiler::mapSelect(Value condition, Value a, Value other) {
+  return map(arith::SelectOp::getOperationName(),
+             tile::getElementType(a.getType()), {condition, a, other});
+}
+
+Value LaunchTiler::mapCompare(arith::CmpIPredicate predicate, Value a,
+                              Value other) {
+  return map(arith::CmpIOp::getOperationName(), b.getI1Type(), {a, other},
+             b.getNamedAttr("predicate", arith::CmpIPredicateAttr::get(
+                                             b.getContext(), predicate)));
+}
+
+Value LaunchTiler::getIota(StringAttr axis) {
+  if (getSize(axis) == 1)
+    return b.i32(0);
+  return tile::IotaOp::create(
+      b, space->getType(b.getI32Type(), space->getBits(axis)));
+}
+
+Value LaunchTiler::getIndex(StringAttr axis) {
+  if (Value position = grid.lookup(axis))
+    return position;
+  return map(arith::ExtUIOp::getOperationName(), b.getI64Type(), getIota(axis));
+}
+
+Value LaunchTiler::getExtent(StringAttr axis) {
+  if (Value extent = extents.lookup(axis))
+    return extent;
+  Value definition = table.getDefinition(axis);
+  return definition ? get(definition) : host.getExtent(axis);
+}
+
+Value LaunchTiler::convertElementwise(Operation *op) {
+  if (auto index = dyn_cast<IndexOp>(op))
+    return getIndex(index.getAxisAttr());
+  if (auto extent = dyn_cast<ExtentOp>(op))
+    return getExtent(extent.getAxisAttr());
+  auto operands = llvm::map_to_vector(op->getOperands(),
+                                      [&](Value value) { return get(value); });
+  return map(op->getName().getStringRef(), op->getResult(0).getType(), operands,
+             op->getAttrDictionary().getValue());
+}
+
+Value LaunchTiler::get(Value value) {
+  if (Value known = converted.lookupOrNull(value))
+    return known;
+  // It is from outside the launch: the host's, or part of an axis's extent.
+  Value tile;
+  if (isHostValue(value)) {
+    tile = host.convert(value);
+  } else {
+    OpBuilder::InsertionGuard guard(b);
+    if (b.getBlock() != result.getBody())
+      b.setInsertionPoint(b.getBlock()->getParentOp());
+    tile = convertElementwise(value.getDefiningOp());
+  }
+  converted.map(value, tile);
+  return tile;
+}
+
+LogicalResult LaunchTiler::convertCarry(CarryOp carry) {
+  if (carry->getParentOp() != launch)
+    return carry.emitError("a carry inside another cannot be compiled");
+  if (!carry.getInputs().empty() || !carry.getOutputs().empty())
+    return carry.emitError("expected a fused carry, with no inputs or outputs");
+  SmallVector<Value> inits;
+  for (auto [init, state] : llvm::zip(carry.getInits(), carry.getStates())) {
+    if (getSize(carry.getInnerAttr()) > 1 &&
+        analysis.variesOver(state, carry.getInnerAttr()))
+      return carry.emitError("expected states that do not vary over the chunk");
+    inits.push_back(
+        broadcast(get(init), getBits(analysis.getAxes(state).getArrayRef())));
+  }
+  auto loop = tile::LoopOp::create(b, getExtent(carry.getAxisAttr()), inits,
+                                   static_cast<int64_t>(carry.getChunk()),
+                                   carry.getInnerAttr(), carry.getReverse());
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  extents[carry.getInnerAttr()] =
+      carry.getChunk() == 1 ? b.i64(1) : b.resize(loop.getCount(), 64);
+  converted.map(carry.getStart(), loop.getStart());
+  converted.map(carry.getStates(), loop.getStates());
+  if (failed(convertBlock(*carry.getBody())))
+    return failure();
+  SmallVector<Value> next;
+  for (auto [value, init] : llvm::zip(carry.getNextStates(), inits))
+    next.push_back(broadcast(get(value), getBits(init)));
+  tile::YieldOp::create(b, next);
+  converted.map(carry.getFinals(), loop.getResults());
+  gemmOperands.clear();
+  return success();
+}
+
+LogicalResult LaunchTiler::convertOp(Operation *op) {
+  b.setLoc(op->getLoc());
+  if (auto carry = dyn_cast<CarryOp>(op))
+    return convertCarry(carry);
+  for (StringAttr axis : getCombinedAxes(op))
+    if (!sizes.contains(axis) && !op->hasAttr(lookBackAttrName))
+      return op->emitError() << "expected " << axis << " to be a static axis "
+                             << "here; declare it with `ssm.axis` and a `max`";
+  for (Value value : op->getResults())
+    if (uint64_t volume =
+            countPositions(getBits(analysis.getAxes(value).getArrayRef()));
+        volume > maxElementsPerThread * warpSize * schedule.warps)
+      return op->emitError() << "a block would hold " << volume
+                             << " elements of this value; the limit is "
+                             << maxElementsPerThread << " for each thread";
+
+  auto define = [&](Value tile) { converted.map(op->getResult(0), tile); };
+  TypeSwitch<Operation *>(op)
+      .Case<AxisOp, YieldOp>([](auto) {})
+      .Case([&](LoadOp load) { define(convertLoad(load)); })
+      .Case([&](StoreOp store) { convertStore(store); })
+      .Case([&](TakeOp take) { define(convertTake(take)); })
+      .Case([&](ReduceOp reduce) { define(convertReduce(reduce)); })
+      .Case([&](ContractOp contract) { define(convertContract(contract)); })
+      .Case([&](ScanOp scan) {
+        op->hasAttr(lookBackAttrName) ? convertLookBack(scan)
+                                      : convertScan(scan);
+      })
+      .Default([&](Operation *) {
+        if (!isHostValue(op->getResult(0)))
+          define(convertElementwise(op));
+      });
+  return success();
+}
+
+LogicalResult LaunchTiler::convertBlock(Block &block) {
+  return success(llvm::all_of(block, [&](Operation &op) {
+    if (!isa<MimoChunkOp, RecurrenceOp, PresentOp, FactorOp, RequireOp>(op))
+      return succeeded(convertOp(&op));
+    op.emitOpError("must be expanded before tiling");
+    return false;
+  }));
+}
+
+FailureOr<tile::LaunchOp> LaunchTiler::run() {
+  FailureOr<tile::LayoutAttr> axes = assignRoles();
+  if (failed(axes))
+    return failure();
+  space.emplace(*axes, schedule.warps);
+  Value blocks = buildBlockCount();
+  b.clearInsertionPoint();
+  schedule.tiles.clear();
+  result = tile::LaunchOp::create(b, blocks, *axes, schedule.str());
+  b.createBlock(&result.getRegion());
+  decodeBlockId();
+  findSummedAxes();
+  if (failed(convertBlock(*launch.getBody()))) {
+    result.erase();
+    return failure();
+  }
+  return result;
+}

@@ -1,0 +1,111 @@
+#ifndef SSM_LIB_CONVERSION_SSMTOTILE_LAUNCHTILER_H
+#define SSM_LIB_CONVERSION_SSMTOTILE_LAUNCHTILER_H
+
+#include "HostBuilder.h"
+#include "ssm/Analysis/AxisAnalysis.h"
+#include "ssm/Schedule/Schedule.h"
+#include "ssm/Tile/Space.h"
+
+namespace mlir::ssm {
+
+/// Turns one `ssm.launch` into a `tile.launch`.
+class LaunchTiler {
+public:
+  LaunchTiler(LaunchOp launch, Schedule schedule, HostBuilder &host,
+              const AxisTable &table, const AxisAnalysis &analysis)
+      : launch(launch), schedule(std::move(schedule)), host(host), table(table),
+        analysis(analysis), b(launch) {}
+
+  /// Returns the new launch, which is not yet in a block.
+  FailureOr<tile::LaunchOp> run();
+
+private:
+  /// A view, with what it cannot express.
+  struct Access {
+    tile::ViewOp view;
+    Value mask, offsets;
+  };
+  /// An index as `uniform + sum of steps[axis] * position + rest`.
+  struct IndexTerms {
+    Value uniform, rest;
+    llvm::SmallMapVector<StringAttr, Value, 4> steps;
+  };
+
+  // LaunchTiler.cpp: axes, values and control.
+  FailureOr<tile::LayoutAttr> assignRoles();
+  Value buildBlockCount();
+  void decodeBlockId();
+  LogicalResult convertBlock(Block &block);
+  LogicalResult convertOp(Operation *op);
+  LogicalResult convertCarry(CarryOp carry);
+  Value convertElementwise(Operation *op);
+  Value get(Value value);
+  Value getExtent(StringAttr axis);
+  Value getIndex(StringAttr axis);
+  Value getIota(StringAttr axis);
+  int64_t getSize(StringAttr axis) const { return sizes.lookup_or(axis, 1); }
+  Coord getBits(Value tile) const { return space->getBits(tile); }
+  Coord getBits(ArrayRef<StringAttr> axes) const;
+  Value broadcast(Value tile, Coord bits);
+  /// Builds an elementwise op on operands broadcast to the same axes.
+  Value map(StringRef name, Type element, ValueRange operands,
+            ArrayRef<NamedAttribute> attributes = {});
+  Value mapSelect(Value condition, Value a, Value other);
+  Value mapCompare(arith::CmpIPredicate predicate, Value a, Value other);
+  template <typename Op>
+  Value map(Value a, Value other) {
+    return map(Op::getOperationName(), tile::getElementType(a.getType()),
+               {a, other});
+  }
+
+  // Accesses.cpp: loads and stores.
+  Value convertLoad(LoadOp load);
+  void convertStore(StoreOp store);
+  template <typename AccessOp>
+  Access buildAccess(AccessOp op, Value valid, Coord bits);
+  IndexTerms splitIndex(Value index);
+  int64_t chooseVector(StringAttr axis, Coord bits, const BufferPlace &place,
+                       ArrayRef<Value> multiples);
+  bool isMultiple(Value value, int64_t factor, SmallVectorImpl<Value> &assumed);
+  Value buildInBounds(const Access &access);
+
+  // CrossAxisOps.cpp: ops that work across tile axes.
+  void findSummedAxes();
+  bool isRename(TakeOp take);
+  Value rename(Value tile, TakeOp take);
+  Value maskPadding(Value tile, Value source, ArrayRef<StringAttr> axes,
+                    Attribute identity);
+  Value getGemmOperand(Value value, Type precision);
+  Value convertTake(TakeOp take);
+  Value convertReduce(ReduceOp reduce);
+  Value convertContract(ContractOp contract);
+  void convertScan(ScanOp scan);
+  void convertLookBack(ScanOp scan);
+
+  LaunchOp launch;
+  Schedule schedule;
+  HostBuilder &host;
+  const AxisTable &table;
+  const AxisAnalysis &analysis;
+  FoldingBuilder b;
+
+  std::optional<tile::Space> space;
+  tile::LaunchOp result;
+  /// The sizes of the tile axes.
+  DenseMap<StringAttr, int64_t> sizes;
+  /// The grid's axes, fastest first, and this block's position along each.
+  llvm::MapVector<StringAttr, Value> grid;
+  /// The scan across blocks, this block's place in its chain, and its number.
+  ScanOp lookBack;
+  Value chainPosition, chain;
+  /// The extents of the axes that the launch itself declares.
+  DenseMap<StringAttr, Value> extents;
+  IRMapping converted;
+  /// The axes that some GEMM sums each value over.
+  DenseMap<Value, AxisSet> summedAxes;
+  DenseMap<std::pair<Value, Type>, Value> gemmOperands;
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_CONVERSION_SSMTOTILE_LAUNCHTILER_H

@@ -1,0 +1,142 @@
+#include "LaunchEmitter.h"
+#include "Plan/PlanOps.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "ssm/Conversion/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_CONVERTTILETONVVMPASS
+#include "ssm/Conversion/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+using namespace mlir::ssm::tile;
+
+/// Refuses what the earlier passes should have dealt with.
+static LogicalResult checkReady(const Launch &launch, const Target &target) {
+  LaunchOp root = launch.op;
+  if (static_cast<int64_t>(root.getShared()) > target.sharedMemoryLimit)
+    return root.emitError()
+           << "this needs " << root.getShared()
+           << " bytes of shared memory, but a block on " << target.name
+           << " has " << target.sharedMemoryLimit;
+  WalkResult result = root.walk([&](Operation *op) -> WalkResult {
+    bool isReady = !isa<ConvertOp, GatherOp>(op);
+    if (auto copy = dyn_cast<CopyOp>(op))
+      isReady = static_cast<bool>(copy.getSlot());
+    if (auto alloc = dyn_cast<AllocOp>(op))
+      isReady = alloc.getOffset().has_value();
+    for (Type type : op->getResultTypes())
+      isReady &=
+          !isa<RankedTensorType>(type) ||
+          getLayout(type).getBases().size() == launch.space.getThreadBits();
+    if (isReady)
+      return WalkResult::advance();
+    return op->emitOpError("needs the tile passes to have run");
+  });
+  return failure(result.wasInterrupted());
+}
+
+static LogicalResult convertArithmetic(LLVM::LLVMFuncOp function) {
+  MLIRContext *context = function.getContext();
+  LLVMTypeConverter types(context);
+  RewritePatternSet patterns(context);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(types, patterns);
+  populateMathToLLVMConversionPatterns(types, patterns);
+  ConversionTarget legal(*context);
+  legal.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
+  ConversionConfig config;
+  config.allowPatternRollback = false;
+  return applyFullConversion(function, legal, std::move(patterns), config);
+}
+
+static LogicalResult convertLaunch(const Launch &launch, const Target &target,
+                                   gpu::GPUModuleOp kernels) {
+  if (failed(checkReady(launch, target)))
+    return failure();
+  LaunchOp root = launch.op;
+  llvm::SetVector<Value> captured;
+  getUsedValuesDefinedAbove(root.getRegion(), captured);
+  captured.remove_if(
+      [](Value value) { return value.getDefiningOp<arith::ConstantOp>(); });
+  FoldingBuilder host(root);
+  auto arguments = llvm::map_to_vector(captured, [&](Value value) {
+    return value.getType().isInteger() ? host.resize(value, 64) : value;
+  });
+
+  auto builder =
+      ImplicitLocOpBuilder::atBlockEnd(root.getLoc(), kernels.getBody());
+  auto plan = root->getParentOfType<plan::FuncOp>();
+  std::string name =
+      llvm::formatv("{0}_{1}_{2}", plan.getSymName(), plan.getSchedule(),
+                    llvm::range_size(kernels.getOps<LLVM::LLVMFuncOp>()));
+  auto function = LLVM::LLVMFuncOp::create(
+      builder, name,
+      LLVM::LLVMFunctionType::get(
+          LLVM::LLVMVoidType::get(builder.getContext()),
+          llvm::to_vector(ValueRange(arguments).getTypes())));
+  LaunchEmitter emitter(launch, target, function);
+  emitter.run(captured.getArrayRef());
+
+  int32_t threads = 1 << launch.space.getThreadBits();
+  auto count = [&](const auto &ops) {
+    return builder.getI64IntegerAttr(ops.size());
+  };
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                    builder.getUnitAttr());
+  function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
+                    builder.getDenseI32ArrayAttr(threads));
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    builder.getI32IntegerAttr(
+                        static_cast<int32_t>(launch.schedule.occupancy)));
+  function->setAttr("ssm.bank_conflicts", count(emitter.conflicts));
+  function->setAttr("ssm.gemm_bank_conflicts", count(emitter.gemmConflicts));
+  plan::LaunchOp::create(host,
+                         SymbolRefAttr::get(kernels.getNameAttr(),
+                                            FlatSymbolRefAttr::get(function)),
+                         root.getBlocks(), threads, root.getShared(),
+                         launch.schedule.overlap && target.hasDependentLaunch(),
+                         arguments);
+  root.erase();
+  eraseDeadOps(function);
+  return convertArithmetic(function);
+}
+
+namespace {
+struct ConvertTileToNVVM
+    : ssm::impl::ConvertTileToNVVMPassBase<ConvertTileToNVVM> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    llvm::Expected<Target> target = Target::lookup(arch);
+    if (!target) {
+      module.emitError(llvm::toString(target.takeError()));
+      return signalPassFailure();
+    }
+    auto builder =
+        ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+    auto kernels = gpu::GPUModuleOp::create(builder, "kernels");
+    builder.setInsertionPointToStart(kernels.getBody());
+    LLVM::GlobalOp::create(
+        builder, LLVM::LLVMArrayType::get(builder.getI8Type(), 0), false,
+        LLVM::Linkage::External, sharedSymbol, Attribute(), 1024, sharedSpace);
+    for (plan::FuncOp plan : module.getOps<plan::FuncOp>()) {
+      if (failed(forEachLaunch(plan, [&](const Launch &launch) {
+            return convertLaunch(launch, *target, kernels);
+          })))
+        return signalPassFailure();
+      eraseDeadOps(plan);
+    }
+  }
+};
+} // namespace

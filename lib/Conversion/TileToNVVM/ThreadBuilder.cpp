@@ -1,0 +1,254 @@
+#include "ThreadBuilder.h"
+
+#include "Tile/TileOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+ThreadBuilder::ThreadBuilder(LLVM::LLVMFuncOp function, unsigned threads)
+    : FoldingBuilder(function.getLoc(), function.getContext()) {
+  setInsertionPointToStart(function.addEntryBlock(*this));
+  thread = NVVM::ThreadIdXOp::create(
+      *this, getI32Type(),
+      LLVM::ConstantRangeAttr::get(getContext(), 32, 0, threads));
+  sharedBase = LLVM::AddressOfOp::create(
+      *this, LLVM::LLVMPointerType::get(getContext(), sharedSpace),
+      sharedSymbol);
+  Block *body = addBlock();
+  prologueEnd = LLVM::BrOp::create(*this, body);
+  setInsertionPointToStart(body);
+}
+
+Block *ThreadBuilder::addBlock(TypeRange arguments) {
+  Block &block = getBlock()->getParent()->emplaceBlock();
+  block.addArguments(arguments,
+                     SmallVector<Location>(arguments.size(), getLoc()));
+  return &block;
+}
+
+Value ThreadBuilder::applyLinear(FoldingBuilder &builder,
+                                 const LinearLayout &layout, Value input) {
+  // Bits that move by the same distance share a mask and a shift.
+  std::map<int, int64_t> masks;
+  for (auto [from, basis] : llvm::enumerate(layout.getBases()))
+    for (Coord to : splitBits(basis))
+      masks[llvm::countr_zero(to) - static_cast<int>(from)] |= int64_t{1}
+                                                               << from;
+  Value result = builder.i32(0);
+  for (auto [shift, mask] : masks) {
+    Value part = builder.bitAnd(input, builder.i32(mask));
+    Value distance = builder.i32(std::abs(shift));
+    result = builder.bitXor(
+        result, shift > 0
+                    ? builder.createOrFold<arith::ShLIOp>(part, distance)
+                    : builder.createOrFold<arith::ShRUIOp>(part, distance));
+  }
+  return result;
+}
+
+Value ThreadBuilder::applyToThread(const LinearLayout &layout) {
+  Value &result = threadMaps[SmallVector<Coord>(layout.getBases())];
+  if (!result) {
+    FoldingBuilder prologue = getPrologueBuilder();
+    result = applyLinear(prologue, layout, thread);
+  }
+  return result;
+}
+
+Value ThreadBuilder::isClearInThread(uint64_t bits) {
+  return equals(bitAnd(thread, i32(static_cast<int64_t>(bits))), 0);
+}
+
+Value ThreadBuilder::toGlobalPointer(Value address) {
+  return LLVM::IntToPtrOp::create(
+      *this, LLVM::LLVMPointerType::get(getContext(), globalSpace), address);
+}
+
+Value ThreadBuilder::advance(Value pointer, Value bytes) {
+  if (matchPattern(bytes, m_Zero()))
+    return pointer;
+  return LLVM::GEPOp::create(*this, pointer.getType(), getI8Type(), pointer,
+                             bytes);
+}
+
+Value ThreadBuilder::bitcast(Value value, Type type) {
+  return createOrFold<LLVM::BitcastOp>(type, value);
+}
+
+Value ThreadBuilder::makeVector(ArrayRef<Value> elements) {
+  Value vector = LLVM::PoisonOp::create(
+      *this, VectorType::get(static_cast<int64_t>(elements.size()),
+                             elements.front().getType()));
+  for (auto [index, element] : llvm::enumerate(elements))
+    vector = LLVM::InsertElementOp::create(*this, vector, element,
+                                           i32(static_cast<int64_t>(index)));
+  return vector;
+}
+
+Value ThreadBuilder::splat(Value predicate, int64_t size) {
+  return makeVector(SmallVector<Value>(size, predicate));
+}
+
+/// The integers in which `count` elements move.
+static VectorType getWordsType(Type element, unsigned count) {
+  unsigned bytes = tile::getElementBytes(element);
+  unsigned wordBytes = std::max(bytes, std::min(bytes * count, 4U));
+  return VectorType::get(bytes * count / wordBytes,
+                         IntegerType::get(element.getContext(), 8 * wordBytes));
+}
+
+SmallVector<Value> ThreadBuilder::load(Type element, unsigned count,
+                                       Value pointer, Value predicate) {
+  VectorType type = getWordsType(element, count);
+  unsigned bytes = tile::getElementBytes(element) * count;
+  Value words =
+      matchPattern(predicate, m_One())
+          ? Value(LLVM::LoadOp::create(*this, type, pointer, bytes))
+          : LLVM::MaskedLoadOp::create(
+                *this, type, pointer, splat(predicate, type.getNumElements()),
+                LLVM::ZeroOp::create(*this, type), bytes);
+  SmallVector<Value> elements;
+  for (int64_t index = 0; index < type.getNumElements(); ++index) {
+    Value word = LLVM::ExtractElementOp::create(*this, words, i32(index));
+    if (element.isInteger(1))
+      elements.push_back(resize(word, 1));
+    else if (count > type.getNumElements())
+      elements.append(unpack(word, element));
+    else
+      elements.push_back(bitcast(word, element));
+  }
+  return elements;
+}
+
+void ThreadBuilder::store(ArrayRef<Value> elements, Value pointer,
+                          Value predicate) {
+  Type element = elements.front().getType();
+  VectorType type = getWordsType(element, elements.size());
+  size_t step = elements.size() / type.getNumElements();
+  SmallVector<Value> words;
+  for (size_t i = 0; i < elements.size(); i += step) {
+    if (element.isInteger(1))
+      words.push_back(resize(elements[i], 8));
+    else
+      words.push_back(step == 2 ? pack(elements[i], elements[i + 1])
+                                : bitcast(elements[i], type.getElementType()));
+  }
+  unsigned bytes = tile::getElementBytes(element) * elements.size();
+  if (matchPattern(predicate, m_One()))
+    LLVM::StoreOp::create(*this, makeVector(words), pointer, bytes);
+  else
+    LLVM::MaskedStoreOp::create(*this, makeVector(words), pointer,
+                                splat(predicate, type.getNumElements()), bytes);
+}
+
+Value ThreadBuilder::pack(Value low, Value high) {
+  if (auto [word, half] = origins.lookup(low);
+      word && !half && origins.lookup(high) == std::pair(word, 1U))
+    return word;
+
+  // Mask the pair, not each element.
+  auto asMasked = [](Value element) {
+    auto masked = element.getDefiningOp<arith::SelectOp>();
+    return masked && matchPattern(masked.getFalseValue(), m_PosZeroFloat())
+               ? masked
+               : arith::SelectOp();
+  };
+  if (auto x = asMasked(low), y = asMasked(high); x && y) {
+    Value word = pack(x.getTrueValue(), y.getTrueValue());
+    if (x.getCondition() == y.getCondition())
+      return select(x.getCondition(), word, i32(0));
+    return bitAnd(word, bitOr(select(x.getCondition(), i32(0xffff), i32(0)),
+                              select(y.getCondition(), i32(-0x10000), i32(0))));
+  }
+
+  auto x = low.getDefiningOp<arith::TruncFOp>();
+  auto y = high.getDefiningOp<arith::TruncFOp>();
+  Value pair =
+      x && y ? LLVM::FPTruncOp::create(*this, VectorType::get(2, low.getType()),
+                                       makeVector({x.getIn(), y.getIn()}))
+             : makeVector({low, high});
+  return bitcast(pair, getI32Type());
+}
+
+SmallVector<Value> ThreadBuilder::unpack(Value word, Type element) {
+  Value pair = bitcast(word, VectorType::get(2, element));
+  SmallVector<Value> halves;
+  for (unsigned half : {0, 1}) {
+    halves.push_back(LLVM::ExtractElementOp::create(*this, pair, i32(half)));
+    origins[halves.back()] = {word, half};
+  }
+  return halves;
+}
+
+Value ThreadBuilder::widenToF32(Value element) {
+  auto [word, half] = origins.lookup(element);
+  if (!word || !element.getType().isBF16())
+    return arith::ExtFOp::create(*this, getF32Type(), element);
+  return bitcast(half ? bitAnd(word, i32(-0x10000))
+                      : arith::ShLIOp::create(*this, word, i32(16)),
+                 getF32Type());
+}
+
+Value ThreadBuilder::exchangeLanes(Value value, uint64_t laneMask) {
+  Type type = value.getType();
+  if (type.isInteger(1))
+    return resize(exchangeLanes(resize(value, 32), laneMask), 1);
+  if (type.isInteger(64)) {
+    Value high = arith::ShRUIOp::create(*this, value, i64(32));
+    high = resize(exchangeLanes(resize(high, 32), laneMask), 64);
+    return bitOr(arith::ShLIOp::create(*this, high, i64(32)),
+                 resize(exchangeLanes(resize(value, 32), laneMask), 64));
+  }
+  return NVVM::ShflOp::create(*this, type, i32(-1), value,
+                              i32(static_cast<int64_t>(laneMask)),
+                              i32(warpSize - 1), NVVM::ShflKind::bfly, nullptr);
+}
+
+/// The one-instruction form of `model`, if it asks for one.
+Value ThreadBuilder::buildApproximation(Operation *model, ValueRange operands) {
+  auto flags = dyn_cast<arith::ArithFastMathInterface>(model);
+  if (!flags || !flags.getFastMathFlagsAttr() ||
+      !arith::bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(),
+                                 arith::FastMathFlags::afn))
+    return {};
+  if (isa<arith::DivFOp>(model))
+    return mulF(operands[0], NVVM::RcpApproxFtzF32Op::create(
+                                 *this, getF32Type(), operands[1]));
+  StringRef name = TypeSwitch<Operation *, StringRef>(model)
+                       .Case([](math::Exp2Op) { return "ex2.approx.ftz"; })
+                       .Case([](math::Log2Op) { return "lg2.approx.ftz.f"; })
+                       .Case([](math::SinOp) { return "sin.approx.ftz.f"; })
+                       .Case([](math::CosOp) { return "cos.approx.ftz.f"; })
+                       .Case([](math::SqrtOp) { return "sqrt.approx.ftz.f"; })
+                       .Case([](math::RsqrtOp) { return "rsqrt.approx.ftz.f"; })
+                       .Default(StringRef());
+  if (name.empty())
+    return {};
+  return LLVM::CallIntrinsicOp::create(
+             *this, getF32Type(), getStringAttr("llvm.nvvm." + name), operands)
+      .getResult(0);
+}
+
+Value ThreadBuilder::buildScalar(Operation *model, ValueRange operands) {
+  if (isa<arith::ExtFOp>(model))
+    return widenToF32(operands.front());
+  if (Value approximate = buildApproximation(model, operands))
+    return approximate;
+  Operation *op = clone(*model);
+  op->setOperands(operands);
+  op->getResult(0).setType(tile::getElementType(op->getResult(0).getType()));
+  TypeSwitch<Operation *>(op).Case<arith::AddFOp, arith::SubFOp, arith::MulFOp>(
+      [](auto fusable) {
+        fusable.setFastmath(fusable.getFastmath() |
+                            arith::FastMathFlags::contract);
+      });
+  SmallVector<Value> folded;
+  if (failed(tryFold(op, folded)) || folded.empty())
+    return op->getResult(0);
+  op->erase();
+  return folded.front();
+}

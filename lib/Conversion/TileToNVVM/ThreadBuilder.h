@@ -1,0 +1,72 @@
+#ifndef SSM_LIB_CONVERSION_TILETONVVM_THREADBUILDER_H
+#define SSM_LIB_CONVERSION_TILETONVVM_THREADBUILDER_H
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "ssm/Layout/LinearLayout.h"
+#include "ssm/Support/FoldingBuilder.h"
+
+#include <map>
+
+namespace mlir::ssm {
+
+constexpr unsigned globalSpace = 1;
+constexpr unsigned sharedSpace = 3;
+constexpr StringLiteral sharedSymbol = "shared";
+
+/// Builds the instructions of one thread. It knows nothing of tiles.
+class ThreadBuilder : public FoldingBuilder {
+public:
+  /// Starts the body of `function`, which `threads` threads run.
+  ThreadBuilder(LLVM::LLVMFuncOp function, unsigned threads);
+
+  /// A builder for values that are the same throughout the kernel.
+  FoldingBuilder getPrologueBuilder() const {
+    return FoldingBuilder(prologueEnd);
+  }
+  Block *addBlock(TypeRange arguments = {});
+
+  /// `layout` applied to an i32, or to the thread's number.
+  static Value applyLinear(FoldingBuilder &builder, const LinearLayout &layout,
+                           Value input);
+  Value applyToThread(const LinearLayout &layout);
+  /// Whether none of `bits` is set in the thread's number.
+  Value isClearInThread(uint64_t bits);
+
+  Value getSharedBase() const { return sharedBase; }
+  Value toGlobalPointer(Value address);
+  /// Adds a number of bytes to a pointer.
+  Value advance(Value pointer, Value bytes);
+
+  /// Moves adjacent elements, where `predicate` holds. A load gives zeros where
+  /// it does not.
+  SmallVector<Value> load(Type element, unsigned count, Value pointer,
+                          Value predicate);
+  void store(ArrayRef<Value> elements, Value pointer, Value predicate);
+
+  /// Two 16-bit elements as an i32, and back.
+  Value pack(Value low, Value high);
+  SmallVector<Value> unpack(Value word, Type element);
+  Value widenToF32(Value element);
+  Value bitcast(Value value, Type type);
+
+  /// The value that the lane which differs in `laneMask` holds.
+  Value exchangeLanes(Value value, uint64_t laneMask);
+
+  /// Builds an elementwise op like `model` on scalars.
+  Value buildScalar(Operation *model, ValueRange operands);
+
+private:
+  Value buildApproximation(Operation *model, ValueRange operands);
+  Value splat(Value predicate, int64_t size);
+  Value makeVector(ArrayRef<Value> elements);
+
+  Operation *prologueEnd;
+  Value thread, sharedBase;
+  std::map<SmallVector<Coord>, Value> threadMaps;
+  /// The word that each unpacked element came from, and which half it is.
+  DenseMap<Value, std::pair<Value, unsigned>> origins;
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_CONVERSION_TILETONVVM_THREADBUILDER_H

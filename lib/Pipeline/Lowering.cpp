@@ -1,0 +1,141 @@
+#include "ssm/Pipeline/Lowering.h"
+
+#include "Tile/TileOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
+#include "ssm/Conversion/Passes.h"
+#include "ssm/Frontend/Frontend.h"
+#include "ssm/Frontend/Passes.h"
+#include "ssm/Schedule/Passes.h"
+#include "ssm/Tile/Passes.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+/// How often to try again with a smaller schedule.
+constexpr int maxShrink = 5;
+
+/// Adds the passes from the core form to tiles with barriers.
+static void addTilingPasses(OpPassManager &passes, StringRef schedule) {
+  passes.addPass(createApproximateMathPass());
+  OpPassManager &kernel = passes.nest<KernelOp>();
+  auto cleanUp = [&] {
+    kernel.addPass(createCanonicalizerPass());
+    kernel.addPass(createCSEPass());
+  };
+  auto scheduleLaunches = [&] {
+    kernel.addPass(createChooseSchedulePass({schedule.str()}));
+    kernel.addPass(createSplitAxesPass());
+    kernel.addPass(createExpandMimoPass());
+    kernel.addPass(createChunkScansPass());
+    cleanUp();
+  };
+  scheduleLaunches();
+  kernel.addPass(createOutlineLaunchesPass());
+  cleanUp();
+  // Again, for the launches that outlining has made.
+  scheduleLaunches();
+  kernel.addPass(createFuseCarriesPass());
+  cleanUp();
+
+  passes.addPass(createTilePass());
+  passes.addPass(createCSEPass());
+  passes.addPass(createAssignLayoutsPass());
+  passes.addPass(createStageSharedPass());
+  passes.addPass(createSwizzlePass());
+  passes.addPass(createOrderOpsPass());
+  passes.addPass(createPipelinePass());
+  passes.addPass(createAllocateSharedPass());
+  passes.addPass(createPlaceBarriersPass());
+}
+
+namespace {
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  ListOption<std::string> bindings{*this, "bindings",
+                                   llvm::cl::desc("name=value words")};
+  Option<std::string> arch{*this, "arch", llvm::cl::desc("The architecture"),
+                           llvm::cl::init("sm_80")};
+  Option<std::string> schedule{*this, "schedule",
+                               llvm::cl::desc("Schedule words to pin")};
+  Option<bool> backward{*this, "backward",
+                        llvm::cl::desc("Lower the kernel's derivative")};
+  Option<bool> exactStrides{*this, "exact-strides",
+                            llvm::cl::desc("Rely on the variant's strides"),
+                            llvm::cl::init(true)};
+};
+} // namespace
+
+void ssm::registerLoweringPipeline() {
+  PassPipelineRegistration<PipelineOptions>(
+      "ssm-lower", "Lowers a source kernel to a plan and per-thread code",
+      [](OpPassManager &passes, const PipelineOptions &options) {
+        passes.addPass(createInlinePass());
+        passes.addPass(createCheckPass());
+        addCoreFormPasses(passes, llvm::to_vector(options.bindings),
+                          options.backward, options.exactStrides);
+        addTilingPasses(passes, options.schedule);
+        passes.addPass(createConvertTileToNVVMPass({options.arch}));
+      });
+}
+
+/// Lowers a kernel in core form, with the largest schedule that fits.
+static FailureOr<OwningOpRef<ModuleOp>>
+lowerCandidate(ModuleOp core, StringRef words, const Target &target) {
+  OwningOpRef<ModuleOp> module;
+  for (int shrink = 0; shrink <= maxShrink; ++shrink) {
+    module = core.clone();
+    PassManager passes(core.getContext());
+    addTilingPasses(passes, ("shrink=" + Twine(shrink) + " " + words).str());
+    if (failed(passes.run(*module)))
+      return failure();
+    uint64_t shared = 0;
+    module->walk([&](tile::LaunchOp launch) {
+      shared = std::max(shared, launch.getShared());
+    });
+    if (static_cast<int64_t>(shared) <= target.sharedMemoryLimit)
+      break;
+  }
+  PassManager passes(core.getContext());
+  passes.addPass(createConvertTileToNVVMPass({target.name.str()}));
+  if (failed(passes.run(*module)))
+    return failure();
+  return module;
+}
+
+FailureOr<std::vector<OwningOpRef<ModuleOp>>>
+ssm::lowerKernel(ModuleOp source, const LoweringOptions &options) {
+  std::string words = llvm::join(options.schedule, " ");
+  Schedule pinned;
+  if (failed(pinned.update(words, source.getLoc())))
+    return failure();
+
+  std::vector<OwningOpRef<ModuleOp>> candidates;
+  for (bool exactStrides : {true, false}) {
+    OwningOpRef<ModuleOp> core = source.clone();
+    if (failed(prepareKernel(*core, options.bindings, options.backward,
+                             exactStrides)))
+      return failure();
+    SmallVector<Strategy> strategies = {pinned.strategy};
+    if (StringRef(words).trim().empty())
+      strategies = listStrategies(*getOnlyKernel(*core));
+    // One candidate serves all other strides, whatever the shape.
+    if (!exactStrides)
+      strategies = {llvm::is_contained(strategies, Strategy::Parallel)
+                        ? Strategy::Parallel
+                        : strategies.front()};
+    for (Strategy strategy : strategies) {
+      std::string own = getStrategyName(strategy).str();
+      if (exactStrides)
+        own += " " + words;
+      if (strategy == strategies.back())
+        own += " fill=0";
+      auto candidate = lowerCandidate(*core, own, options.target);
+      if (failed(candidate))
+        return failure();
+      candidates.push_back(std::move(*candidate));
+    }
+  }
+  return candidates;
+}

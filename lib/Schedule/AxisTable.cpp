@@ -1,0 +1,132 @@
+#include "ssm/Schedule/AxisTable.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "ssm/Analysis/Axes.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+static constexpr StringLiteral blocksAttrName = "ssm.blocks";
+
+static bool isHostAxis(ExtentOp extent) {
+  // Whatever a launch declares, it computes.
+  WalkResult result =
+      extent->getParentOfType<KernelOp>().walk([&](Operation *op) {
+        auto carry = dyn_cast<CarryOp>(op);
+        auto axis = dyn_cast<AxisOp>(op);
+        bool isLocal =
+            (carry && carry.getInnerAttr() == extent.getAxisAttr()) ||
+            (axis && axis.getNameAttr() == extent.getAxisAttr() &&
+             axis.getExtent() && !isHostValue(axis.getExtent()));
+        return isLocal ? WalkResult::interrupt() : WalkResult::advance();
+      });
+  return !result.wasInterrupted();
+}
+
+bool ssm::isHostValue(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!op)
+    return static_cast<bool>(getArgumentInfo(value));
+  if (auto extent = dyn_cast<ExtentOp>(op))
+    return isHostAxis(extent);
+  return value.getType().isInteger() &&
+         isa<arith::ConstantOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
+             arith::DivSIOp, arith::RemSIOp, arith::CeilDivSIOp, arith::MinSIOp,
+             arith::MaxSIOp, arith::CmpIOp, arith::AndIOp, arith::OrIOp,
+             arith::XOrIOp, arith::SelectOp, arith::ExtUIOp, ProcessorsOp>(
+             op) &&
+         llvm::all_of(op->getOperands(), isHostValue);
+}
+
+SmallVector<StringAttr> ssm::getCombinedAxes(Operation *op) {
+  SmallVector<StringAttr> axes = getCrossedAxes(op);
+  if (auto mimo = dyn_cast<MimoChunkOp>(op))
+    for (StringAttr axis : getAxisNames(mimo.getValues()))
+      llvm::erase(axes, axis);
+  return axes;
+}
+
+StringAttr ssm::getChunkAxis(StringAttr axis) {
+  return StringAttr::get(axis.getContext(), axis.getValue() + ".chunk");
+}
+
+AxisTable::AxisTable(KernelOp kernel) : kernel(kernel) {
+  kernel.walk([&](AxisOp axis) { declarations[axis.getNameAttr()] = axis; });
+}
+
+Value AxisTable::getDefinition(StringAttr axis) const {
+  AxisOp declaration = declarations.lookup(axis);
+  return declaration ? declaration.getExtent() : Value();
+}
+
+std::optional<int64_t> AxisTable::getBound(StringAttr axis) const {
+  AxisOp declaration = declarations.lookup(axis);
+  if (!declaration || numbersBlocks(axis))
+    return std::nullopt;
+  if (Value extent = declaration.getExtent())
+    if (std::optional<int64_t> constant = getConstantIntValue(extent))
+      return constant;
+  return declaration.getLimit();
+}
+
+SmallVector<StringAttr> AxisTable::getWalkedAxes(Operation *op) const {
+  SmallVector<StringAttr> axes = getCombinedAxes(op);
+  if (isa<CarryOp, MimoChunkOp>(op))
+    return {axes.front()};
+  if (op->hasAttr(lookBackAttrName))
+    return {};
+  llvm::erase_if(axes, [&](StringAttr axis) { return getBound(axis); });
+  return axes;
+}
+
+StringAttr AxisTable::getWalkedAxis(Block *body) const {
+  StringAttr reduced;
+  for (Operation &op : *body) {
+    SmallVector<StringAttr> axes = getWalkedAxes(&op);
+    if (axes.empty())
+      continue;
+    if (!isa<ReduceOp, ContractOp>(op))
+      return axes.front();
+    if (!reduced)
+      reduced = axes.back();
+  }
+  return reduced;
+}
+
+bool AxisTable::numbersBlocks(StringAttr axis) const {
+  AxisOp declaration = declarations.lookup(axis);
+  return declaration && declaration->hasAttr(blocksAttrName);
+}
+
+FoldingBuilder AxisTable::getHostBuilder() const {
+  return FoldingBuilder(*KernelOp(kernel).getOps<LaunchOp>().begin());
+}
+
+Value AxisTable::buildLargestExtent(FoldingBuilder &builder,
+                                    StringAttr axis) const {
+  if (std::optional<int64_t> bound = getBound(axis))
+    return builder.i64(*bound);
+  // A segment's extent is the least of its size and what is left of the axis.
+  if (Value extent = getDefinition(axis); extent && !isHostValue(extent))
+    return *llvm::find_if(extent.getDefiningOp()->getOperands(), isHostValue);
+  return ExtentOp::create(builder, axis);
+}
+
+StringAttr AxisTable::declare(const Twine &name, Value extent,
+                              std::optional<int64_t> bound) {
+  FoldingBuilder builder = getHostBuilder();
+  StringAttr axis = builder.getStringAttr(name);
+  for (int number = 2; declarations.contains(axis); ++number)
+    axis = builder.getStringAttr(name + Twine(number));
+  declarations[axis] =
+      AxisOp::create(builder, axis, extent,
+                     bound ? builder.getI64IntegerAttr(*bound) : nullptr);
+  return axis;
+}
+
+StringAttr AxisTable::declareBlocks(StringAttr axis, Value count) {
+  StringAttr blocks = declare(axis.getValue() + ".block", count);
+  declarations[blocks]->setAttr(blocksAttrName,
+                                UnitAttr::get(axis.getContext()));
+  return blocks;
+}

@@ -1,0 +1,206 @@
+#include "Rewriting.h"
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "mlir/IR/IRMapping.h"
+#include "ssm/Schedule/Passes.h"
+#include "ssm/Schedule/Reductions.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_FUSECARRIESPASS
+#include "ssm/Schedule/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+namespace {
+enum class Place : uint8_t { Before, Inside, After };
+
+class CarryFuser {
+public:
+  CarryFuser(LaunchOp launch, StringAttr axis, int64_t chunk)
+      : launch(launch), axis(axis), chunk(chunk),
+        analysis(launch.getParentOp()) {}
+
+  LogicalResult run();
+
+private:
+  LogicalResult placeOps();
+  bool crosses(Operation *op) const {
+    return llvm::is_contained(getCombinedAxes(op), axis);
+  }
+  SmallVector<Value> buildInits(FoldingBuilder &builder, Operation *op);
+  SmallVector<Value> inlineCarry(FoldingBuilder &builder, CarryOp carry,
+                                 ValueRange states);
+  Value accumulate(FoldingBuilder &builder, Operation *sum, Value state);
+
+  LaunchOp launch;
+  StringAttr axis;
+  int64_t chunk;
+  AxisAnalysis analysis;
+  SmallVector<Operation *> inside, after;
+  CarryOp fused;
+  IRMapping mapping;
+};
+} // namespace
+
+/// The in-place buffers that `op` touches.
+static SmallVector<Value> getInPlaceBuffers(Operation *op) {
+  SmallVector<Value> buffers;
+  for (OpOperand *use : getAllOperands(op))
+    if (ArgumentAttr info = getArgumentInfo(use->get());
+        info && info.getKind() == ArgumentKind::InOut)
+      buffers.push_back(use->get());
+  return buffers;
+}
+
+LogicalResult CarryFuser::placeOps() {
+  DenseMap<Value, Place> places;
+  for (Operation &op : *launch.getBody()) {
+    auto varies = [&](Value value) { return analysis.variesOver(value, axis); };
+    bool inLoop = crosses(&op) || llvm::any_of(op.getResults(), varies) ||
+                  llvm::any_of(op.getOperands(), varies);
+    Place latest = Place::Before;
+    for (OpOperand *use : getAllOperands(&op))
+      latest = std::max(latest, places.lookup(use->get()));
+    if (inLoop && latest == Place::After)
+      return op.emitError() << "this op is inside the walk of " << axis
+                            << ", but must follow the end of that walk";
+    if (inLoop && crosses(&op) && !isa<CarryOp, ReduceOp, ContractOp>(op))
+      return op.emitError() << "this op needs the whole of " << axis
+                            << ", which a carry walks in chunks";
+
+    Place place = inLoop ? Place::Inside
+                         : (latest == Place::Before ? latest : Place::After);
+    if (place != Place::Before)
+      (inLoop ? inside : after).push_back(&op);
+    for (Value result : op.getResults())
+      places[result] = inLoop && !varies(result) ? Place::After : place;
+    // Later accesses to a buffer must not move ahead of this one.
+    for (Value buffer : getInPlaceBuffers(&op))
+      if (!isMemoryEffectFree(&op))
+        places[buffer] = place;
+  }
+  return success();
+}
+
+SmallVector<Value> CarryFuser::buildInits(FoldingBuilder &builder,
+                                          Operation *op) {
+  if (auto carry = dyn_cast<CarryOp>(op))
+    return carry.getInits();
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return {builder.f32(getIdentity(reduce.getKind()))};
+  return {builder.f32(0)};
+}
+
+SmallVector<Value> CarryFuser::inlineCarry(FoldingBuilder &builder,
+                                           CarryOp carry, ValueRange states) {
+  mapping.map(carry.getStart(), fused.getStart());
+  for (auto [argument, input] :
+       llvm::zip(carry.getChunkInputs(), carry.getInputs()))
+    mapping.map(argument, mapping.lookupOrDefault(input));
+  mapping.map(carry.getStates(), states);
+
+  AttrTypeReplacer renamer;
+  renamer.addReplacement([&](StringAttr name) {
+    return name == carry.getInnerAttr() ? fused.getInnerAttr() : name;
+  });
+  for (Operation &op : carry.getBody()->without_terminator())
+    builder.clone(op, mapping)->walk([&](Operation *copy) {
+      copy->setAttrs(
+          cast<DictionaryAttr>(renamer.replace(copy->getAttrDictionary())));
+    });
+  auto lookup = [&](Value value) { return mapping.lookupOrDefault(value); };
+  mapping.map(carry.getOutputs(),
+              llvm::map_to_vector(carry.getYieldedOutputs(), lookup));
+  return llvm::map_to_vector(carry.getNextStates(), lookup);
+}
+
+Value CarryFuser::accumulate(FoldingBuilder &builder, Operation *sum,
+                             Value state) {
+  SmallVector<StringAttr> axes = getCombinedAxes(sum);
+  llvm::replace(axes, axis, fused.getInnerAttr());
+  Operation *partial = builder.clone(*sum, mapping);
+  partial->setAttr("axes", getAxesAttr(builder.getContext(), axes));
+  if (auto contract = dyn_cast<ContractOp>(partial)) {
+    contract.getIntoMutable().assign(state);
+    return contract;
+  }
+  return buildCombination(builder, cast<ReduceOp>(sum).getKind(), state,
+                          partial->getResult(0));
+}
+
+LogicalResult CarryFuser::run() {
+  // What a contraction adds to its sum does not belong in the loop.
+  for (ContractOp contract : launch.getOps<ContractOp>()) {
+    if (!crosses(contract) || !contract.getInto())
+      continue;
+    FoldingBuilder builder(contract->getNextNode());
+    auto total = arith::AddFOp::create(builder, contract, contract.getInto());
+    contract.getResult().replaceAllUsesExcept(total, total);
+    contract.getIntoMutable().clear();
+    analysis = AxisAnalysis(launch.getParentOp());
+  }
+  if (failed(placeOps()))
+    return failure();
+
+  bool reverse = false;
+  auto carries = llvm::to_vector(launch.getOps<CarryOp>());
+  for (CarryOp carry : carries) {
+    chunk = carries.front().getChunk();
+    if (static_cast<int64_t>(carry.getChunk()) != chunk)
+      return carry.emitError() << "expected chunks of " << chunk
+                               << ", as in the other carries along " << axis;
+    reverse |= carry.getReverse();
+  }
+
+  FoldingBuilder builder(launch.getLoc(), launch.getContext());
+  builder.setInsertionPointToEnd(launch.getBody());
+  SmallVector<Value> inits;
+  for (Operation *op : inside)
+    if (crosses(op))
+      inits.append(buildInits(builder, op));
+  fused = buildCarry(builder, axis, chunk, reverse, {}, inits, {});
+  for (Operation *op : llvm::reverse(after))
+    op->moveAfter(fused);
+
+  builder.setInsertionPointToStart(fused.getBody());
+  SmallVector<Value> next, finals;
+  for (Operation *op : inside) {
+    builder.setLoc(op->getLoc());
+    ValueRange states = fused.getStates().drop_front(next.size());
+    if (auto carry = dyn_cast<CarryOp>(op)) {
+      next.append(inlineCarry(builder, carry, states));
+      llvm::append_range(finals, carry.getFinals());
+    } else if (crosses(op)) {
+      next.push_back(accumulate(builder, op, states.front()));
+      finals.push_back(op->getResult(0));
+    } else if (auto index = dyn_cast<IndexOp>(op)) {
+      mapping.map(index.getResult(),
+                  builder.add(fused.getStart(),
+                              IndexOp::create(builder, fused.getInnerAttr())));
+    } else {
+      builder.clone(*op, mapping);
+    }
+  }
+  YieldOp::create(builder, next);
+
+  for (auto [old, last] : llvm::zip(finals, fused.getFinals()))
+    old.replaceAllUsesWith(last);
+  for (Operation *op : llvm::reverse(inside))
+    op->erase();
+  return success();
+}
+
+namespace {
+struct FuseCarries : ssm::impl::FuseCarriesPassBase<FuseCarries> {
+  void runOnOperation() override {
+    AxisTable table(getOperation());
+    auto rewrite = [&](LaunchOp launch, Schedule &schedule) {
+      StringAttr axis = table.getWalkedAxis(launch.getBody());
+      return axis ? CarryFuser(launch, axis, schedule.chunk).run() : success();
+    };
+    if (failed(forEachScheduled(getOperation(), rewrite)))
+      signalPassFailure();
+  }
+};
+} // namespace

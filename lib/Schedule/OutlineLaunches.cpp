@@ -1,0 +1,309 @@
+#include "Rewriting.h"
+#include "mlir/IR/IRMapping.h"
+#include "ssm/Schedule/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_OUTLINELAUNCHESPASS
+#include "ssm/Schedule/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+namespace {
+/// What a launch must do to compute a value.
+struct Sweep {
+  /// The axis that it must walk, if any.
+  StringAttr axis;
+  /// The latest op that fixes the direction of the walk, if any.
+  Operation *leader = nullptr;
+  /// Whether the value is only known after the walk.
+  bool finished = false;
+  /// The longest chain of launches that must come first.
+  unsigned stage = 0;
+
+  bool opposes(const Sweep &other) const {
+    return leader && other.leader &&
+           leader->hasAttr("reverse") != other.leader->hasAttr("reverse");
+  }
+};
+
+/// Stores that share a launch.
+struct Group {
+  Sweep sweep;
+  AxisSet grid;
+  SmallVector<Operation *> sinks;
+};
+
+class Outliner {
+public:
+  explicit Outliner(LaunchOp launch)
+      : launch(launch), kernel(launch.getParentOp()), table(kernel) {}
+
+  LogicalResult run();
+
+private:
+  FailureOr<bool> visit(Operation *op, const AxisAnalysis &analysis);
+  FailureOr<Value> replay(Value value);
+  LogicalResult replayCarry(CarryOp carry, FoldingBuilder &builder);
+  SmallVector<Group> groupSinks(const AxisAnalysis &analysis);
+  void buildLaunch(const Group &group, StringAttr mainAxis);
+
+  LaunchOp launch;
+  KernelOp kernel;
+  AxisTable table;
+  DenseMap<Value, Sweep> sweeps;
+  DenseMap<Operation *, Sweep> opSweeps;
+  /// The stage in which each scratch buffer is written.
+  DenseMap<Value, unsigned> written;
+  IRMapping replayed;
+  DenseMap<Value, Value> passedOn;
+};
+} // namespace
+
+static bool hasStore(Operation *op) {
+  return op->walk([](StoreOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
+static Operation *findInPlaceAccess(Operation *root) {
+  Operation *found = nullptr;
+  root->walk([&](Operation *op) {
+    for (Value operand : op->getOperands())
+      if (ArgumentAttr info = getArgumentInfo(operand);
+          info && info.getKind() == ArgumentKind::InOut && !found)
+        found = op;
+  });
+  return found;
+}
+
+/// Makes `carry` save its states before each chunk, and builds one that loads
+/// them instead, so that it can run in either direction.
+LogicalResult Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
+  if (!llvm::all_of(carry.getInits().getTypes(), llvm::IsaPred<FloatType>))
+    return carry.emitError("a scan that is read against its direction must "
+                           "carry floats only");
+  AxisAnalysis analysis(kernel);
+  FoldingBuilder host = table.getHostBuilder();
+  Value chunk = host.i64(carry.getChunk());
+  StringAttr counter = table.declareBlocks(
+      carry.getInnerAttr(),
+      host.ceilDiv(table.buildLargestExtent(host, carry.getAxisAttr()), chunk));
+
+  auto inputs = llvm::map_to_vector(carry.getInputs(), [&](Value input) {
+    return replayed.lookupOrDefault(input);
+  });
+  CarryOp copy = buildCarry(builder, carry.getAxisAttr(), carry.getChunk(),
+                            false, inputs, {}, carry.getOutputs().getTypes());
+  copy.setInnerAttr(carry.getInnerAttr());
+  replayed.map(carry.getOutputs(), copy.getOutputs());
+  replayed.map(carry.getBody()->getArguments(), copy.getBody()->getArguments());
+
+  SmallVector<Operation *> body(
+      llvm::make_pointer_range(carry.getBody()->without_terminator()));
+  FoldingBuilder saver(&carry.getBody()->front());
+  FoldingBuilder loader(carry.getLoc(), carry.getContext());
+  loader.setInsertionPointToStart(copy.getBody());
+  for (auto [state, last] : llvm::zip(carry.getStates(), carry.getFinals())) {
+    Scratch saved(table, analysis.getAxes(last), {}, counter);
+    saved.store(saver, state,
+                arith::DivUIOp::create(saver, carry.getStart(), chunk));
+    replayed.map(state,
+                 saved.load(loader, arith::DivUIOp::create(
+                                        loader, copy.getStart(), chunk)));
+  }
+  for (Operation *op : body)
+    if (!isa<StoreOp>(op))
+      loader.clone(*op, replayed);
+  YieldOp::create(loader,
+                  llvm::map_to_vector(carry.getYieldedOutputs(), [&](Value v) {
+                    return replayed.lookupOrDefault(v);
+                  }));
+  return success();
+}
+
+/// A copy of `value` that depends on no direction.
+FailureOr<Value> Outliner::replay(Value value) {
+  for (Operation *op : getCone(launch.getBody(), value.getDefiningOp())) {
+    if (!opSweeps.lookup(op).leader || replayed.contains(op->getResult(0)))
+      continue;
+    FoldingBuilder builder(op);
+    builder.setInsertionPointAfter(op);
+    auto carry = dyn_cast<CarryOp>(op);
+    if (!carry)
+      builder.clone(*op, replayed);
+    else if (failed(replayCarry(carry, builder)))
+      return failure();
+  }
+  return replayed.lookup(value);
+}
+
+/// Works out the sweep of `op`. Returns false if an operand did not fit it and
+/// was replaced.
+FailureOr<bool> Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
+  SmallVector<OpOperand *> operands = getAllOperands(op);
+  SmallVector<StringAttr> walked = table.getWalkedAxes(op);
+  Sweep sweep;
+  if (!walked.empty())
+    sweep.axis = walked.front();
+  auto carry = dyn_cast<CarryOp>(op);
+  if ((isa<ScanOp>(op) && sweep.axis) || (carry && !carry.getInits().empty()))
+    sweep.leader = op;
+  for (OpOperand *use : operands) {
+    Sweep source = sweeps.lookup(use->get());
+    if (!sweep.axis)
+      sweep.axis = source.axis;
+    if (source.axis == sweep.axis && source.leader &&
+        (!sweep.leader || sweep.leader->isBeforeInBlock(source.leader)))
+      sweep.leader = source.leader;
+  }
+  bool inLoop = !walked.empty() || llvm::any_of(operands, [&](OpOperand *use) {
+    return analysis.variesOver(use->get(), sweep.axis);
+  });
+  if (op->hasAttr(lookBackAttrName))
+    sweep = {};
+
+  for (OpOperand *use : operands) {
+    Value value = use->get();
+    Sweep source = sweeps.lookup(value);
+    bool otherLoop = source.axis &&
+                     (source.axis != sweep.axis || (source.finished && inLoop));
+    if (otherLoop || sweep.opposes(source)) {
+      bool canReplay = !otherLoop && !source.finished &&
+                       isa<CarryOp>(source.leader) &&
+                       isa<CarryOp>(sweep.leader);
+      FailureOr<Value> replacement = passedOn.lookup(value);
+      if (!*replacement)
+        replacement =
+            canReplay ? replay(value) : passThroughScratch(value, table);
+      if (failed(replacement))
+        return failure();
+      use->set(passedOn[value] = *replacement);
+      return false;
+    }
+    sweep.finished |= source.finished;
+    sweep.stage = std::max(sweep.stage, source.stage);
+  }
+
+  op->walk([&](LoadOp load) {
+    if (auto found = written.find(load.getBuffer()); found != written.end())
+      sweep.stage = std::max(sweep.stage, found->second + 1);
+  });
+  op->walk([&](StoreOp store) {
+    if (store.getBuffer().getDefiningOp<ScratchOp>())
+      written[store.getBuffer()] = sweep.stage;
+  });
+  opSweeps[op] = sweep;
+  for (Value result : op->getResults()) {
+    Sweep &own = sweeps[result] = sweep;
+    own.finished |= !walked.empty() && !analysis.variesOver(result, sweep.axis);
+  }
+  return true;
+}
+
+SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
+  SmallVector<Group> singles;
+  for (Operation &sink : *launch.getBody()) {
+    if (!hasStore(&sink))
+      continue;
+    Group &single = singles.emplace_back(opSweeps.lookup(&sink));
+    single.sinks = {&sink};
+    for (OpOperand *use : getAllOperands(&sink))
+      single.grid.set_union(analysis.getAxes(use->get()));
+    single.grid.remove_if(
+        [&](StringAttr axis) { return table.getBound(axis); });
+  }
+  // The most demanding stores found the groups, and the others join.
+  auto demands = [](const Group &group) {
+    return std::tuple(!!group.sweep.leader, !!group.sweep.axis,
+                      group.grid.size());
+  };
+  llvm::stable_sort(singles, [&](const Group &a, const Group &b) {
+    return demands(a) > demands(b);
+  });
+
+  SmallVector<Group> groups;
+  for (const Group &single : singles) {
+    auto *host = llvm::find_if(groups, [&](const Group &group) {
+      // An empty axis of the grid must not cancel a store that lacks it.
+      auto shares = [&](StringAttr axis) {
+        return axis == group.sweep.axis ||
+               (group.grid.contains(axis) &&
+                (single.grid.contains(axis) || table.numbersBlocks(axis)));
+      };
+      return single.sweep.stage == group.sweep.stage &&
+             (!single.sweep.axis || single.sweep.axis == group.sweep.axis) &&
+             !single.sweep.opposes(group.sweep) &&
+             llvm::all_of(single.grid, shares) &&
+             llvm::all_of(group.grid, shares);
+    });
+    if (host == groups.end())
+      groups.push_back(single);
+    else
+      host->sinks.push_back(single.sinks.front());
+  }
+  llvm::stable_sort(groups, [](const Group &a, const Group &b) {
+    return a.sweep.stage < b.sweep.stage;
+  });
+  return groups;
+}
+
+void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
+  FoldingBuilder builder(launch);
+  auto part = LaunchOp::create(builder, group.sweep.axis == mainAxis
+                                            ? launch.getScheduleAttr()
+                                            : StringAttr());
+  builder.createBlock(&part.getRegion());
+  IRMapping mapping;
+  for (Operation *op : getCone(launch.getBody(), group.sinks)) {
+    Operation *copy = builder.clone(*op, mapping);
+    if (!llvm::is_contained(group.sinks, op))
+      copy->walk([](StoreOp store) { store.erase(); });
+  }
+}
+
+LogicalResult Outliner::run() {
+  // A replacement adds ops and stores ahead of its user, so start again.
+  std::optional<AxisAnalysis> analysis;
+  for (bool settled = false; !settled;) {
+    analysis.emplace(kernel);
+    for (Operation &op : *launch.getBody()) {
+      FailureOr<bool> fits = visit(&op, *analysis);
+      if (failed(fits))
+        return failure();
+      if (!(settled = *fits))
+        break;
+    }
+    settled |= launch.getBody()->empty();
+  }
+
+  SmallVector<Group> groups = groupSinks(*analysis);
+  if (Operation *access = findInPlaceAccess(launch);
+      access && groups.size() > 1)
+    return access->emitError(
+        "a kernel with an in-place buffer must fit one launch: one walked "
+        "axis, "
+        "one direction, and the same run-time axes in every store");
+  // A look-back has no loop, though a later launch may.
+  bool looksBack = llvm::any_of(launch.getOps<ScanOp>(), [](ScanOp scan) {
+    return scan->hasAttr(lookBackAttrName);
+  });
+  StringAttr mainAxis =
+      looksBack ? StringAttr() : table.getWalkedAxis(launch.getBody());
+  for (const Group &group : groups)
+    buildLaunch(group, mainAxis);
+  launch.erase();
+  return success();
+}
+
+namespace {
+struct OutlineLaunches : ssm::impl::OutlineLaunchesPassBase<OutlineLaunches> {
+  void runOnOperation() override {
+    if (failed(
+            forEachScheduled(getOperation(), [](LaunchOp launch, Schedule &) {
+              return Outliner(launch).run();
+            })))
+      signalPassFailure();
+  }
+};
+} // namespace

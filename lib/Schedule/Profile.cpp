@@ -1,0 +1,119 @@
+#include "Profile.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+namespace {
+/// A load or a store.
+struct Access {
+  /// The axes of its indices, in the buffer's order.
+  AxisSet axes;
+  StringAttr contiguous;
+  int64_t elementBytes = 4;
+  double bytes = 0;
+};
+} // namespace
+
+/// The axis along which `index` goes up in steps of one.
+static StringAttr getUnitAxis(Value index) {
+  if (auto position = index.getDefiningOp<IndexOp>())
+    return position.getAxisAttr();
+  if (isa_and_nonnull<arith::AddIOp, arith::SubIOp>(index.getDefiningOp()))
+    for (Value term : llvm::reverse(index.getDefiningOp()->getOperands()))
+      if (StringAttr axis = getUnitAxis(term))
+        return axis;
+  return {};
+}
+
+/// A guess at the number of elements, in which every run-time axis is long.
+static double guessVolume(const AxisSet &axes, const AxisTable &table) {
+  double volume = 1;
+  for (StringAttr axis : axes)
+    volume *= std::max<double>(table.getBound(axis).value_or(1024), 1);
+  return volume;
+}
+
+template <typename AccessOp>
+static Access describe(AccessOp op, const AxisTable &table,
+                       const AxisAnalysis &analysis) {
+  Access access;
+  for (Value index : op.getIndices())
+    access.axes.set_union(analysis.getAxes(index));
+  ArgumentAttr info = getArgumentInfo(op.getBuffer());
+  if (info)
+    access.elementBytes = info.getStorage().getIntOrFloatBitWidth() / 8;
+  if (!info && !op.getIndices().empty())
+    access.contiguous = getUnitAxis(op.getIndices().back());
+  else if (info && info.getContiguous())
+    access.contiguous = getUnitAxis(op.getIndex(info.getContiguous()));
+  access.bytes = guessVolume(access.axes, table) * access.elementBytes;
+  return access;
+}
+
+Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
+                 const AxisAnalysis &analysis)
+    : walked(walked) {
+  SmallVector<Access> accesses;
+  AxisSet largest;
+  body->walk([&](Operation *op) {
+    SmallVector<StringAttr> crossed = getCombinedAxes(op);
+    whole.insert_range(crossed);
+    bool walks = llvm::is_contained(crossed, walked);
+    TypeSwitch<Operation *>(op)
+        .Case<LoadOp, StoreOp>([&](auto access) {
+          accesses.push_back(describe(access, table, analysis));
+        })
+        .Case([&](ScanOp scan) {
+          if (walks)
+            scans.push_back(scan);
+        })
+        .Case([&](MimoChunkOp found) { mimo = found; })
+        .Case([&](CarryOp found) { carry = found; })
+        .Case([&](ContractOp found) { contract = found; });
+    AxisSet axes;
+    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+      axes.set_union(analysis.getAxes(value));
+    if (!isa<YieldOp, CarryOp>(op) &&
+        guessVolume(axes, table) > guessVolume(largest, table))
+      largest = axes;
+  });
+  if (accesses.empty())
+    return;
+
+  const Access &heaviest = *llvm::max_element(
+      accesses, [](auto &a, auto &b) { return a.bytes < b.bytes; });
+  contiguous = heaviest.contiguous;
+  elementBytes = heaviest.elementBytes;
+  isMemoryBound = heaviest.bytes >= guessVolume(largest, table) / 2;
+
+  // Tile the contiguous axis; or else the one that most loads do not vary
+  // over, as a block then shares them; or else the innermost.
+  AxisSet candidates = heaviest.axes;
+  candidates.set_union(largest);
+  double bestScore = -1;
+  for (StringAttr axis : candidates) {
+    if (axis == walked || !largest.contains(axis))
+      continue;
+    if (std::optional<int64_t> bound = table.getBound(axis)) {
+      statics[axis] = llvm::PowerOf2Ceil(std::max<int64_t>(*bound, 1));
+      continue;
+    }
+    double score = axis == contiguous ? INFINITY : 0;
+    for (const Access &access : accesses)
+      if (!access.axes.contains(axis))
+        score += access.bytes;
+    if (score >= bestScore)
+      std::tie(row, bestScore) = std::pair(axis, score);
+  }
+}
+
+int64_t Profile::getStaticVolume() const {
+  return llvm::product_of(llvm::make_second_range(statics));
+}
+
+bool Profile::hasBothDirections() const {
+  return !llvm::all_equal(
+      llvm::map_range(scans, [](ScanOp scan) { return scan.getReverse(); }));
+}

@@ -1,0 +1,42 @@
+#ifndef SSM_LIB_SCHEDULE_PROFILE_H
+#define SSM_LIB_SCHEDULE_PROFILE_H
+
+#include "ssm/Analysis/AxisAnalysis.h"
+#include "ssm/Schedule/AxisTable.h"
+
+namespace mlir::ssm {
+
+/// The features of a launch's work that the choice of a schedule rests on.
+struct Profile {
+  /// Profiles the ops of `body`: a launch's, or a kernel's that has none yet.
+  Profile(Block *body, StringAttr walked, const AxisTable &table,
+          const AxisAnalysis &analysis);
+
+  StringAttr walked;
+  /// The ops along the walked axis.
+  SmallVector<ScanOp> scans;
+  MimoChunkOp mimo;
+  CarryOp carry;
+  ContractOp contract;
+
+  /// The tile sizes of the static axes of the largest value, and of the
+  /// operands that meet in it.
+  llvm::MapVector<StringAttr, int64_t> statics;
+  /// The static axes that some op works across, so a block must hold whole.
+  AxisSet whole;
+  /// The run-time axis to tile, if any.
+  StringAttr row;
+  /// The axis along which most bytes are contiguous, and their element size.
+  StringAttr contiguous;
+  int64_t elementBytes = 4;
+  /// Whether the largest value goes to or from memory.
+  bool isMemoryBound = false;
+
+  /// The elements of the largest value at one position of the run-time axes.
+  int64_t getStaticVolume() const;
+  bool hasBothDirections() const;
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_SCHEDULE_PROFILE_H

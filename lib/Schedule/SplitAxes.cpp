@@ -1,0 +1,319 @@
+#include "Rewriting.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "ssm/Schedule/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_SPLITAXESPASS
+#include "ssm/Schedule/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+namespace {
+struct Split {
+  StringAttr block, tile;
+};
+
+class LaunchSplitter {
+public:
+  LaunchSplitter(LaunchOp launch, Schedule &schedule)
+      : launch(launch), kernel(launch.getParentOp()), schedule(schedule),
+        table(kernel), walked(table.getWalkedAxis(launch.getBody())) {}
+
+  LogicalResult run();
+
+private:
+  LogicalResult splitTiles();
+  LogicalResult splitWalkedAxis();
+  Split splitAxis(StringAttr axis, Value size, std::optional<int64_t> bound);
+  Value buildSegmentSize();
+  LogicalResult splitScan(ScanOp scan, Split split, bool lookBack);
+  LogicalResult splitMimo(MimoChunkOp mimo, Split split);
+  LogicalResult splitSum(Operation *sum);
+  LogicalResult passOn(MutableArrayRef<Value> values);
+
+  LaunchOp launch;
+  KernelOp kernel;
+  Schedule &schedule;
+  AxisTable table;
+  StringAttr walked;
+  DenseMap<StringAttr, Split> splits;
+};
+} // namespace
+
+Split LaunchSplitter::splitAxis(StringAttr axis, Value size,
+                                std::optional<int64_t> bound) {
+  // An empty axis keeps one block, for the stores that do not vary over it.
+  FoldingBuilder host = table.getHostBuilder();
+  Value blocks = host.max(
+      host.ceilDiv(table.buildLargestExtent(host, axis), size), host.i64(1));
+  Split split;
+  split.block = table.declareBlocks(axis, blocks);
+
+  Value extent = table.getDefinition(axis);
+  std::optional<int64_t> whole =
+      extent ? getConstantIntValue(extent) : std::nullopt;
+  Value length = size;
+  if (!whole || !bound || *whole % *bound || !*whole) {
+    Value start = host.mul(IndexOp::create(host, split.block), size);
+    length = host.min(host.sub(ExtentOp::create(host, axis), start), size);
+  }
+  split.tile = table.declare(axis.getValue() + ".tile", length, bound);
+
+  launch.walk([&](IndexOp index) {
+    if (index.getAxisAttr() != axis)
+      return;
+    FoldingBuilder builder(index);
+    Value start = builder.mul(IndexOp::create(builder, split.block), size);
+    index.replaceAllUsesWith(
+        builder.add(start, IndexOp::create(builder, split.tile)));
+    index.erase();
+  });
+  return splits[axis] = split;
+}
+
+LogicalResult LaunchSplitter::splitTiles() {
+  AxisSet used;
+  DenseMap<StringAttr, Operation *> needWhole;
+  launch.walk([&](Operation *op) {
+    if (auto index = dyn_cast<IndexOp>(op))
+      used.insert(index.getAxisAttr());
+    for (StringAttr axis : getCombinedAxes(op)) {
+      used.insert(axis);
+      if (!isa<ReduceOp, ContractOp>(op) || op->getParentOp() != launch)
+        needWhole.try_emplace(axis, op);
+    }
+  });
+
+  for (auto [name, size] : std::exchange(schedule.tiles, {})) {
+    auto axis = StringAttr::get(launch.getContext(), name);
+    // A tile that covers the axis only pads it.
+    std::optional<int64_t> bound = table.getBound(axis);
+    if (bound && size >= *bound) {
+      schedule.tiles[name] = size;
+      continue;
+    }
+    if (!used.contains(axis))
+      return launch.emitError() << "the schedule tiles " << axis
+                                << ", but nothing varies over such an axis";
+    if (!bound && size == 1)
+      continue;
+    if (axis == walked || needWhole.contains(axis))
+      return needWhole.lookup_or(axis, launch)->emitError()
+             << "the schedule tiles " << axis << ", which this op needs whole";
+    splitAxis(axis, table.getHostBuilder().i64(size), size);
+  }
+  return success();
+}
+
+/// Enough segments to fill the card, each a whole number of chunks.
+Value LaunchSplitter::buildSegmentSize() {
+  AxisAnalysis analysis(kernel);
+  AxisSet grid;
+  for (Operation &op : *launch.getBody())
+    if (isa<ScanOp, MimoChunkOp>(op))
+      grid.set_union(analysis.getAxes(op.getResult(0)));
+
+  FoldingBuilder host = table.getHostBuilder();
+  Value blocks = host.i64(1);
+  for (StringAttr axis : grid)
+    if (axis != walked && !table.getBound(axis))
+      blocks = host.mul(blocks, ExtentOp::create(host, axis));
+  Value one = host.i64(1);
+  Value wanted = host.mul(ProcessorsOp::create(host), host.i64(schedule.waves));
+  Value segments = host.max(
+      host.createOrFold<arith::DivSIOp>(wanted, host.max(blocks, one)), one);
+  Value chunk = host.i64(schedule.chunk);
+  Value chunks = host.ceilDiv(ExtentOp::create(host, walked), chunk);
+  return host.mul(host.max(host.ceilDiv(chunks, segments), one), chunk);
+}
+
+LogicalResult LaunchSplitter::passOn(MutableArrayRef<Value> values) {
+  for (Value &value : values) {
+    FailureOr<Value> loaded = passThroughScratch(value, table);
+    if (failed(loaded))
+      return failure();
+    value = *loaded;
+  }
+  return success();
+}
+
+LogicalResult LaunchSplitter::splitScan(ScanOp scan, Split split,
+                                        bool lookBack) {
+  if (!llvm::all_of(scan.getInputs().getTypes(), llvm::IsaPred<FloatType>))
+    return scan.emitError() << "the '" << getStrategyName(schedule.strategy)
+                            << "' schedule takes scans of floats only";
+  FoldingBuilder builder(scan);
+  SmallVector<Value> identity = llvm::map_to_vector(
+      scan.getIdentity(), [&](Attribute one) { return builder.constant(one); });
+  SmallVector<Value> sums = buildScanLike(builder, scan, split.tile,
+                                          scan.getInputs(), identity, false)
+                                .getFinals();
+  if (!lookBack && failed(passOn(sums)))
+    return failure();
+  ScanOp across =
+      buildScanLike(builder, scan, split.block, sums, scan.getInits(), true);
+  if (lookBack)
+    across->setAttr(lookBackAttrName, builder.getUnitAttr());
+
+  SmallVector<Value> starts = identity;
+  llvm::SmallBitVector live = getLiveMembers(scan);
+  for (unsigned member : live.set_bits()) {
+    starts[member] = across.getPrefixes()[member];
+    if (!lookBack && failed(passOn(starts[member])))
+      return failure();
+  }
+  ScanOp within = buildScanLike(builder, scan, split.tile, scan.getInputs(),
+                                starts, scan.getExclusive());
+  scan.getPrefixes().replaceAllUsesWith(within.getPrefixes());
+
+  for (auto [member, last] : llvm::enumerate(scan.getFinals())) {
+    if (!lookBack || last.use_empty()) {
+      last.replaceAllUsesWith(across.getFinals()[member]);
+      continue;
+    }
+    // Only the block at the end of a look-back has seen everything.
+    Value end = scan.getReverse()
+                    ? builder.i64(0)
+                    : builder.sub(ExtentOp::create(builder, split.block),
+                                  builder.i64(1));
+    Value isEnd = builder.compare(FoldingBuilder::Predicate::eq,
+                                  IndexOp::create(builder, split.block), end);
+    Value term =
+        builder.select(isEnd, within.getFinals()[member], builder.f32(0));
+    if (failed(passOn(term)))
+      return failure();
+    last.replaceAllUsesWith(
+        ReduceOp::create(builder, ReduceKind::Add, term,
+                         getAxesAttr(builder.getContext(), split.block)));
+  }
+  scan.erase();
+  return success();
+}
+
+LogicalResult LaunchSplitter::splitMimo(MimoChunkOp mimo, Split split) {
+  FoldingBuilder builder(mimo);
+  Value init = mimo.getInit() ? mimo.getInit() : builder.f32(0);
+  mimo.setAxisAttr(split.tile);
+  mimo.getInitMutable().clear();
+  Value decay = buildExp2(
+      builder, ReduceOp::create(builder, ReduceKind::Add,
+                                buildLog2Decay(builder, mimo.getLogDecay()),
+                                getAxesAttr(builder.getContext(), split.tile)));
+  SmallVector<Value> sums = {decay, builder.clone(*mimo)->getResult(1)};
+  if (failed(passOn(sums)))
+    return failure();
+  ScanOp across = buildScan(
+      builder, split.block, sums, {builder.f32(1), init}, {1.0F, 0.0F},
+      mimo.getReverse(), [](FoldingBuilder &b, ValueRange x, ValueRange y) {
+        return SmallVector<Value>{b.mulF(x[0], y[0]),
+                                  b.addF(b.mulF(x[1], y[0]), y[1])};
+      });
+  across.setExclusive(true);
+  Value start = across.getPrefixes()[1];
+  if (failed(passOn(start)))
+    return failure();
+  mimo.getInitMutable().assign(start);
+  mimo.getLast().replaceAllUsesWith(across.getFinals()[1]);
+  return success();
+}
+
+LogicalResult LaunchSplitter::splitWalkedAxis() {
+  bool lookBack = schedule.strategy == Strategy::LookBack;
+  SmallVector<Operation *> scans;
+  for (Operation &op : *launch.getBody()) {
+    if (!isa<ScanOp, MimoChunkOp, CarryOp>(op) ||
+        getCombinedAxes(&op).front() != walked)
+      continue;
+    if (isa<CarryOp>(op) || (lookBack && isa<MimoChunkOp>(op)))
+      return op.emitError() << "the '" << getStrategyName(schedule.strategy)
+                            << "' schedule cannot split " << op.getName();
+    scans.push_back(&op);
+  }
+  if (scans.empty())
+    return success();
+
+  Split split =
+      lookBack ? splitAxis(walked, table.getHostBuilder().i64(schedule.chunk),
+                           schedule.chunk)
+               : splitAxis(walked, buildSegmentSize(), std::nullopt);
+  // Blocks start in one order, so only one direction can look back.
+  bool reverse = scans.back()->hasAttr("reverse");
+  for (Operation *op : scans) {
+    auto scan = dyn_cast<ScanOp>(op);
+    if (failed(scan ? splitScan(scan, split,
+                                lookBack && scan.getReverse() == reverse)
+                    : splitMimo(cast<MimoChunkOp>(op), split)))
+      return failure();
+  }
+  return success();
+}
+
+/// Sums over what one block sees, and then over each other axis in turn.
+LogicalResult LaunchSplitter::splitSum(Operation *sum) {
+  SmallVector<StringAttr> local, distant;
+  for (StringAttr axis : getCombinedAxes(sum)) {
+    if (auto split = splits.find(axis); split != splits.end()) {
+      local.push_back(split->second.tile);
+      distant.push_back(split->second.block);
+    } else {
+      (axis == walked || table.getBound(axis) ? local : distant)
+          .push_back(axis);
+    }
+  }
+  if (distant.empty())
+    return success();
+
+  FoldingBuilder builder(sum);
+  Operation *first = builder.clone(*sum);
+  first->setAttr("axes", getAxesAttr(builder.getContext(), local));
+  Value into;
+  if (auto contract = dyn_cast<ContractOp>(first)) {
+    into = contract.getInto();
+    contract.getIntoMutable().clear();
+  }
+  auto reduce = dyn_cast<ReduceOp>(sum);
+  Value result = first->getResult(0);
+  for (StringAttr axis : distant) {
+    if (failed(passOn(result)))
+      return failure();
+    result =
+        ReduceOp::create(builder, reduce ? reduce.getKind() : ReduceKind::Add,
+                         result, getAxesAttr(builder.getContext(), axis));
+  }
+  sum->getResult(0).replaceAllUsesWith(into ? builder.addF(into, result)
+                                            : result);
+  sum->erase();
+  return success();
+}
+
+LogicalResult LaunchSplitter::run() {
+  SmallVector<Operation *> sums;
+  for (Operation &op : *launch.getBody())
+    if (isa<ReduceOp, ContractOp>(op))
+      sums.push_back(&op);
+  if (failed(splitTiles()))
+    return failure();
+  launch.setSchedule(schedule.str());
+  // A launch that an earlier run has split walks a segment.
+  Value extent = table.getDefinition(walked);
+  bool isSegment = extent && !isHostValue(extent);
+  if (schedule.strategy >= Strategy::Chunked && walked && !isSegment &&
+      failed(splitWalkedAxis()))
+    return failure();
+  return success(llvm::all_of(
+      sums, [&](Operation *sum) { return succeeded(splitSum(sum)); }));
+}
+
+namespace {
+struct SplitAxes : ssm::impl::SplitAxesPassBase<SplitAxes> {
+  void runOnOperation() override {
+    if (failed(forEachScheduled(getOperation(),
+                                [](LaunchOp launch, Schedule &schedule) {
+                                  return LaunchSplitter(launch, schedule).run();
+                                })))
+      signalPassFailure();
+  }
+};
+} // namespace

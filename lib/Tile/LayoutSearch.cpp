@@ -1,0 +1,155 @@
+#include "LayoutSearch.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+using namespace mlir::ssm::tile;
+
+constexpr int64_t sharedAccessCost = 2;
+constexpr int64_t heldRegisterCost = 2;
+constexpr int64_t specialFunctionCost = 4;
+constexpr int64_t shuffleCost = 4;
+
+void LayoutSearch::noteContiguous(ViewOp view) {
+  uint64_t volume = countPositions(launch.space.getBits(view.getType()));
+  if (view.getContiguous() && volume > contiguousVolume) {
+    contiguous = launch.space.getBits(view.getContiguousAttr());
+    contiguousVolume = volume;
+  }
+}
+
+void LayoutSearch::addGlobalAccess(ViewOp view) {
+  global.push_back(view);
+  noteContiguous(view);
+}
+
+void LayoutSearch::addCrossing(Coord axes, bool isScan) {
+  crossed = axes;
+  scanned = isScan ? axes : 0;
+}
+
+void LayoutSearch::addCone(Value root) {
+  SmallVector<Value> pending = {root};
+  while (!pending.empty()) {
+    Value value = pending.pop_back_val();
+    Coord own = launch.space.getBits(value);
+    if (!own || !seen.insert(value).second)
+      continue;
+    Operation *op = value.getDefiningOp();
+    if (isa_and_nonnull<BroadcastOp, IotaOp>(op)) {
+      llvm::append_range(pending, op->getOperands());
+    } else if (value.getParentBlock() != root.getParentBlock()) {
+      addWork(own, heldRegisterCost);
+    } else if (homes.contains(value)) {
+      sources.push_back(value);
+    } else if (!op || isa<RenameOp, GatherOp>(op)) {
+      addWork(own, sharedAccessCost);
+    } else if (auto load = dyn_cast<LoadOp>(op)) {
+      (launch.isStaged(load) ? staged : global).push_back(getView(load));
+      noteContiguous(getView(load));
+    } else {
+      bool isSpecial =
+          isa<arith::DivFOp>(op) || (isa<math::MathDialect>(op->getDialect()) &&
+                                     !isa<math::FmaOp, math::AbsFOp>(op));
+      addWork(own, isSpecial ? specialFunctionCost : 1);
+      llvm::append_range(pending, op->getOperands());
+    }
+  }
+}
+
+/// The lowest bits of `axis`, for as long as they are in `allowed`.
+static Coord getLowRun(Coord axis, Coord allowed) {
+  return axis & (lowestBit(axis & ~allowed) - 1);
+}
+
+int64_t LayoutSearch::getGlobalCost(ViewOp view,
+                                    const LinearLayout &layout) const {
+  const Space &space = launch.space;
+  Coord own = space.getBits(view.getType());
+  Coord registers = own & ~layout.getSupport();
+  Coord lanes = layout.takeFront(laneBits).getSupport() & own;
+  Coord axis = space.getBits(view.getContiguousAttr());
+  Coord moved = getLowRun(space.getVectorBits(view), registers) | lanes;
+  // Each sector and each line that a warp touches takes time of its own.
+  auto countPieces = [&](unsigned bytes) {
+    return static_cast<int64_t>(countPositions(
+        moved &
+        ~depositBits(bytes / getElementBytes(view.getType()) - 1, axis)));
+  };
+  return static_cast<int64_t>(countPositions(registers & ~moved)) *
+         (2 + countPieces(128) + countPieces(32) / 2);
+}
+
+int64_t LayoutSearch::getCost(const LinearLayout &layout) const {
+  const Space &space = launch.space;
+  Coord threads = layout.getSupport();
+  auto countHeld = [&](Coord own) {
+    return static_cast<int64_t>(countPositions(own & ~threads));
+  };
+  int64_t cost = 0;
+  for (auto [own, weight] : work)
+    cost += weight * countHeld(own);
+  for (ViewOp view : global)
+    cost += getGlobalCost(view, layout);
+  for (ViewOp view : staged) {
+    Coord run = depositBits(16 / getElementBytes(view.getType()) - 1,
+                            space.getBits(view.getContiguousAttr()));
+    cost += sharedAccessCost * countHeld(space.getBits(view.getType()) &
+                                         ~getLowRun(run, ~threads));
+  }
+  for (Value source : sources)
+    if (Coord own = space.getBits(source);
+        layout.restrictTo(own) != homes.at(source))
+      cost += sharedAccessCost * countHeld(own);
+  uint64_t crossing = layout.getInputsReaching(crossed);
+  if (scanned && crossing >> laneBits)
+    return std::numeric_limits<int32_t>::max();
+  return cost + shuffleCost * countHeld(bits & ~crossed) *
+                    (llvm::popcount(crossing) + (crossing >> laneBits ? 4 : 0));
+}
+
+/// The layout with `counts[i]` thread bits along `axes[i]`.
+LinearLayout LayoutSearch::arrange(ArrayRef<Coord> axes,
+                                   ArrayRef<unsigned> counts,
+                                   unsigned vectorBits) const {
+  SmallVector<Coord> bases;
+  for (auto [axis, count] : llvm::zip(axes, counts)) {
+    unsigned spare = llvm::popcount(axis) - count;
+    unsigned below = axis == contiguous ? std::min(vectorBits, spare) : 0;
+    if (axis == scanned)
+      below = spare;
+    bases.append(splitBits(depositBits(((1U << count) - 1) << below, axis)));
+  }
+  bases.resize(launch.space.getThreadBits());
+  return LinearLayout(bases);
+}
+
+LinearLayout LayoutSearch::findBest() const {
+  SmallVector<Coord> axes = launch.space.splitAxes(bits);
+  llvm::stable_sort(axes, [&](Coord a, Coord b) {
+    return std::tuple(a == contiguous, a == scanned, llvm::popcount(a)) >
+           std::tuple(b == contiguous, b == scanned, llvm::popcount(b));
+  });
+  SmallVector<unsigned> counts(axes.size());
+  LinearLayout best = arrange(axes, counts, 0);
+  int64_t bestCost = getCost(best);
+  auto visit = [&](auto &self, size_t axis, unsigned left) -> void {
+    if (axis < axes.size()) {
+      for (unsigned count =
+               std::min<unsigned>(left, llvm::popcount(axes[axis]));
+           count != ~0U; --count) {
+        counts[axis] = count;
+        self(self, axis + 1, left - count);
+      }
+      return;
+    }
+    for (unsigned vectorBits : {3, 2, 1, 0}) {
+      LinearLayout layout = arrange(axes, counts, vectorBits);
+      if (int64_t cost = getCost(layout); cost < bestCost)
+        std::tie(best, bestCost) = std::pair(layout, cost);
+    }
+  };
+  visit(visit, 0, launch.space.getThreadBits());
+  return best;
+}

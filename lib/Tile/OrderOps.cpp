@@ -1,0 +1,189 @@
+#include "mlir/Transforms/RegionUtils.h"
+#include "ssm/Tile/Launches.h"
+#include "ssm/Tile/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_ORDEROPSPASS
+#include "ssm/Tile/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+using namespace mlir::ssm::tile;
+
+namespace {
+class BlockOrderer {
+public:
+  explicit BlockOrderer(Block &block) : block(block) {}
+  void run();
+
+private:
+  void findDependencies();
+  void place(Operation *op);
+  Operation *placeOrRepeat(Operation *op);
+  bool canUpdate(Value state, Operation *update) const;
+
+  Block &block;
+  /// The ops that each must follow, beside those that define its operands.
+  DenseMap<Operation *, SmallVector<Operation *>> predecessors;
+  /// The loops, and then the trips through shared memory, before each op.
+  using Level = std::pair<unsigned, unsigned>;
+  DenseMap<Operation *, Level> levels;
+  llvm::SetVector<Operation *> order;
+  /// What stands for each op in the group that is being placed.
+  DenseMap<Operation *, Operation *> current;
+};
+} // namespace
+
+/// Whether doing `op` again is cheaper than holding its result over a barrier.
+static bool isCheapToRepeat(Operation *op) {
+  if (auto read = dyn_cast_or_null<ReadOp>(op))
+    return !read.getIndex();
+  return isa_and_nonnull<BroadcastOp, RenameOp, arith::ExtFOp>(op) &&
+         op->getOperand(0).getParentBlock() == op->getBlock() &&
+         isCheapToRepeat(op->getOperand(0).getDefiningOp());
+}
+
+void BlockOrderer::findDependencies() {
+  DenseMap<Value, Operation *> writers;
+  DenseMap<StringAttr, SmallVector<Operation *>> inPlace;
+  unsigned loops = 0;
+  for (Operation &op : block) {
+    SmallVector<Operation *> &before = predecessors[&op];
+    visitUsedValuesDefinedAbove(op.getRegions(), [&](OpOperand *use) {
+      if (Operation *source = use->get().getDefiningOp();
+          source && source->getBlock() == &block)
+        before.push_back(source);
+    });
+    op.walk([&](Operation *access) {
+      ViewOp view = getView(access);
+      if (!view || !view.getInPlace())
+        return;
+      SmallVector<Operation *> &earlier = inPlace[view.getInPlaceAttr()];
+      for (Operation *other : earlier)
+        if (other != &op && !(isa<LoadOp>(op) && isa<LoadOp>(other)))
+          before.push_back(other);
+      earlier.push_back(&op);
+    });
+    if (isa<WriteOp, CopyOp>(op))
+      writers[op.getOperand(1)] = &op;
+
+    Level level = {loops, 0};
+    if (auto read = dyn_cast<ReadOp>(op))
+      if (Operation *writer = writers.lookup(read.getBuffer())) {
+        before.push_back(writer);
+        level = levels[writer];
+        level.second += isa<WriteOp>(writer);
+      }
+    for (Operation *other : before)
+      level = std::max(level, levels[other]);
+    for (Value operand : op.getOperands())
+      level = std::max(level, levels.lookup(operand.getDefiningOp()));
+    if (auto scan = dyn_cast<ScanOp>(op))
+      level.second += !scan.getScratch().empty();
+    if (isa<LoopOp>(op))
+      level = {++loops, 0};
+    levels[&op] = level;
+  }
+}
+
+Operation *BlockOrderer::placeOrRepeat(Operation *op) {
+  if (Operation *known = current.lookup(op))
+    return known;
+  Operation *placed = op;
+  if (order.contains(op) && isCheapToRepeat(op))
+    placed = OpBuilder(op).clone(*op);
+  place(placed);
+  current[placed] = placed;
+  return current[op] = placed;
+}
+
+void BlockOrderer::place(Operation *op) {
+  if (order.contains(op))
+    return;
+  for (Operation *other : predecessors.lookup(op))
+    place(other);
+  // An accumulator comes first, so that a GEMM follows its operands at once.
+  for (OpOperand &use :
+       llvm::reverse_conditionally(op->getOpOperands(), isa<MmaOp>(op)))
+    if (auto result = dyn_cast<OpResult>(use.get());
+        result && result.getParentBlock() == &block)
+      use.set(placeOrRepeat(result.getOwner())
+                  ->getResult(result.getResultNumber()));
+  order.insert(op);
+}
+
+/// Whether all else is done with `state`, so `update` may take its registers.
+bool BlockOrderer::canUpdate(Value state, Operation *update) const {
+  llvm::SetVector<Operation *> cone;
+  cone.insert(update);
+  for (size_t i = 0; i < cone.size(); ++i)
+    for (Value operand : cone[i]->getOperands())
+      if (Operation *source = operand.getDefiningOp())
+        cone.insert(source);
+  return llvm::all_of(state.getUsers(), [&](Operation *user) {
+    return order.contains(user) || cone.contains(user);
+  });
+}
+
+void BlockOrderer::run() {
+  findDependencies();
+  std::map<Level, SmallVector<Operation *>> groups;
+  for (Operation &op : block) {
+    SmallVector<Operation *> &group = groups[levels[&op]];
+    if (isa<AllocOp, BlockIdOp, CopyOp, LoadOp, WriteOp, StoreOp, LoopOp>(op))
+      group.push_back(&op);
+  }
+  auto loop = dyn_cast<LoopOp>(block.getParentOp());
+  for (auto &[level, roots] : groups) {
+    current.clear();
+    llvm::stable_sort(roots, [](Operation *a, Operation *b) {
+      auto rank = [](Operation *op) {
+        if (isa<AllocOp, BlockIdOp, CopyOp, LoopOp>(op))
+          return 0;
+        return isa<LoadOp>(op) ? 1 : 2;
+      };
+      return rank(a) < rank(b);
+    });
+    for (Operation *root : roots)
+      place(root);
+    if (!loop)
+      continue;
+    for (auto [state, next] :
+         llvm::zip(loop.getStates(), block.back().getOperands()))
+      if (Operation *update = next.getDefiningOp();
+          update && update->getBlock() == &block && levels[update] <= level &&
+          canUpdate(state, update))
+        place(update);
+  }
+  if (loop)
+    place(&block.back());
+
+  SmallVector<Operation *> unused;
+  for (Operation &op : block)
+    if (!order.contains(&op))
+      unused.push_back(&op);
+  for (Operation *op : unused)
+    op->dropAllReferences();
+  for (Operation *op : unused)
+    op->erase();
+  for (Operation *op : order)
+    op->moveBefore(&block, block.end());
+}
+
+static LogicalResult orderOps(const Launch &launch) {
+  LaunchOp root = launch.op;
+  for (LoopOp loop : root.getOps<LoopOp>())
+    BlockOrderer(*loop.getBody()).run();
+  BlockOrderer(*root.getBody()).run();
+  return success();
+}
+
+namespace {
+struct OrderOps : ssm::impl::OrderOpsPassBase<OrderOps> {
+  void runOnOperation() override {
+    if (failed(forEachLaunch(getOperation(), orderOps)))
+      signalPassFailure();
+  }
+};
+} // namespace

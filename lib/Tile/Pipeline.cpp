@@ -1,0 +1,171 @@
+#include "mlir/IR/IRMapping.h"
+#include "ssm/Support/FoldingBuilder.h"
+#include "ssm/Tile/Launches.h"
+#include "ssm/Tile/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_PIPELINEPASS
+#include "ssm/Tile/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+using namespace mlir::ssm::tile;
+
+/// The most registers that a thread spends on one narrow copy in flight.
+constexpr uint64_t maxHeldElements = 8;
+
+namespace {
+class LoopPipeliner {
+public:
+  LoopPipeliner(const Launch &launch, LoopOp loop)
+      : space(launch.space), loop(loop), copies(loop.getOps<CopyOp>()),
+        distance(std::max<int64_t>(launch.schedule.stages - 1, 1)),
+        refillsInPlace(launch.schedule.stages == 1) {}
+
+  void run();
+
+private:
+  Operation *findRefillPoint();
+  void issue(FoldingBuilder &early, FoldingBuilder &late, Value iteration);
+  Value moveToIteration(FoldingBuilder &builder, Value value, IRMapping &moved);
+  Value buildSlot(FoldingBuilder &builder, Value buffer, Value iteration);
+
+  const Space &space;
+  LoopOp loop;
+  SmallVector<CopyOp> copies;
+  /// How many iterations ahead the copies run.
+  int64_t distance;
+  bool refillsInPlace;
+};
+} // namespace
+
+static bool isAsynchronous(CopyOp copy) {
+  return getView(copy).getVector() *
+             getElementBytes(copy.getView().getType()) >=
+         4;
+}
+
+/// The op ahead of which the body has its second barrier, if it has one.
+Operation *LoopPipeliner::findRefillPoint() {
+  Operation *point = nullptr;
+  DenseSet<Value> written;
+  for (Operation &op : *loop.getBody()) {
+    if (auto write = dyn_cast<WriteOp>(op))
+      written.insert(write.getBuffer());
+    if (isa<WriteOp, StoreOp>(op))
+      point = op.getNextNode();
+    if (auto read = dyn_cast<ReadOp>(op);
+        read && written.contains(read.getBuffer()))
+      return point;
+  }
+  return nullptr;
+}
+
+Value LoopPipeliner::buildSlot(FoldingBuilder &builder, Value buffer,
+                               Value iteration) {
+  auto slots = static_cast<int64_t>(buffer.getDefiningOp<AllocOp>().getSlots());
+  return builder.createOrFold<arith::RemUIOp>(iteration, builder.i32(slots));
+}
+
+Value LoopPipeliner::moveToIteration(FoldingBuilder &builder, Value value,
+                                     IRMapping &moved) {
+  if (value.getParentBlock() == loop.getBody() && !moved.contains(value)) {
+    Operation *op = value.getDefiningOp();
+    for (Value operand : op->getOperands())
+      moveToIteration(builder, operand, moved);
+    builder.clone(*op, moved);
+  }
+  return moved.lookupOrDefault(value);
+}
+
+/// Starts the copies of `iteration` at `early`, and ends narrow ones at `late`.
+void LoopPipeliner::issue(FoldingBuilder &early, FoldingBuilder &late,
+                          Value iteration) {
+  auto [start, count] = loop.buildChunk(early, loop.getExtent(), iteration);
+  Value exists = early.compare(FoldingBuilder::Predicate::slt, iteration,
+                               loop.buildTripCount(early, loop.getExtent()));
+  IRMapping moved;
+  moved.map(loop.getBody()->getArguments().take_front(3),
+            ValueRange{iteration, start, count});
+  for (CopyOp copy : copies) {
+    ViewOp original = getView(copy);
+    for (Value operand : original->getOperands())
+      moveToIteration(early, operand, moved);
+    Value valid =
+        early.bitAnd(moved.lookupOrDefault(original.getValid()), exists);
+    auto view = cast<ViewOp>(early.clone(*original, moved));
+    view.getValidMutable().assign(valid);
+    Value slot = buildSlot(early, copy.getBuffer(), iteration);
+    if (isAsynchronous(copy)) {
+      CopyOp::create(early, copy.getLoc(), view, copy.getBuffer(), slot,
+                     copy.getThreads());
+      continue;
+    }
+    Coord bits = space.getBits(view.getType());
+    LinearLayout threads = space.getLinear(copy.getThreads());
+    bool isHeld =
+        countPositions(bits & ~threads.getSupport()) <= maxHeldElements;
+    Value tile = LoadOp::create(
+        isHeld ? early : late, copy.getLoc(),
+        space.getType(view.getType().getElementType(), bits, threads), view,
+        Value(), Value());
+    WriteOp::create(late, copy.getLoc(), tile, copy.getBuffer(), slot);
+  }
+  CommitOp::create(early);
+}
+
+void LoopPipeliner::run() {
+  if (copies.empty())
+    return;
+  Operation *top = &loop.getBody()->front();
+  Operation *refill = refillsInPlace ? findRefillPoint() : nullptr;
+  FoldingBuilder builder(top);
+  SmallVector<Value> awaited;
+  for (CopyOp copy : copies) {
+    auto ring = copy.getBuffer().getDefiningOp<AllocOp>();
+    SmallVector<ReadOp> reads;
+    for (Operation *user : ring->getUsers())
+      if (auto read = dyn_cast<ReadOp>(user))
+        reads.push_back(read);
+    bool isFreeInTime =
+        refill && isAsynchronous(copy) && llvm::all_of(reads, [&](ReadOp read) {
+          return read->isBeforeInBlock(refill);
+        });
+    ring.setSlots(distance + !isFreeInTime);
+    Value slot = buildSlot(builder, ring, loop.getIteration());
+    for (ReadOp read : reads)
+      read.getSlotMutable().assign(slot);
+    if (isAsynchronous(copy))
+      awaited.push_back(ring);
+  }
+
+  FoldingBuilder prologue(loop);
+  for (int64_t iteration = 0; iteration < distance; ++iteration)
+    issue(prologue, prologue, prologue.i32(iteration));
+  WaitOp::create(builder, distance - 1, awaited);
+  FoldingBuilder early(refill ? refill : top);
+  FoldingBuilder late(loop.getBody()->getTerminator());
+  issue(early, late, early.add(loop.getIteration(), early.i32(distance)));
+  builder.setInsertionPointAfter(loop);
+  WaitOp::create(builder, 0, awaited);
+  for (CopyOp copy : copies)
+    copy.erase();
+}
+
+static LogicalResult pipelineLoops(const Launch &launch) {
+  LaunchOp root = launch.op;
+  for (LoopOp loop : llvm::to_vector(root.getOps<LoopOp>()))
+    LoopPipeliner(launch, loop).run();
+  eraseDeadOps(root);
+  return success();
+}
+
+namespace {
+struct Pipeline : ssm::impl::PipelinePassBase<Pipeline> {
+  void runOnOperation() override {
+    if (failed(forEachLaunch(getOperation(), pipelineLoops)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,131 @@
+#include "ssm/Tile/Launches.h"
+#include "ssm/Tile/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_PLACEBARRIERSPASS
+#include "ssm/Tile/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+using namespace mlir::ssm::tile;
+
+namespace {
+/// The ops that have touched memory since the last barrier.
+using Pending = llvm::SetVector<Operation *>;
+
+class BarrierPlacer {
+public:
+  explicit BarrierPlacer(const Space &space) : space(space) {}
+  Pending visit(Block &block, Pending pending);
+
+private:
+  bool conflictInPlace(Operation *earlier, Operation *later) const;
+  bool conflict(Operation *earlier, Operation *later) const;
+
+  const Space &space;
+};
+} // namespace
+
+static auto getBuffers(Operation *op) {
+  return llvm::make_filter_range(op->getOperands(), [](Value operand) {
+    return isa<SharedType>(operand.getType());
+  });
+}
+
+static bool overlap(Value a, Value b) {
+  auto startsBeforeEnd = [](Value first, Value second) {
+    auto other = second.getDefiningOp<AllocOp>();
+    return *first.getDefiningOp<AllocOp>().getOffset() <
+           *other.getOffset() + other.getSlots() * other.getSlotBytes();
+  };
+  return startsBeforeEnd(a, b) && startsBeforeEnd(b, a);
+}
+
+/// Whether `op` writes its scratch, passes a barrier of its own, and reads.
+static bool holdsBarrier(Operation *op) {
+  return isa<ScanOp, BlockIdOp>(op) && !getBuffers(op).empty();
+}
+
+bool BarrierPlacer::conflictInPlace(Operation *earlier,
+                                    Operation *later) const {
+  ViewOp first = getView(earlier);
+  ViewOp second = getView(later);
+  if (!first || !second || !first.getInPlace() ||
+      first.getInPlace() != second.getInPlace() ||
+      (isa<LoadOp>(earlier) && isa<LoadOp>(later)))
+    return false;
+  // Program order is enough where one thread owns an element in both.
+  auto getTile = [](Operation *op) {
+    return isa<LoadOp>(op) ? Value(op->getResult(0)) : op->getOperand(0);
+  };
+  return !first.getNatural() || !second.getNatural() ||
+         getLayout(getTile(earlier).getType()) !=
+             getLayout(getTile(later).getType()) ||
+         llvm::is_contained(space.getLinear(getTile(later)).getBases(), 0);
+}
+
+/// An asynchronous copy may write from its issue on, and has written once it
+/// has been waited for. So a copy counts as the later op, and a wait as the
+/// earlier.
+bool BarrierPlacer::conflict(Operation *earlier, Operation *later) const {
+  if (conflictInPlace(earlier, later))
+    return true;
+  if (isa<CopyOp>(earlier) || isa<WaitOp>(later) ||
+      (isa<ReadOp>(later) && !isa<WriteOp, WaitOp>(earlier)))
+    return false;
+  auto write = dyn_cast<WriteOp>(later);
+  for (Value a : getBuffers(earlier))
+    for (Value b : getBuffers(later))
+      if (overlap(a, b) && !(a == b && write && write.getSlot()))
+        return true;
+  return false;
+}
+
+Pending BarrierPlacer::visit(Block &block, Pending pending) {
+  for (Operation *op = &block.front(); op; op = op->getNextNode()) {
+    if (auto loop = dyn_cast<LoopOp>(op)) {
+      // The second visit sees what the previous iteration left pending.
+      pending.set_union(visit(*loop.getBody(), pending));
+      pending.set_union(visit(*loop.getBody(), pending));
+      continue;
+    }
+    auto conflicts = [&](Operation *earlier) { return conflict(earlier, op); };
+    if (llvm::any_of(pending, conflicts)) {
+      // Place it ahead of the reads and arithmetic that lead up to `op`, whose
+      // results would otherwise be held over it.
+      Operation *next = op;
+      for (Operation *previous = op->getPrevNode();
+           previous && !conflicts(previous) && !holdsBarrier(previous) &&
+           (isa<ReadOp>(previous) || isMemoryEffectFree(previous));
+           previous = previous->getPrevNode())
+        next = previous;
+      OpBuilder builder(next);
+      op = BarrierOp::create(builder, op->getLoc());
+    }
+    if (isa<BarrierOp>(op) || holdsBarrier(op))
+      pending.clear();
+    if (getView(op) || !getBuffers(op).empty())
+      pending.insert(op);
+  }
+  return pending;
+}
+
+static LogicalResult placeBarriers(const Launch &launch) {
+  LaunchOp root = launch.op;
+  for (AllocOp alloc : root.getOps<AllocOp>())
+    if (!alloc.getOffset())
+      return alloc.emitError("expected shared memory to be allocated");
+  if (!root.getBody()->empty())
+    BarrierPlacer(launch.space).visit(*root.getBody(), {});
+  return success();
+}
+
+namespace {
+struct PlaceBarriers : ssm::impl::PlaceBarriersPassBase<PlaceBarriers> {
+  void runOnOperation() override {
+    if (failed(forEachLaunch(getOperation(), placeBarriers)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,98 @@
+#include "ssm/Tile/Launches.h"
+#include "ssm/Tile/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_STAGESHAREDPASS
+#include "ssm/Tile/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+using namespace mlir::ssm::tile;
+
+/// Which operand of a GEMM `value` is, if any.
+static StringAttr findGemmOperand(Value value) {
+  for (OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    if (isa<MmaOp>(user) && use.getOperandNumber() < 2)
+      return StringAttr::get(value.getContext(),
+                             use.getOperandNumber() ? "b" : "a");
+    if (isa<RenameOp>(user))
+      if (StringAttr operand = findGemmOperand(user->getResult(0)))
+        return operand;
+  }
+  return {};
+}
+
+static LogicalResult stageShared(const Launch &launch) {
+  const Space &space = launch.space;
+  LaunchOp root = launch.op;
+  auto allocate = [&](Value like, Coord bits) -> Value {
+    auto builder = OpBuilder::atBlockBegin(root.getBody());
+    return AllocOp::create(builder, like.getLoc(),
+                           SharedType::get(root.getContext(),
+                                           getElementType(like.getType()),
+                                           space.getAttr(bits)),
+                           1, IntegerAttr());
+  };
+  // A tile or a view is put in shared memory once, for all of its readers.
+  DenseMap<Value, Value> buffers;
+  auto replaceByRead = [&](Operation *op, Value index = {},
+                           StringAttr axis = {}) {
+    Value source = op->getOperand(0);
+    Value &buffer = buffers[source];
+    OpBuilder builder(op);
+    if (!buffer) {
+      buffer = allocate(source, space.getBits(source));
+      if (ViewOp view = getView(op)) {
+        CopyOp::create(builder, op->getLoc(), view, buffer, Value(),
+                       space.getAttr(space.getBits(source),
+                                     launch.getCoalescedLayout(view)));
+      } else {
+        OpBuilder::InsertionGuard guard(builder);
+        builder.setInsertionPointAfterValue(source);
+        WriteOp::create(builder, op->getLoc(), source, buffer, Value());
+      }
+    }
+    Value result = op->getResult(0);
+    result.replaceAllUsesWith(
+        ReadOp::create(builder, op->getLoc(), result.getType(), buffer, Value(),
+                       index, axis, findGemmOperand(result)));
+    op->erase();
+  };
+
+  // Loads first: whether one is staged depends on the ops that others become.
+  SmallVector<LoadOp> staged;
+  root.walk([&](LoadOp load) {
+    if (launch.isStaged(load))
+      staged.push_back(load);
+  });
+  for (LoadOp load : staged)
+    replaceByRead(load);
+  root.walk([&](ConvertOp convert) { replaceByRead(convert); });
+  root.walk([&](GatherOp gather) {
+    replaceByRead(gather, gather.getIndex(), gather.getAxisAttr());
+  });
+  root.walk([&](ScanOp scan) {
+    uint64_t along = space.getLinear(scan.getInputs().front())
+                         .getInputsReaching(space.getBits(scan.getAxisAttr()));
+    Coord warps = 0;
+    for (Coord bit : splitBits(along & -Coord{warpSize}))
+      warps |= space.getWarpAxisBit(llvm::countr_zero(bit));
+    if (warps)
+      scan.getScratchMutable().assign(
+          llvm::map_to_vector(scan.getFinals(), [&](Value total) {
+            return allocate(total, space.getBits(total) | warps);
+          }));
+  });
+  return success();
+}
+
+namespace {
+struct StageShared : ssm::impl::StageSharedPassBase<StageShared> {
+  void runOnOperation() override {
+    if (failed(forEachLaunch(getOperation(), stageShared)))
+      signalPassFailure();
+  }
+};
+} // namespace
