@@ -1,0 +1,50 @@
+#ifndef SSM_RUNTIME_EVALUATION_H
+#define SSM_RUNTIME_EVALUATION_H
+
+#include "ssm/Runtime/Call.h"
+
+namespace ssm::runtime {
+
+inline constexpr int64_t workspaceAlignment = 256;
+
+/// The values that one candidate's plan takes in one call.
+class Evaluation {
+public:
+  /// Which of a plan's conditions can pass it over.
+  enum class Heed : uint8_t { Nothing, Assumptions, Preferences };
+
+  Evaluation(const Call &call, int64_t processors, void *workspace);
+
+  /// False if a heeded condition fails. Throws if the plan refuses the call.
+  bool run(const Variant &variant, const Candidate &candidate, Heed heed);
+
+  /// A dense tensor for that output.
+  ssm_output describeOutput(size_t index) const;
+
+  /// The bytes to ask of the caller, whose workspace may have any alignment.
+  int64_t getWorkspaceSize() const {
+    return workspaceUsed ? workspaceUsed + workspaceAlignment - 1 : 0;
+  }
+
+  const Call &call;
+  const Variant *variant = nullptr;
+  const Candidate *candidate = nullptr;
+  /// The aligned start of the workspace, and the bytes that are used from it.
+  int64_t workspace;
+  int64_t workspaceUsed = 0;
+  std::array<int64_t, maxInstructions> registers;
+
+private:
+  int64_t getExtent(size_t axis) const;
+  void define(size_t axis, int64_t extent);
+  int64_t getStride(size_t index, size_t dimension) const;
+  int64_t takeWorkspace(int64_t bytes);
+  void checkGrids() const;
+
+  int64_t processors;
+  std::array<int64_t, maxAxes> extents;
+};
+
+} // namespace ssm::runtime
+
+#endif // SSM_RUNTIME_EVALUATION_H

@@ -1,0 +1,221 @@
+// Runs a plan's bytecode.
+
+#include "ssm/Runtime/Evaluation.h"
+
+#include "ssm/Runtime/Error.h"
+
+#include <algorithm>
+
+namespace ssm::runtime {
+namespace {
+
+[[noreturn]] void refuseOverflow() {
+  fail(SSM_INVALID_ARGUMENT,
+       "the call is too large: its sizes overflow 64-bit arithmetic");
+}
+
+int64_t add(int64_t a, int64_t b) {
+  if (__builtin_add_overflow(a, b, &a))
+    refuseOverflow();
+  return a;
+}
+
+int64_t subtract(int64_t a, int64_t b) {
+  if (__builtin_sub_overflow(a, b, &a))
+    refuseOverflow();
+  return a;
+}
+
+int64_t multiply(int64_t a, int64_t b) {
+  if (__builtin_mul_overflow(a, b, &a))
+    refuseOverflow();
+  return a;
+}
+
+// An empty axis may be a divisor; nothing that is launched uses the result.
+int64_t divide(int64_t a, int64_t b) {
+  if (b == 0 || b == -1)
+    return multiply(a, b);
+  return a / b;
+}
+
+int64_t remainder(int64_t a, int64_t b) {
+  if (b == 0)
+    return a;
+  if (b > 0 && a >= 0 && (b & (b - 1)) == 0)
+    return a & (b - 1);
+  return b == -1 ? 0 : a % b;
+}
+
+int64_t ceilDivide(int64_t a, int64_t b) {
+  return divide(a, b) + (b != 0 && remainder(a, b) != 0 && (a < 0) == (b < 0));
+}
+
+int64_t alignUp(int64_t value) {
+  return add(value, workspaceAlignment - 1) & -workspaceAlignment;
+}
+
+} // namespace
+
+Evaluation::Evaluation(const Call &call, int64_t processors, void *workspace)
+    : call(call), workspace(alignUp(reinterpret_cast<int64_t>(workspace))),
+      processors(processors) {}
+
+bool Evaluation::run(const Variant &newVariant, const Candidate &newCandidate,
+                     Heed heed) {
+  variant = &newVariant;
+  candidate = &newCandidate;
+  workspaceUsed = 0;
+  std::copy_n(call.extents.begin(), call.signature.axes.size(),
+              extents.begin());
+
+  const Plan &plan = candidate->plan;
+  registers[0] = plan.instructions[0].immediate;
+  for (size_t i = 1, size = plan.instructions.size(); i < size; ++i) {
+    const Instruction &instruction = plan.instructions[i];
+    int64_t a = registers[instruction.a], b = registers[instruction.b];
+    int64_t immediate = instruction.immediate, result = 0;
+    switch (instruction.opcode) {
+    case Opcode::Add:
+      result = add(a, b);
+      break;
+    case Opcode::Subtract:
+      result = subtract(a, b);
+      break;
+    case Opcode::Multiply:
+      result = multiply(a, b);
+      break;
+    case Opcode::Divide:
+      result = divide(a, b);
+      break;
+    case Opcode::CeilDivide:
+      result = ceilDivide(a, b);
+      break;
+    case Opcode::Remainder:
+      result = remainder(a, b);
+      break;
+    case Opcode::Min:
+      result = std::min(a, b);
+      break;
+    case Opcode::Max:
+      result = std::max(a, b);
+      break;
+    case Opcode::And:
+      result = a & b;
+      break;
+    case Opcode::Or:
+      result = a | b;
+      break;
+    case Opcode::Xor:
+      result = a ^ b;
+      break;
+    case Opcode::Equal:
+      result = a == b;
+      break;
+    case Opcode::Less:
+      result = a < b;
+      break;
+    case Opcode::Select:
+      result = a ? b : registers[instruction.c];
+      break;
+    case Opcode::Assume:
+      if (!a && heed >= Heed::Assumptions)
+        return false;
+      break;
+    case Opcode::Prefer:
+      if (!a && heed >= Heed::Preferences)
+        return false;
+      break;
+    case Opcode::Workspace:
+      result = takeWorkspace(a);
+      break;
+    case Opcode::Processors:
+      result = processors;
+      break;
+    case Opcode::Constant:
+      result = immediate;
+      break;
+    case Opcode::Require:
+      if (!a)
+        fail(SSM_INVALID_ARGUMENT, plan.messages[immediate]);
+      break;
+    case Opcode::Extent:
+      result = getExtent(immediate);
+      break;
+    case Opcode::Define:
+      define(immediate, a);
+      break;
+    case Opcode::Address:
+    case Opcode::Scalar:
+      result = call.arguments[immediate].value;
+      break;
+    case Opcode::Stride:
+      result = getStride(immediate / SSM_MAX_RANK, immediate % SSM_MAX_RANK);
+      break;
+    }
+    registers[i] = result;
+  }
+  if (heed != Heed::Nothing)
+    checkGrids();
+  return true;
+}
+
+int64_t Evaluation::getExtent(size_t axis) const {
+  if (extents[axis] < 0)
+    fail(SSM_INVALID_ARGUMENT, "no argument gives the extent of axis ",
+         call.signature.axes[axis].name);
+  return extents[axis];
+}
+
+void Evaluation::define(size_t axis, int64_t extent) {
+  const std::string &name = call.signature.axes[axis].name;
+  if (call.extents[axis] >= 0 && call.extents[axis] != extent)
+    fail(SSM_INVALID_ARGUMENT, "argument '",
+         call.signature.parameters[call.namedBy[axis]].name, "' has ", name,
+         " = ", call.extents[axis], "; expected ", extent);
+  if (extent < 0 || extent > maxExtent)
+    fail(SSM_INVALID_ARGUMENT, "axis ", name, " would have extent ", extent,
+         "; it must lie between 0 and ", maxExtent);
+  extents[axis] = extent;
+}
+
+int64_t Evaluation::getStride(size_t index, size_t dimension) const {
+  if (call.arguments[index].isGiven())
+    return call.arguments[index].strides[dimension];
+  ssm_output output = describeOutput(index);
+  return output.shape[dimension] > 1 ? output.strides[dimension] : 0;
+}
+
+int64_t Evaluation::takeWorkspace(int64_t bytes) {
+  int64_t address = add(workspace, workspaceUsed);
+  workspaceUsed = alignUp(add(workspaceUsed, std::max<int64_t>(bytes, 0)));
+  return address;
+}
+
+void Evaluation::checkGrids() const {
+  for (const Launch &launch : candidate->plan.launches)
+    if (int64_t blocks = registers[launch.blocks]; blocks > INT32_MAX)
+      fail(SSM_INVALID_ARGUMENT, "the call is too large: it needs ", blocks,
+           " blocks, and the limit is ", INT32_MAX);
+}
+
+ssm_output Evaluation::describeOutput(size_t index) const {
+  const std::vector<uint8_t> &axes = call.signature.parameters[index].axes;
+  const Binding &binding = variant->bindings[index];
+  ssm_output output{getDataType(binding.storage),
+                    static_cast<int32_t>(axes.size())};
+  int64_t stride = 1;
+  auto place = [&](int d) {
+    output.shape[d] = getExtent(axes[d]);
+    output.strides[d] = stride;
+    stride = multiply(stride, std::max<int64_t>(output.shape[d], 1));
+  };
+  if (binding.contiguous >= 0)
+    place(binding.contiguous);
+  for (int d = output.rank - 1; d >= 0; --d)
+    if (d != binding.contiguous)
+      place(d);
+  return output;
+}
+
+} // namespace ssm::runtime

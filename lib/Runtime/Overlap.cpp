@@ -1,0 +1,71 @@
+// Decides whether a strided view overlaps itself.
+
+#include "ssm/Runtime/Call.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace ssm::runtime {
+namespace {
+
+/// Two positions coincide when their difference, a nonzero vector of steps,
+/// moves by no elements. This searches for one, largest stride first.
+class CollisionSearch {
+public:
+  void addDimension(int64_t extent, int64_t stride) {
+    int at = count++;
+    for (; at > 0 && dimensions[at - 1].stride > stride; --at)
+      dimensions[at] = dimensions[at - 1];
+    dimensions[at] = {stride, extent - 1, 0};
+  }
+
+  bool run() {
+    int64_t reach = 0;
+    bool nested = true;
+    for (int d = 0; d < count; ++d) {
+      dimensions[d].reachBelow = reach;
+      nested &= dimensions[d].stride > reach;
+      reach += dimensions[d].stride * dimensions[d].steps;
+    }
+    return !nested && search(count - 1, 0, false);
+  }
+
+private:
+  bool search(int d, int64_t offset, bool moved) {
+    if (d < 0)
+      return moved && offset == 0;
+    // Only steps that the smaller strides can undo are worth taking.
+    auto [stride, steps, reachBelow] = dimensions[d];
+    int64_t first = std::max(-steps, (-reachBelow - offset) / stride);
+    int64_t last = std::min(steps, (reachBelow - offset) / stride);
+    for (int64_t step = moved ? first : 0; step <= last; ++step)
+      if (--budget < 0 ||
+          search(d - 1, offset + step * stride, moved || step != 0))
+        return true;
+    return false;
+  }
+
+  struct Dimension {
+    int64_t stride, steps, reachBelow;
+  };
+  std::array<Dimension, SSM_MAX_RANK> dimensions;
+  int count = 0;
+  /// The problem is NP-hard; a view that exhausts this counts as overlapping.
+  int budget = 1 << 20;
+};
+
+} // namespace
+
+bool overlapsItself(const int64_t *shape, const int64_t *strides, size_t rank) {
+  CollisionSearch search;
+  for (size_t d = rank; d-- > 0;) {
+    if (shape[d] <= 1)
+      continue;
+    if (strides[d] == 0)
+      return true;
+    search.addDimension(shape[d], std::abs(strides[d]));
+  }
+  return search.run();
+}
+
+} // namespace ssm::runtime

@@ -1,0 +1,7 @@
+find_package(GTest REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(ssm-unit-tests ${sources})
+target_link_libraries(ssm-unit-tests PRIVATE ssm_compiler GTest::gtest_main)
+target_precompile_headers(ssm-unit-tests REUSE_FROM ssm_compiler)
+target_compile_options(ssm-unit-tests PRIVATE -fPIC)
+set_target_properties(ssm-unit-tests PROPERTIES POSITION_INDEPENDENT_CODE OFF)
