@@ -22,6 +22,16 @@ target_link_libraries(ssm_compiler PRIVATE Boost::context)
 # The tests spend their time in these loops, whatever the build type. They do
 # not use MLIR, so they compile quickly without the precompiled header.
 file(GLOB inner_loops CONFIGURE_DEPENDS Emulator/Machine/*.cpp
-     Interpreter/Arrays/*.cpp)
+     Interpreter/Arrays/*.cpp Driver/Tensor.cpp)
 set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O2
                             SKIP_PRECOMPILE_HEADERS ON)
+
+# libssm_compiler.so: the C APIs of the runtime and the compiler. Naming one
+# function of the latter brings in the rest.
+add_library(ssm_compiler_shared SHARED $<TARGET_OBJECTS:ssm_runtime_objects>)
+target_link_libraries(ssm_compiler_shared PRIVATE ssm_compiler)
+target_link_options(ssm_compiler_shared PRIVATE
+  LINKER:--undefined=ssm_source_parse LINKER:--no-undefined
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(ssm_compiler_shared PROPERTIES OUTPUT_NAME ssm_compiler
+  EXPORT_NAME compiler)

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/Passes.h"
+#include "ssm/CodeGen/Passes.h"
 #include "ssm/Conversion/Passes.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Pipeline/Lowering.h"
@@ -33,5 +34,6 @@ void ssm::registerPasses() {
   registerSchedulePasses();
   registerTilePasses();
   registerConversionPasses();
+  registerCodeGenPasses();
   registerLoweringPipeline();
 }

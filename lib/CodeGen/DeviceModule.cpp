@@ -1,0 +1,121 @@
+// Takes per-thread code through LLVM to PTX.
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "ssm/CodeGen/CodeGen.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+namespace mlir::ssm {
+
+static std::unique_ptr<llvm::TargetMachine>
+createTargetMachine(const Target &target) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    // 32-bit shared pointers save registers. LLVM offers them only as a flag.
+    StringRef flag = "nvptx-short-ptr";
+    llvm::cl::getRegisteredOptions()[flag]->addOccurrence(0, flag, "true");
+  });
+  llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string error;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, target.name, "+ptx87", {}, std::nullopt,
+                                std::nullopt,
+                                llvm::CodeGenOptLevel::Aggressive));
+}
+
+/// LLVM ends the process when it cannot select an instruction.
+static LogicalResult checkInstructions(gpu::GPUModuleOp module,
+                                       const Target &target) {
+  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    if ((isa<NVVM::StMatrixOp>(op) && !target.hasStoreMatrix()) ||
+        (isa<NVVM::GriddepcontrolOp>(op) && !target.hasDependentLaunch()))
+      return op->emitOpError("does not exist on ") << target.name;
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
+static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  // The schedule has already chosen how far to unroll and what to vectorise.
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopUnrolling = false;
+  tuning.LoopInterleaving = false;
+  tuning.LoopVectorization = false;
+  tuning.SLPVectorization = false;
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine, tuning);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O3)
+      .run(module, modules);
+}
+
+DeviceModule::DeviceModule(const Target &target)
+    : target(target), context(std::make_unique<llvm::LLVMContext>()) {
+  context->setDiscardValueNames(true);
+}
+DeviceModule::DeviceModule(DeviceModule &&) noexcept = default;
+DeviceModule::~DeviceModule() = default;
+
+FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
+                                                const Target &target) {
+  if (failed(checkInstructions(module, target)))
+    return failure();
+  registerGPUDialectTranslation(*module.getContext());
+  registerLLVMDialectTranslation(*module.getContext());
+  registerNVVMDialectTranslation(*module.getContext());
+
+  DeviceModule code(target);
+  code.module = translateModuleToLLVMIR(module, *code.context, "kernels",
+                                        /*disableVerification=*/true);
+  if (!code.module)
+    return failure();
+  return code;
+}
+
+llvm::Expected<std::string> DeviceModule::emitPtx() {
+  std::unique_ptr<llvm::TargetMachine> machine = createTargetMachine(target);
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  std::string errors;
+  llvm::raw_string_ostream errorStream(errors);
+  if (llvm::verifyModule(*module, &errorStream))
+    return llvm::createStringError("invalid per-thread code: " + errors);
+  optimize(*module, *machine);
+
+  SmallString<0> ptx;
+  llvm::raw_svector_ostream stream(ptx);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr,
+                                   llvm::CodeGenFileType::AssemblyFile))
+    return llvm::createStringError("LLVM cannot emit PTX");
+  passes.run(*module);
+  return std::string(ptx);
+}
+
+} // namespace mlir::ssm

@@ -1,0 +1,79 @@
+#include "Session.h"
+
+#include "mlir/Parser/Parser.h"
+#include "ssm/Frontend/Frontend.h"
+#include "ssm/Pipeline/Lowering.h"
+#include "ssm/Pipeline/Registration.h"
+
+namespace mlir::ssm {
+
+static DialectRegistry createRegistry() {
+  DialectRegistry registry;
+  registerDialects(registry);
+  return registry;
+}
+
+Session::Session(const Source &source)
+    : backward(source.signature.backward),
+      context(createRegistry(), MLIRContext::Threading::DISABLED) {
+  context.printOpOnDiagnostic(false);
+  context.loadAllAvailableDialects();
+  files.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(source.text, source.path), SMLoc());
+  module = parseSourceFile<ModuleOp>(files, &context);
+  require(success(static_cast<bool>(module)));
+}
+
+void Session::require(LogicalResult result) const {
+  if (failed(result))
+    runtime::fail(SSM_COMPILE_ERROR, StringRef(diagnostics).rtrim().str());
+}
+
+static SmallVector<LoweredCandidate> findCandidates(ModuleOp root,
+                                                    const Session &session) {
+  SmallVector<plan::FuncOp> plans;
+  root.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto plan = dyn_cast<plan::FuncOp>(op))
+      plans.push_back(plan);
+    return isa<ModuleOp>(op) ? WalkResult::advance() : WalkResult::skip();
+  });
+  SmallVector<LoweredCandidate> candidates;
+  for (plan::FuncOp plan : plans) {
+    auto modules = plan->getBlock()->getOps<gpu::GPUModuleOp>();
+    if (!llvm::hasSingleElement(modules))
+      session.require(plan.emitOpError("expects one gpu.module beside it"));
+    candidates.push_back({plan, *modules.begin()});
+  }
+  return candidates;
+}
+
+SmallVector<LoweredCandidate> Session::findLoweredCandidates() {
+  return findCandidates(*module, *this);
+}
+
+SmallVector<LoweredCandidate> Session::lower(const CompileOptions &options) {
+  SmallVector<LoweredCandidate> candidates = findLoweredCandidates();
+  if (!candidates.empty()) {
+    if (!options.schedule.empty())
+      runtime::fail(SSM_COMPILE_ERROR,
+                    "a kernel that is already lowered takes no schedule");
+    return candidates;
+  }
+  auto modules =
+      lowerKernel(*module, {options.bindings, options.architecture.lowered,
+                            backward, options.schedule});
+  require(modules);
+  lowered = std::move(*modules);
+  for (OwningOpRef<ModuleOp> &candidate : lowered)
+    candidates.append(findCandidates(*candidate, *this));
+  if (candidates.empty())
+    require(emitError(module->getLoc(), "no schedule suits this variant"));
+  return candidates;
+}
+
+KernelOp Session::prepare(const Words &bindings) {
+  require(prepareKernel(*module, bindings, backward, /*exactStrides=*/false));
+  return *getOnlyKernel(*module);
+}
+
+} // namespace mlir::ssm

@@ -1,0 +1,51 @@
+#ifndef SSM_LIB_DRIVER_SESSION_H
+#define SSM_LIB_DRIVER_SESSION_H
+
+#include "Plan/PlanOps.h"
+#include "SSM/SSMOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/Diagnostics.h"
+#include "ssm/Driver/Source.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace mlir::ssm {
+
+struct LoweredCandidate {
+  plan::FuncOp plan;
+  gpu::GPUModuleOp code;
+};
+
+/// One parse of a source, in a context of its own that collects diagnostics.
+class Session {
+public:
+  explicit Session(const Source &source);
+
+  /// If `result` is a failure, throws the diagnostics.
+  void require(LogicalResult result) const;
+
+  ModuleOp getModule() { return *module; }
+  const std::string &getDiagnostics() const { return diagnostics; }
+
+  /// The candidates of a source that is already lowered; otherwise none.
+  SmallVector<LoweredCandidate> findLoweredCandidates();
+
+  /// The variant's candidates, which the session owns.
+  SmallVector<LoweredCandidate> lower(const CompileOptions &options);
+
+  /// Rewrites the module into the variant's core form.
+  KernelOp prepare(const Words &bindings);
+
+private:
+  const bool backward;
+  std::string diagnostics;
+  llvm::raw_string_ostream stream{diagnostics};
+  llvm::SourceMgr files;
+  MLIRContext context;
+  SourceMgrDiagnosticHandler handler{files, &context, stream};
+  OwningOpRef<ModuleOp> module;
+  std::vector<OwningOpRef<ModuleOp>> lowered;
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_DRIVER_SESSION_H

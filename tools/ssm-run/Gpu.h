@@ -1,0 +1,25 @@
+#ifndef SSM_TOOLS_SSM_RUN_GPU_H
+#define SSM_TOOLS_SSM_RUN_GPU_H
+
+#include "ssm/Driver/Arguments.h"
+
+namespace mlir::ssm {
+
+/// Runs the call on the first GPU, copies its results back, and returns the
+/// name of its schedule.
+std::string runOnGpu(const ssm_kernel &kernel, Arguments &arguments);
+
+struct Timing {
+  /// The median over replays, for one call.
+  double microseconds = 0;
+  /// The size of the call's buffers; one that is in place counts twice.
+  size_t bytes = 0;
+};
+
+/// Times replays of a CUDA graph whose calls take turns on copies of the
+/// arguments, so that the L2 cache does not help.
+Timing timeOnGpu(const ssm_kernel &kernel, Arguments &arguments);
+
+} // namespace mlir::ssm
+
+#endif // SSM_TOOLS_SSM_RUN_GPU_H

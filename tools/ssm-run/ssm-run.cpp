@@ -1,0 +1,209 @@
+// Compiles a kernel for some tensors, then runs, checks and times it.
+
+#include "Gpu.h"
+#include "ssm/Driver/Files.h"
+#include "ssm/compiler.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/InitLLVM.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+namespace cl = llvm::cl;
+using llvm::outs;
+using runtime::fail;
+
+namespace {
+
+enum class Device : uint8_t { Gpu, Emulator, Interpreter };
+
+struct Flags {
+  cl::OptionCategory category{"Options"};
+  cl::cat shown{category};
+  cl::opt<std::string> kernel{cl::Positional, cl::Required, shown,
+                              cl::desc("KERNEL.mlir")};
+  cl::opt<std::string> input{cl::Positional, shown,
+                             cl::desc("[IN.safetensors]")};
+  cl::opt<std::string> output{
+      "o", cl::value_desc("file"), shown,
+      cl::desc("Write the outputs and in-place buffers as safetensors")};
+  cl::list<std::string> words{
+      "D", cl::Prefix, cl::value_desc("name=value"), shown,
+      cl::desc("Set an option or a scalar, or a buffer's type or layout")};
+  cl::list<std::string> sizes{
+      "random", cl::CommaSeparated, cl::value_desc("axis=extent,..."), shown,
+      cl::desc("Run on random inputs of these sizes, in place of a file")};
+  cl::list<std::string> ranges{
+      "range", cl::CommaSeparated, cl::value_desc("name=low:high,..."), shown,
+      cl::desc("Where random inputs lie (default: -1:1)")};
+  cl::opt<uint64_t> seed{"seed", shown,
+                         cl::desc("The seed of the random inputs")};
+  cl::opt<Device> device{
+      "device", shown,
+      cl::desc(
+          "Where to run (default: the GPU if there is one, else the emulator)"),
+      cl::values(clEnumValN(Device::Gpu, "gpu", "the first CUDA device"),
+                 clEnumValN(Device::Emulator, "emulator",
+                            "the per-thread code, on the CPU"),
+                 clEnumValN(Device::Interpreter, "interpreter",
+                            "the source, in f64"))};
+  cl::opt<std::string> arch{"arch", cl::value_desc("name"), shown,
+                            cl::desc("Run the code for this architecture "
+                                     "(default: the GPU's, else sm_90a)")};
+  cl::opt<bool> backward{"backward", shown, cl::desc("Run the derivative")};
+  cl::opt<std::string> schedule{"schedule", cl::value_desc("words"), shown,
+                                cl::desc("Pin the schedule, or a part of it")};
+  cl::opt<bool> check{"check", shown, cl::desc("Compare with the interpreter")};
+  cl::opt<bool> bench{"bench", shown, cl::desc("Time the call on the GPU")};
+  cl::opt<bool> report{
+      "report", shown,
+      cl::desc("Print registers, shared memory, spills and bank conflicts")};
+};
+
+Words toWords(const cl::list<std::string> &list) {
+  return {list.begin(), list.end()};
+}
+
+NamedTensors readInputs(const Flags &flags,
+                        const runtime::Signature &signature) {
+  if (flags.input.empty() == flags.sizes.empty())
+    fail(SSM_INVALID_ARGUMENT, "give either a safetensors file or --random");
+  if (flags.input.empty())
+    return createRandomInputs(signature, toWords(flags.sizes),
+                              toWords(flags.ranges), toWords(flags.words),
+                              flags.seed);
+  if (!flags.ranges.empty() || flags.seed.getNumOccurrences())
+    fail(SSM_INVALID_ARGUMENT, "--range and --seed need --random");
+  NamedTensors tensors =
+      readSafetensors(readFile(flags.input)->getBuffer(), flags.input);
+  for (const runtime::Parameter &parameter : signature.parameters)
+    if (parameter.isOutput() && tensors.contains(parameter.name))
+      fail(SSM_INVALID_ARGUMENT, "argument '", parameter.name,
+           "' is an output, so the input file must not hold it");
+  return tensors;
+}
+
+/// The device, and the architecture whose code it runs.
+struct Placement {
+  Device device;
+  std::string arch;
+};
+
+Placement choosePlacement(const Flags &flags) {
+  bool chosen = flags.device.getNumOccurrences();
+  Device device = chosen ? flags.device : Device::Gpu;
+  if (flags.bench && device != Device::Gpu)
+    fail(SSM_INVALID_ARGUMENT, "--bench needs the GPU");
+  if (device == Device::Gpu) {
+    const char *card = nullptr;
+    ssm_status status = ssm_device_arch(0, &card);
+    if (status == SSM_OK)
+      return {device, flags.arch.empty() || flags.arch == card
+                          ? card
+                          : flags.arch + "@" + card};
+    if (chosen || flags.bench)
+      check(status);
+    outs() << "no GPU (" << ssm_last_error() << ")\n";
+    device = Device::Emulator;
+  }
+  return {device, flags.arch.empty() ? "sm_90a" : flags.arch.getValue()};
+}
+
+std::unique_ptr<ssm_kernel> createKernel(const Flags &flags,
+                                         const Source &source,
+                                         const Words &bindings,
+                                         const Placement &placement) {
+  CompileOptions options{bindings, Architecture::parse(placement.arch),
+                         splitWords(flags.schedule)};
+  if (placement.device == Device::Interpreter)
+    return createInterpretedKernel(source, bindings);
+  if (placement.device == Device::Emulator)
+    return createEmulatedKernel(source, options,
+                                flags.report ? &outs() : nullptr);
+  CompiledVariant compiled = compile(source, options);
+  if (flags.report)
+    outs() << compiled.report;
+  return std::make_unique<ssm_kernel>(runtime::Bundle{
+      source.signature, source.path, {std::move(compiled.variant)}});
+}
+
+/// Returns the name of the call's schedule.
+std::string runOnCpu(const ssm_kernel &kernel, Arguments &arguments) {
+  std::vector<const void *> pointers = arguments.getPointers();
+  ssm_launch launch{};
+  const char *schedule = nullptr;
+  check(ssm_kernel_plan(&kernel, pointers.data(), pointers.size(), nullptr,
+                        &launch.workspace_size, &schedule));
+  std::vector<char> workspace(launch.workspace_size);
+  launch.workspace = workspace.data();
+  check(ssm_kernel_call(&kernel, pointers.data(), pointers.size(), &launch));
+  return schedule;
+}
+
+/// Whether every result is near its reference.
+bool compare(const NamedTensors &results, const Reference &reference) {
+  bool passed = true;
+  for (const auto &[name, tensor] : results) {
+    double error = getRelativeError(tensor, reference.results.at(name));
+    bool near = error <= reference.tolerance;
+    outs() << name
+           << llvm::format(": error %.2e, at most %.0e: %s\n", error,
+                           reference.tolerance, near ? "ok" : "FAILED");
+    passed &= near;
+  }
+  return passed;
+}
+
+void run(const Flags &flags) {
+  Source source(readFile(flags.kernel)->getBuffer(), flags.kernel,
+                flags.backward);
+  Arguments arguments(source.signature, readInputs(flags, source.signature),
+                      toWords(flags.words));
+  Words bindings = arguments.getBindings();
+  arguments.checkAgreement();
+  Placement placement = choosePlacement(flags);
+  std::unique_ptr<ssm_kernel> kernel =
+      createKernel(flags, source, bindings, placement);
+  arguments.allocateOutputs(*kernel);
+
+  // In-place buffers are still as they were given.
+  std::optional<Reference> reference;
+  if (flags.check)
+    reference = computeReference(source, arguments, bindings);
+  bool onGpu = placement.device == Device::Gpu;
+  std::string schedule = (onGpu ? runOnGpu : runOnCpu)(*kernel, arguments);
+  outs() << "ran " << source.signature.name << " on the ";
+  if (placement.device == Device::Interpreter)
+    outs() << "interpreter\n";
+  else
+    outs() << (onGpu ? "GPU (" : "emulator (") << placement.arch
+           << "), schedule '" << schedule << "'\n";
+
+  NamedTensors results = arguments.getResults();
+  if (!flags.output.empty())
+    writeFile(flags.output,
+              [&](raw_ostream &os) { writeSafetensors(results, os); });
+  if (reference && !compare(results, *reference))
+    fail(SSM_DEVICE_ERROR, "the results differ from the interpreter's");
+  if (flags.bench) {
+    Timing timing = timeOnGpu(*kernel, arguments);
+    outs() << llvm::format(
+        "%.2f us a call, %.0f GB/s over its buffers\n", timing.microseconds,
+        static_cast<double>(timing.bytes) / timing.microseconds / 1000);
+  }
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  cl::ParseCommandLineOptions(argc, argv, "Runs a kernel\n");
+  return runTool("ssm-run", [&] {
+    if (flags.output == "-")
+      fail(SSM_INVALID_ARGUMENT,
+           "-o needs a file; the standard output has the log");
+    run(flags);
+  });
+}
