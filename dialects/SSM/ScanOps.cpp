@@ -276,10 +276,11 @@ LogicalResult CarryOp::canonicalize(CarryOp carry, PatternRewriter &rewriter) {
 
   Operation *yield = body->getTerminator();
   rewriter.modifyOpInPlace(yield, [&] { yield->eraseOperands(deadResults); });
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(body->without_terminator())))
-    if (op.use_empty() && !isa<AxisOp>(op) && !isObservable(&op))
-      rewriter.eraseOp(&op);
+  SmallVector<Operation *> ops(
+      llvm::make_pointer_range(body->without_terminator()));
+  for (Operation *op : llvm::reverse(ops))
+    if (op->use_empty() && !isa<AxisOp>(op) && !isObservable(op))
+      rewriter.eraseOp(op);
   body->eraseArguments(deadArguments);
 
   auto pruned =

@@ -61,7 +61,7 @@ planMatrix(const SharedUse &use, Coord registers, ArrayRef<Coord> contiguous) {
   }
 
   SmallVector<Coord> elements = {fragment.pair, fragment.column, fragment.row};
-  if (use.rowsFirst)
+  if (use.operand == SharedUse::Operand::A)
     std::swap(elements[1], elements[2]);
   llvm::erase(elements, 0);
   llvm::append_range(addresses, llvm::drop_begin(elements));
@@ -82,7 +82,8 @@ SharedAccess ssm::planSharedAccess(const SharedUse &use, Coord axes,
   SharedAccess access = planVector(use, registers, bytes, contiguous);
   if (use.allowMatrix && bytes == 2)
     if (auto matrix = planMatrix(use, registers, contiguous);
-        matrix && matrix->elements.size() > access.elements.size())
+        matrix && (use.operand != SharedUse::Operand::None ||
+                   matrix->elements.size() > access.elements.size()))
       access = *matrix;
   access.instructions = countPositions(registers) >> access.elements.size();
 

@@ -100,6 +100,10 @@ LinearLayout ssm::chooseSwizzle(ArrayRef<SharedUse> uses, Coord axes,
       SharedAccess access = planSharedAccess(use, axes, bytes, offsets);
       cost += uint64_t{access.instructions} *
               (1 + access.wavefronts * access.conflictFactor);
+      // Only ldmatrix leaves pairs packed as a GEMM wants them.
+      if (use.operand != SharedUse::Operand::None && bytes == 2 &&
+          access.kind == SharedAccess::Kind::Vector)
+        cost += countPositions(axes & ~use.threads.getSupport());
     }
     if (cost < bestCost)
       std::tie(best, bestCost) = std::pair(offsets, cost);

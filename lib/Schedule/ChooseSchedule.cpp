@@ -1,6 +1,7 @@
 // The heuristics. Their constants come from sweeps on an H100.
 
 #include "Profile.h"
+#include "Rewriting.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -137,7 +138,10 @@ static void scheduleTiles(const Profile &profile, Schedule &schedule) {
 }
 
 static void scheduleCarry(const Profile &profile, Schedule &schedule) {
-  int64_t threads = shareOut(profile, {128, 32}, schedule);
+  schedule.chunk = static_cast<int64_t>(CarryOp(profile.carry).getChunk());
+  int64_t elements =
+      std::max<int64_t>(32 / llvm::PowerOf2Ceil(schedule.chunk), 1);
+  int64_t threads = shareOut(profile, {128, elements}, schedule);
   schedule.warps = llvm::divideCeil(threads, 32);
   schedule.stages = schedule.shrink ? 0 : 2;
 }
@@ -206,9 +210,13 @@ SmallVector<Strategy> ssm::listStrategies(KernelOp kernel) {
 
 /// Moves all but the declarations and the host's arithmetic into a launch.
 static void createLaunch(KernelOp kernel) {
-  SmallVector<Operation *> work;
+  SmallVector<Operation *> declarations, work;
+  for (AxisOp axis : kernel.getOps<AxisOp>())
+    declarations.push_back(axis);
+  declarations = getCone(kernel.getBody(), declarations);
   for (Operation &op : *kernel.getBody())
-    if (!isa<AxisOp, RequireOp, arith::ConstantOp>(op) &&
+    if (!isa<RequireOp, arith::ConstantOp>(op) &&
+        !llvm::is_contained(declarations, &op) &&
         (op.getNumResults() != 1 || !isHostValue(op.getResult(0))))
       work.push_back(&op);
   auto builder = OpBuilder::atBlockEnd(kernel.getBody());

@@ -42,10 +42,12 @@ struct ChunkScans : ssm::impl::ChunkScansPassBase<ChunkScans> {
   void runOnOperation() override {
     AxisTable table(getOperation());
     auto rewrite = [&](LaunchOp launch, Schedule &schedule) {
+      if (schedule.strategy == Strategy::LookBack)
+        return success();
       StringAttr walked = table.getWalkedAxis(launch.getBody());
       auto scans = llvm::to_vector(launch.getOps<ScanOp>());
       for (ScanOp scan : scans)
-        if (scan.getAxisAttr() == walked && !scan->hasAttr(lookBackAttrName))
+        if (scan.getAxisAttr() == walked)
           chunkScan(scan, schedule.chunk);
       return success();
     };

@@ -56,6 +56,8 @@ private:
   DenseMap<Operation *, Sweep> opSweeps;
   /// The stage in which each scratch buffer is written.
   DenseMap<Value, unsigned> written;
+  /// The stage that a carry waits for, to run once for all of its consumers.
+  DenseMap<Operation *, unsigned> delays;
   IRMapping replayed;
   DenseMap<Value, Value> passedOn;
 };
@@ -193,6 +195,7 @@ FailureOr<bool> Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
     if (store.getBuffer().getDefiningOp<ScratchOp>())
       written[store.getBuffer()] = sweep.stage;
   });
+  sweep.stage = std::max(sweep.stage, delays.lookup(op));
   opSweeps[op] = sweep;
   for (Value result : op->getResults()) {
     Sweep &own = sweeps[result] = sweep;
@@ -276,6 +279,13 @@ LogicalResult Outliner::run() {
     }
     settled |= launch.getBody()->empty();
   }
+
+  for (Operation &op : *launch.getBody())
+    if (Sweep sweep = opSweeps.lookup(&op);
+        sweep.leader && !hasStore(sweep.leader))
+      delays[sweep.leader] = std::max(delays.lookup(sweep.leader), sweep.stage);
+  for (Operation &op : *launch.getBody())
+    (void)visit(&op, *analysis);
 
   SmallVector<Group> groups = groupSinks(*analysis);
   if (Operation *access = findInPlaceAccess(launch);

@@ -92,9 +92,14 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
   // over, as a block then shares them; or else the innermost.
   AxisSet candidates = heaviest.axes;
   candidates.set_union(largest);
+  // A block has one position of an axis that another's extent depends on.
+  AxisSet untiled;
+  for (StringAttr axis : largest)
+    if (Value extent = table.getDefinition(axis))
+      untiled.set_union(analysis.getAxes(extent));
   double bestScore = -1;
   for (StringAttr axis : candidates) {
-    if (axis == walked || !largest.contains(axis))
+    if (axis == walked || untiled.contains(axis) || !largest.contains(axis))
       continue;
     if (std::optional<int64_t> bound = table.getBound(axis)) {
       statics[axis] = llvm::PowerOf2Ceil(std::max<int64_t>(*bound, 1));

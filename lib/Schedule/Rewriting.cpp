@@ -9,12 +9,31 @@
 using namespace mlir;
 using namespace mlir::ssm;
 
+/// Gives `launch` its own copy of each position that it shares with the extents
+/// of axes, as CSE leaves them, so that a rewrite changes this launch alone.
+static void copyPositionsInto(LaunchOp launch) {
+  SmallVector<OpOperand *> uses = getAllOperands(launch);
+  llvm::erase_if(uses, [](OpOperand *use) {
+    return isa<BufferType>(use->get().getType()) || isHostValue(use->get());
+  });
+  auto roots = llvm::map_to_vector(
+      uses, [](OpOperand *use) { return use->get().getDefiningOp(); });
+  auto builder = OpBuilder::atBlockBegin(launch.getBody());
+  IRMapping copies;
+  for (Operation *op : getCone(launch->getBlock(), roots))
+    if (!isHostValue(op->getResult(0)))
+      builder.clone(*op, copies);
+  for (OpOperand *use : uses)
+    use->set(copies.lookup(use->get()));
+}
+
 LogicalResult ssm::forEachScheduled(
     KernelOp kernel,
     function_ref<LogicalResult(LaunchOp, Schedule &)> rewrite) {
   for (LaunchOp launch : llvm::to_vector(kernel.getOps<LaunchOp>())) {
     if (!launch.getSchedule())
       continue;
+    copyPositionsInto(launch);
     FailureOr<Schedule> schedule =
         Schedule::parse(*launch.getSchedule(), launch);
     if (failed(schedule) || failed(rewrite(launch, *schedule)))

@@ -57,7 +57,10 @@ Split LaunchSplitter::splitAxis(StringAttr axis, Value size,
   Value length = size;
   if (!whole || !bound || *whole % *bound || !*whole) {
     Value start = host.mul(IndexOp::create(host, split.block), size);
-    length = host.min(host.sub(ExtentOp::create(host, axis), start), size);
+    Value rest = host.sub(ExtentOp::create(host, axis), start);
+    if (extent && !isHostValue(extent))
+      rest = host.max(rest, host.i64(0));
+    length = host.min(rest, size);
   }
   split.tile = table.declare(axis.getValue() + ".tile", length, bound);
 
@@ -125,7 +128,7 @@ Value LaunchSplitter::buildSegmentSize() {
   Value segments = host.max(
       host.createOrFold<arith::DivSIOp>(wanted, host.max(blocks, one)), one);
   Value chunk = host.i64(schedule.chunk);
-  Value chunks = host.ceilDiv(ExtentOp::create(host, walked), chunk);
+  Value chunks = host.ceilDiv(table.buildLargestExtent(host, walked), chunk);
   return host.mul(host.max(host.ceilDiv(chunks, segments), one), chunk);
 }
 
@@ -297,8 +300,7 @@ LogicalResult LaunchSplitter::run() {
     return failure();
   launch.setSchedule(schedule.str());
   // A launch that an earlier run has split walks a segment.
-  Value extent = table.getDefinition(walked);
-  bool isSegment = extent && !isHostValue(extent);
+  bool isSegment = walked && walked.getValue().ends_with(".tile");
   if (schedule.strategy >= Strategy::Chunked && walked && !isSegment &&
       failed(splitWalkedAxis()))
     return failure();

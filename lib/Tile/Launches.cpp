@@ -50,7 +50,11 @@ SharedUse Launch::getSharedUse(Operation *access) const {
     return {threads.restrictTo(space.getBits(read.getBuffer()) &
                                ~space.getBits(read.getAxisAttr())),
             1};
-  return {threads, maxVector, true, read.getOperand() == "a"};
+  SharedUse use{threads, maxVector, true};
+  if (std::optional<StringRef> operand = read.getOperand())
+    use.operand =
+        operand == "a" ? SharedUse::Operand::A : SharedUse::Operand::B;
+  return use;
 }
 
 LogicalResult

@@ -7,7 +7,7 @@ using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
 constexpr int64_t sharedAccessCost = 2;
-constexpr int64_t heldRegisterCost = 2;
+constexpr int64_t heldRegisterCost = 4;
 constexpr int64_t specialFunctionCost = 4;
 constexpr int64_t shuffleCost = 4;
 
@@ -52,7 +52,9 @@ void LayoutSearch::addCone(Value root) {
       bool isSpecial =
           isa<arith::DivFOp>(op) || (isa<math::MathDialect>(op->getDialect()) &&
                                      !isa<math::FmaOp, math::AbsFOp>(op));
-      addWork(own, isSpecial ? specialFunctionCost : 1);
+      // Integer work is mostly on positions, which no iteration changes.
+      if (!getElementType(value.getType()).isInteger())
+        addWork(own, isSpecial ? specialFunctionCost : 1);
       llvm::append_range(pending, op->getOperands());
     }
   }

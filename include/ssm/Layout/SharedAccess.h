@@ -12,8 +12,9 @@ struct SharedUse {
   unsigned maxVector = ~0U;
   /// Whether `ldmatrix` or `stmatrix` may be used.
   bool allowMatrix = false;
-  /// Whether the registers feed the `a` operand of a GEMM.
-  bool rowsFirst = false;
+  /// The operand of a GEMM that the registers feed.
+  enum class Operand : uint8_t { None, A, B };
+  Operand operand = Operand::None;
 };
 
 /// The instructions that carry out a use.

@@ -44,6 +44,11 @@ Value HostBuilder::getExtent(StringAttr axis) {
   return extent;
 }
 
+Value HostBuilder::getLargestExtent(StringAttr axis) {
+  FoldingBuilder inKernel = table.getHostBuilder();
+  return convert(table.buildLargestExtent(inKernel, axis));
+}
+
 Value HostBuilder::convert(Value value) {
   if (Value known = converted.lookupOrNull(value))
     return known;
@@ -100,8 +105,7 @@ BufferPlace HostBuilder::placeScratch(Value buffer) {
   Value volume = builder.i64(1);
   for (StringAttr axis :
        llvm::reverse(cast<BufferType>(buffer.getType()).getAxes())) {
-    FoldingBuilder kernelBuilder = table.getHostBuilder();
-    Value extent = convert(table.buildLargestExtent(kernelBuilder, axis));
+    Value extent = getLargestExtent(axis);
     place.strides.insert(place.strides.begin(), volume);
     place.extents.insert(place.extents.begin(), extent);
     volume = builder.mul(volume, extent);

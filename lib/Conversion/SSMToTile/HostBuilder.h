@@ -29,6 +29,7 @@ public:
   /// The plan's copy of a host value of the kernel.
   Value convert(Value value);
   Value getExtent(StringAttr axis);
+  Value getLargestExtent(StringAttr axis);
   BufferPlace getPlace(Value buffer);
 
   /// Makes the plan hold only for calls in which `value` is such a multiple.

@@ -86,7 +86,7 @@ Value LaunchTiler::buildBlockCount() {
                        onHost.mul(plan::ProcessorsOp::create(onHost),
                                   onHost.i64(schedule.fill)));
     Value isShort = onHost.compare(
-        Predicate::sle, host.getExtent((*carries.begin()).getAxisAttr()),
+        Predicate::sle, host.getLargestExtent((*carries.begin()).getAxisAttr()),
         onHost.i64(4 * schedule.chunk));
     plan::PreferOp::create(onHost, onHost.bitOr(isFull, isShort));
   }
@@ -195,6 +195,8 @@ Value LaunchTiler::convertElementwise(Operation *op) {
     return getIndex(index.getAxisAttr());
   if (auto extent = dyn_cast<ExtentOp>(op))
     return getExtent(extent.getAxisAttr());
+  if (auto load = dyn_cast<LoadOp>(op))
+    return convertLoad(load);
   auto operands = llvm::map_to_vector(op->getOperands(),
                                       [&](Value value) { return get(value); });
   return map(op->getName().getStringRef(), op->getResult(0).getType(), operands,
@@ -270,7 +272,6 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
   auto define = [&](Value tile) { converted.map(op->getResult(0), tile); };
   TypeSwitch<Operation *>(op)
       .Case<AxisOp, YieldOp>([](auto) {})
-      .Case([&](LoadOp load) { define(convertLoad(load)); })
       .Case([&](StoreOp store) { convertStore(store); })
       .Case([&](TakeOp take) { define(convertTake(take)); })
       .Case([&](ReduceOp reduce) { define(convertReduce(reduce)); })
