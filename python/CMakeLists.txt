@@ -1,0 +1,5 @@
+# What a wheel holds beside the Python sources.
+install(TARGETS ssm_compiler_shared LIBRARY DESTINATION ssm_kernels/lib
+        COMPONENT python)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernels DESTINATION ssm_kernels
+        COMPONENT python FILES_MATCHING PATTERN "*.mlir")

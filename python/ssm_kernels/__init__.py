@@ -1,0 +1,29 @@
+"""State-space-model kernels for PyTorch, compiled from the ssm dialect."""
+
+from . import compat
+from ._functions import (
+    chunk_decay,
+    linear_scan,
+    mimo_forward,
+    selective_scan,
+    selective_states,
+    state_update,
+)
+from ._kernel import Kernel, Plan, load
+from ._library import CompileError
+from ._transformers import patch_transformers
+
+__all__ = [
+    "CompileError",
+    "Kernel",
+    "Plan",
+    "chunk_decay",
+    "compat",
+    "linear_scan",
+    "load",
+    "mimo_forward",
+    "patch_transformers",
+    "selective_scan",
+    "selective_states",
+    "state_update",
+]

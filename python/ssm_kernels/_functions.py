@@ -1,0 +1,146 @@
+"""One typed function for each built-in kernel. docs/kernels.md has the mathematics."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from ._kernel import load, run
+
+# They are parsed now, since torch.compile cannot trace the parser. Nothing is compiled yet.
+_LINEAR_SCAN = load("linear_scan")._program
+_SELECTIVE_STATES = load("selective_states")._program
+_SELECTIVE_SCAN = load("selective_scan")._program
+_STATE_UPDATE = load("state_update")._program
+_CHUNK_DECAY = load("chunk_decay")._program
+_MIMO_FORWARD = load("mimo_forward")._program
+
+
+def _chunk_extents(known: Mapping[str, Any]) -> dict[str, Any]:
+    chunk = known.get("chunk")
+    return {"chunks": (known["t"] + chunk - 1) // chunk, "i": chunk, "j": chunk} if chunk else {}
+
+
+_CHUNK_DECAY.derived_extents = _chunk_extents
+
+
+def linear_scan(
+    a: Tensor,
+    x: Tensor,
+    h0: Tensor | None = None,
+    *,
+    reverse: bool = False,
+    schedule: str | None = None,
+) -> Tensor:
+    """h[t] = a[t] * h[t - 1] + x[t], for a, x [b, t, c] and h0 [b, c]. Returns h [b, t, c]."""
+    return run(_LINEAR_SCAN, dict(a=a, x=x, h0=h0, reverse=reverse), schedule)["h"]
+
+
+def selective_states(
+    u: Tensor, dt: Tensor, A: Tensor, B: Tensor, *, schedule: str | None = None
+) -> Tensor:
+    """Every state of a selective scan.
+
+    Takes u, dt [b, t, c], A [c, n] and B [b, t, n]. Returns h [b, t, c, n].
+    """
+    return run(_SELECTIVE_STATES, dict(u=u, dt=dt, A=A, B=B), schedule)["h"]
+
+
+def selective_scan(
+    u: Tensor,
+    dt: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    z: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+    h0: Tensor | None = None,
+    *,
+    dt_softplus: bool = False,
+    schedule: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Mamba-1's scan.
+
+    Takes u, dt, z [b, t, c], A [c, n], B, C [b, t, g, n], D, dt_bias [c] and h0 [b, c, n].
+    Returns y [b, t, c] and h_last [b, c, n].
+    """
+    tensors = dict(u=u, dt=dt, A=A, B=B, C=C, D=D, z=z, dt_bias=dt_bias, h0=h0)
+    results = run(_SELECTIVE_SCAN, {**tensors, "dt_softplus": dt_softplus}, schedule)
+    return results["y"], results["h_last"]
+
+
+def state_update(
+    state: Tensor,
+    x: Tensor,
+    dt: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    z: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+    *,
+    slots: Tensor | None = None,
+    cache: Tensor | None = None,
+    cache_slots: Tensor | None = None,
+    parents: Tensor | None = None,
+    dt_softplus: bool = False,
+    pad_slot: int = -1,
+    write_state: bool = True,
+    out: Tensor | None = None,
+    schedule: str | None = None,
+) -> Tensor:
+    """Decodes a few tokens a row, and updates `state` and `cache` in place.
+
+    Takes state [slot, h, p, n], x, dt, z [b, t, h, p], A [h, p, n], B, C [b, t, g, n],
+    D, dt_bias [h, p], slots, cache_slots [b], cache [cache_slot, steps, h, p, n] and
+    parents [b, t]. Returns y [b, t, h, p], in `out` if that is given.
+    """
+    values: dict[str, Any] = dict(state=state, x=x, dt=dt, A=A, B=B, C=C, D=D, z=z, dt_bias=dt_bias)
+    values.update(slots=slots, cache=cache, cache_slots=cache_slots, parents=parents)
+    values.update(dt_softplus=dt_softplus, pad_slot=pad_slot, write_state=write_state)
+    if out is not None:
+        values["y"] = out
+    return run(_STATE_UPDATE, values, schedule)["y"]
+
+
+def chunk_decay(
+    adt: Tensor, chunk: int = 16, *, schedule: str | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Sums of the log decay adt [b, h, t] within chunks.
+
+    Returns cs, cs_rev [b, h, t] and segsum [b, h, chunks, chunk, chunk].
+    """
+    results = run(_CHUNK_DECAY, dict(adt=adt, chunk=chunk), schedule)
+    return results["cs"], results["cs_rev"], results["segsum"]
+
+
+def mimo_forward(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    q_bias: Tensor,
+    k_bias: Tensor,
+    mimo_v: Tensor,
+    angles: Tensor,
+    adt: Tensor,
+    dt: Tensor,
+    trap: Tensor,
+    mimo_o: Tensor | None = None,
+    z: Tensor | None = None,
+    mimo_z: Tensor | None = None,
+    D: Tensor | None = None,
+    *,
+    schedule: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Mamba-3's rank-r recurrence.
+
+    Takes q, k [b, t, r, g, n], v, z [b, t, h, p], q_bias, k_bias [h, r, n], mimo_v, mimo_o,
+    mimo_z [h, r, p], angles [b, t, h, m], adt, dt, trap [b, h, t] and D [h]. Returns
+    y [b, t, h, p] (without mimo_o, [b, t, r, h, p]), h_last [b, h, n, p] and k_last [b, r, h, n].
+    """
+    values: dict[str, Any] = dict(q=q, k=k, v=v, q_bias=q_bias, k_bias=k_bias, mimo_v=mimo_v)
+    values.update(angles=angles, adt=adt, dt=dt, trap=trap, mimo_o=mimo_o, z=z, mimo_z=mimo_z, D=D)
+    results = run(_MIMO_FORWARD, values, schedule)
+    return results["y_ranks" if mimo_o is None else "y"], results["h_last"], results["k_last"]

@@ -1,0 +1,107 @@
+"""A kernel file as a function of tensors."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from . import _operators
+from ._arguments import Arguments, Value
+from ._launcher import Call
+from ._program import Program, program
+
+_PACKAGE = Path(__file__).parent
+_KERNELS = (
+    _PACKAGE.parents[1] / "kernels" if os.environ.get("SSM_LIBRARY_DIR") else _PACKAGE / "kernels"
+)
+_PLAIN = (Tensor, torch.nn.Parameter)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a call would do."""
+
+    variant: str
+    """The `name=value` words that `ssm-compile` takes with `-D`."""
+    schedule: str
+    workspace_size: int
+    """In bytes."""
+
+
+class Kernel:
+    """What `load` returns."""
+
+    def __init__(self, program: Program, schedule: str | None) -> None:
+        self._program, self._schedule = program, schedule
+        _operators.define_mutating(len(program.signature.outputs))
+
+    def __repr__(self) -> str:
+        return f"<ssm kernel {self._program.signature.name}({', '.join(self.parameters)})>"
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of the inputs, outputs and options."""
+        return tuple(self._program.signature.parameters)
+
+    def __call__(self, /, **arguments: Value) -> dict[str, Tensor]:
+        """Runs the kernel, and returns its outputs by name.
+
+        Arguments have the names that the kernel file gives them. An output is allocated,
+        unless it is passed too: as a tensor to write into, or as None if it is not wanted.
+        """
+        return run(self._program, arguments, self._schedule)
+
+    @property
+    def backward(self) -> "Kernel":
+        """The derivative, which autograd calls.
+
+        It takes the same inputs and `d_<output>`, and returns `d_<input>`.
+        """
+        return Kernel(self._program.derivative, self._schedule)
+
+    def plan(self, /, **arguments: Value) -> Plan:
+        """What the same call would do. It compiles the variant, but runs nothing."""
+        call = Call(self._program.source, arguments, self._program.arch, self._schedule)
+        return Plan(call.variant, call.schedule, call.workspace_size)
+
+    def compile(self, arch: str, /, **arguments: Value) -> str:
+        """Puts the variant for such a call on a GPU into the disk cache, and names it.
+
+        It needs no GPU, and the tensors may be on any device, `meta` included.
+        """
+        source = self._program.source
+        variant = source.variant(Arguments(source.signature, arguments))
+        source.kernel(variant, arch, self._schedule, on_gpu=True)
+        return variant
+
+
+def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor]:
+    """Launches directly when PyTorch's dispatcher has nothing to add, since it is slow."""
+    if torch.compiler.is_compiling():
+        return _operators.dispatch(program, values, schedule)
+    tracking = torch.is_grad_enabled()
+    for value in values.values():
+        if isinstance(value, Tensor) and (
+            type(value) not in _PLAIN or (tracking and value.requires_grad) or value.is_neg()
+        ):
+            return _operators.dispatch(program, values, schedule)
+    return program.launcher.run(values, schedule)
+
+
+def load(
+    path: str | os.PathLike[str], *, schedule: str | None = None, arch: str | None = None
+) -> Kernel:
+    """Reads a kernel file. A name such as "selective_scan" stands for a built-in one.
+
+    `schedule` pins the schedule, in the words of `ssm-compile --schedule`. `arch` is the
+    architecture to compile for, or "interpreter"; by default it is $SSM_ARCH, or else the
+    card's own, and sm_90a on the emulator.
+    """
+    file = Path(path)
+    if isinstance(path, str) and path.isidentifier() and (_KERNELS / f"{path}.mlir").is_file():
+        file = _KERNELS / f"{path}.mlir"
+    arch = arch or os.environ.get("SSM_ARCH") or None
+    return Kernel(program(file.read_bytes(), str(file), arch, backward=False), schedule)

@@ -1,0 +1,86 @@
+"""A parsed kernel, and the variants compiled from it."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import threading
+
+from . import _cache, _library
+from ._arguments import Arguments
+from ._library import check, library, take_bytes
+from ._signature import Signature
+
+INTERPRETER = "interpreter"
+
+
+def device_arch(index: int) -> str:
+    """The architecture to compile for to run on that CUDA device."""
+    arch = ctypes.c_char_p()
+    check(library.ssm_device_arch(index, ctypes.byref(arch)))
+    return (arch.value or b"").decode()
+
+
+class Source:
+    """One direction of a kernel. Its variants are `ssm_kernel` handles.
+
+    They are never freed, since a captured CUDA graph may replay one at any time.
+    """
+
+    def __init__(self, text: bytes, path: str, *, backward: bool) -> None:
+        self._text, self._backward = text, backward
+        self._handle = ctypes.c_void_p()
+        result = ctypes.byref(self._handle)
+        check(library.ssm_source_parse(text, len(text), os.fsencode(path), backward, result))
+        self.signature = Signature(library.ssm_source_signature(self._handle))
+        self._lock = threading.Lock()
+        self._variants: dict[tuple[object, ...], int] = {}
+
+    def variant(self, arguments: Arguments) -> str:
+        """Checks the arguments, and names the variant that suits them."""
+        words = ctypes.c_void_p()
+        result = ctypes.byref(words)
+        check(library.ssm_source_variant(self._handle, arguments.pointers, arguments.count, result))
+        return take_bytes(words).decode()
+
+    def kernel(self, variant: str, arch: str, schedule: str | None, *, on_gpu: bool) -> int:
+        """The variant for CUDA tensors or for CPU tensors, compiled on first use."""
+        key = (variant, arch, schedule, on_gpu)
+        with self._lock:
+            if key not in self._variants:
+                make = self._load_or_compile if on_gpu else self._emulate
+                words = schedule.encode() if schedule else None
+                self._variants[key] = make(variant.encode(), arch.encode(), words)
+            return self._variants[key]
+
+    def _emulate(self, variant: bytes, arch: bytes, schedule: bytes | None) -> int:
+        kernel = ctypes.c_void_p()
+        result = ctypes.byref(kernel)
+        if arch == INTERPRETER.encode():
+            check(library.ssm_source_interpret(self._handle, variant, result))
+        else:
+            check(library.ssm_source_emulate(self._handle, variant, arch, schedule, result))
+        return kernel.value or 0
+
+    def _load_or_compile(self, variant: bytes, arch: bytes, schedule: bytes | None) -> int:
+        entry = _cache.entry(_library.BUILD, self._text, self._backward, variant, arch, schedule)
+        with contextlib.suppress(OSError, _library.BadBundleError):
+            return _load(entry.read_bytes())
+        memory, size = ctypes.c_void_p(), ctypes.c_size_t()
+        results = ctypes.byref(memory), ctypes.byref(size)
+        check(library.ssm_source_compile(self._handle, variant, arch, schedule, None, *results))
+        bundle = take_bytes(memory, size.value)
+        _cache.store(entry, bundle)
+        return _load(bundle)
+
+
+def _load(bundle: bytes) -> int:
+    kernel = ctypes.c_void_p()
+    check(library.ssm_kernel_load(bundle, len(bundle), ctypes.byref(kernel)))
+    return kernel.value or 0
+
+
+@functools.cache
+def parse(text: bytes, path: str, *, backward: bool) -> Source:
+    """Equal files share one source, and so their compiled variants."""
+    return Source(text, path, backward=backward)
