@@ -1,0 +1,146 @@
+"""Other implementations of the same functions, behind our argument names.
+
+A peer is an installed package. An original is a module in the folder given as --originals.
+Each is imported only when it runs, so one that is missing costs only its own cell.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rows import Row
+
+
+@dataclass(frozen=True)
+class Rival:
+    role: str
+    """"peer" or "original"."""
+    name: str
+    function: Callable[..., Any]
+    """Returns the kernel's main output, with its axes in our order."""
+    contiguous: str | None = None
+    """The layout that it is fastest with, where that differs from the row's."""
+
+
+def _as_heads(tensor: Tensor) -> Tensor:
+    return torch.unflatten(tensor, 2, (-1, 8 if tensor.shape[2] <= 1024 else 16))
+
+
+def _triton_scan(a: Tensor, x: Tensor) -> Any:
+    scan = import_module("triton_scan").TritonSSMScanFn.apply
+    return scan(_as_heads(a), _as_heads(x), x.shape[1]).flatten(2)
+
+
+def _blelloch_scan(a: Tensor, x: Tensor) -> Any:
+    return import_module("blelloch_pscan").pscan(_as_heads(a), _as_heads(x)).flatten(2)
+
+
+def _accelerated_scan(a: Tensor, x: Tensor) -> Any:
+    return import_module("accelerated_scan.scalar").scan(a.mT, x.mT).mT
+
+
+def _fused_states(u: Tensor, dt: Tensor, A: Tensor, B: Tensor) -> Any:
+    return import_module("triton_scan").fused_ssm_scan(u, dt, A, B, u.shape[1])
+
+
+def _chunked_states(u: Tensor, dt: Tensor, A: Tensor, B: Tensor) -> Any:
+    return import_module("triton_scan").chunked_scan_fwd(u, dt, A, B, u.shape[1])[0]
+
+
+def _wrapped_scan(
+    path: str, u: Tensor, dt: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, dt_softplus: bool
+) -> Any:
+    scan = getattr(import_module("triton_scan"), f"{path}_triton_wrapped_scan")
+    return scan(SimpleNamespace(D=D), u, dt, A, B.squeeze(2), C.squeeze(2))[0]
+
+
+def _mamba_scan(
+    u: Tensor,
+    dt: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor,
+    dt_softplus: bool,
+    z: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+) -> Any:
+    scan = import_module("mamba_ssm.ops.selective_scan_interface").selective_scan_fn
+    B, C, z = B.movedim(1, -1), C.movedim(1, -1), None if z is None else z.mT
+    return scan(u.mT, dt.mT, A, B, C, D, z, dt_bias, dt_softplus).mT
+
+
+def _mamba_update(**arguments: Any) -> Any:
+    update = import_module("mamba_ssm.ops.triton.selective_state_update").selective_state_update
+    token = {name: arguments[name][:, 0] for name in arguments.keys() & {"x", "dt", "B", "C", "z"}}
+    return update(**arguments | token)[:, None]
+
+
+def _speculative_update(
+    slots: Tensor | None = None,
+    cache: Tensor | None = None,
+    parents: Tensor | None = None,
+    write_state: bool = True,
+    **arguments: Any,
+) -> Any:
+    y = torch.empty_like(arguments["x"])
+    import_module("speculative_state_update").selective_state_update(
+        **arguments,
+        out=y,
+        state_batch_indices=slots,
+        disable_state_update=not write_state,
+        intermediate_states_buffer=cache,
+        cache_steps=None if cache is None else cache.shape[1],
+        retrieve_parent_token=parents,
+    )
+    return y
+
+
+def _chunk_decay(adt: Tensor, chunk: int) -> Any:
+    return import_module("mamba3_mimo_utils").compute_dacs_segsum_triton(adt, chunk)[2]
+
+
+def _mimo(threads: int, adt: Tensor, **arguments: Tensor) -> Any:
+    _, _, r, _, n = arguments["q"].shape
+    chunk = 64 // r
+    cs, cs_rev, segsum = import_module("mamba3_mimo_utils").compute_dacs_segsum_triton(adt, chunk)
+    return import_module("mamba3_mimo_fwd").mamba_mimo_forward(
+        **arguments,
+        dA_cs=cs,
+        dA_cs_rev=cs_rev,
+        segsum=segsum,
+        chunk_size=chunk,
+        rotary_dim_divisor=n // arguments["angles"].shape[-1],
+        dtype=arguments["v"].dtype,
+        threads=threads,
+    )[0]
+
+
+def rivals(row: Row) -> list[Rival]:
+    """Those that compute this row's function."""
+    peer, original = functools.partial(Rival, "peer"), functools.partial(Rival, "original")
+    match row.kernel:
+        case "linear_scan" if row.contiguous == "t":
+            return [peer("accelerated-scan", _accelerated_scan)]
+        case "linear_scan":
+            return [original("triton", _triton_scan), original("blelloch", _blelloch_scan)]
+        case "selective_states":
+            return [original("fused", _fused_states), original("chunked", _chunked_states)]
+        case "selective_scan":
+            paths = [] if "z" in row.present or row.contiguous else ["fused", "chunked"]
+            wrapped = [original(path, functools.partial(_wrapped_scan, path)) for path in paths]
+            return [peer("mamba-ssm", _mamba_scan, "t"), *wrapped]
+        case "state_update":
+            one_token = [peer("mamba-ssm", _mamba_update)] if row.sizes["t"] == 1 else []
+            return [*one_token, original("speculative", _speculative_update)]
+        case "chunk_decay":
+            return [original("triton", _chunk_decay)]
+        case "mimo_forward":
+            return [original(f"tilelang-{n}", functools.partial(_mimo, n)) for n in (128, 256)]
+    return []

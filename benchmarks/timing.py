@@ -1,0 +1,61 @@
+"""Times calls on a GPU, without host time and without help from the L2 cache."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+
+ROTATED_BYTES = 300e6
+_TIMED_US, _FEWEST_REPLAYS, _MOST_REPLAYS = 60e3, 7, 50
+
+Inputs = TypeVar("Inputs")
+
+
+def _replay_us(graph: torch.cuda.CUDAGraph, replays: int) -> float:
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
+    # The GPU is still busy with this one when the timed replays are queued.
+    graph.replay()
+    events[0].record()
+    for event in events[1:]:
+        graph.replay()
+        event.record()
+    torch.cuda.synchronize()
+    return 1e3 * statistics.median(events[i].elapsed_time(events[i + 1]) for i in range(replays))
+
+
+def device_us(call: Callable[[Inputs], object], sets: Sequence[Inputs]) -> float:
+    """The median time of one call, in replays of a CUDA graph that makes one for each set."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        # While the results live, no call can write where the previous one did.
+        results = [call(inputs) for inputs in sets]
+    replays = int(_TIMED_US / _replay_us(graph, 1))
+    median = _replay_us(graph, min(max(replays, _FEWEST_REPLAYS), _MOST_REPLAYS))
+    return median / len(results)
+
+
+def host_us(call: Callable[[], object]) -> float:
+    """The median time that an eager call keeps the host busy."""
+    times = []
+    for _ in range(300):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    torch.cuda.synchronize()
+    return 1e6 * statistics.median(times)
+
+
+def peak_mb(call: Callable[[], object]) -> float:
+    """The most memory that a call holds beyond its inputs."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return (torch.cuda.max_memory_allocated() - before) / 1e6
+
+
+def copy_tb_per_s() -> float:
+    """Bytes read and written by a large copy."""
+    source, target = torch.empty(2, 2**30, dtype=torch.uint8, device="cuda")
+    return 2.0 * len(source) / device_us(target.copy_, [source]) / 1e6

@@ -1,0 +1,36 @@
+"""The benchmark script's dry run, which checks values and times nothing."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SCRIPT = Path(__file__).parents[2] / "benchmarks" / "run.py"
+
+
+def dry_run(tmp_path, *arguments):
+    report = tmp_path / "report.json"
+    command = [sys.executable, SCRIPT, "--dry-run", "--json", report, *arguments]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert report.exists(), finished.stderr
+    return finished, json.loads(report.read_text())["rows"]
+
+
+def test_a_crashing_original_costs_only_its_cell(tmp_path):
+    (tmp_path / "mamba3_mimo_utils.py").write_text("import os\nos.abort()\n")
+    finished, rows = dry_run(tmp_path, "--rows", "chunk_decay|f32/b1$", "--originals", tmp_path)
+    assert finished.returncode == 0, finished.stdout
+    assert [row["ours"]["right"] for row in rows] == [True, True]
+    assert rows[1]["others"][0]["failure"] == "the process ended with status -6"
+
+
+@pytest.mark.compiled
+def test_sweep_goes_on_past_a_bad_schedule(tmp_path):
+    sweep = tmp_path / "sweep"
+    sweep.write_text("# A comment\nlinear/4x4096x1024/c: sideways\nlinear/4x.*/c: serial\n")
+    finished, rows = dry_run(tmp_path, "--sweep", sweep)
+    assert finished.returncode == 1
+    outcomes = [(row["words"], row["ours"].get("right")) for row in rows]
+    assert outcomes == [(None, True), ("sideways", None), ("serial", True)]
