@@ -1,0 +1,100 @@
+"""The derivatives that the compiler derives for the three scans."""
+
+import pytest
+import torch
+
+import problems
+import reference
+from harness import BF16, F16, F32, SCANS, SIZES, same_bits, sliced, tensors, typical
+
+pytestmark = pytest.mark.gradient
+every_scan = pytest.mark.parametrize("kernel", SCANS)
+
+
+@every_scan
+def test_ragged_and_zero_sizes(harness, kernel):
+    lengths = [0, 1, 7, 64, 65, 150] + ([1025] if harness.on_gpu else [])
+    for sizes in [*(dict(t=t) for t in lengths), dict(b=0), dict(c=0), dict(c=260, t=9)]:
+        harness.check_gradients(kernel, typical(kernel, **{"b": 2, **sizes}))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [*((kernel, BF16) for kernel in SCANS), ("selective_scan", F16)],
+    ids=lambda value: str(value).removeprefix("torch."),
+)
+def test_types(harness, kernel, dtype):
+    arguments = typical(kernel, dtype)
+    for name, gradient in harness.check_gradients(kernel, arguments).items():
+        assert gradient.dtype == arguments[name.removeprefix("d_")].dtype
+
+
+@every_scan
+def test_through_autograd(harness, kernel):
+    arguments = typical(kernel, t=70)
+    outputs = reference.forward(kernel, arguments)
+    seeds = {f"d_{name}": torch.randn(each.shape) for name, each in outputs.items()}
+    actual = harness.autograd(kernel, arguments, seeds)
+    for name, expected in reference.backward(kernel, arguments, seeds).items():
+        assert reference.error(actual[name], expected) <= 4e-5, name
+
+
+@pytest.mark.parametrize("kernel", ["linear_scan", "selective_scan"])
+def test_time_contiguous(harness, kernel):
+    for t in (72, 131):
+        arguments = problems.with_contiguous(kernel, typical(kernel, BF16, t=t), "t")
+        harness.check_gradients(kernel, arguments)
+
+
+@every_scan
+def test_unaligned(harness, kernel):
+    arguments = typical(kernel)
+    arguments |= {name: sliced(each, 3, offset=1) for name, each in tensors(arguments).items()}
+    harness.check_gradients(kernel, arguments)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "tied"),
+    [("linear_scan", dict(a="bt")), ("selective_scan", dict(A="n", dt="c", C="t", D="c"))],
+)
+def test_stride_zero_input_has_a_whole_gradient(harness, kernel, tied):
+    harness.check_gradients(kernel, problems.with_broadcast(kernel, typical(kernel), **tied))
+
+
+def test_reverse_with_zero_and_negative_gates(harness):
+    arguments = problems.make("linear_scan", dict(b=2, t=90, c=20), reverse=True)
+    arguments["a"][:, 5::11] = 0
+    arguments["a"][:, ::3] *= -1
+    harness.check_gradients("linear_scan", arguments)
+
+
+def test_no_optionals(harness):
+    arguments = problems.make("selective_scan", SIZES["selective_scan"] | dict(n=5), F32)
+    harness.check_gradients("selective_scan", arguments, seeded=["y"])
+
+
+def test_last_state_alone(harness):
+    harness.check_gradients("selective_scan", typical("selective_scan"), seeded=["h_last"])
+
+
+@pytest.mark.parametrize("n", [96, pytest.param(256, marks=pytest.mark.gpu)])
+def test_large_state(harness, n):
+    harness.check_gradients("selective_scan", typical("selective_scan", b=1, c=6, n=n))
+
+
+def test_strong_decay(harness):
+    """A backward that divides by the decay to undo a step fails this."""
+    arguments = typical("selective_scan")
+    arguments["dt"][:, ::4] = 30
+    harness.check_gradients("selective_scan", arguments)
+
+
+def test_nan_stays_in_its_sequence(harness):
+    arguments = typical("selective_scan")
+    arguments |= {"d_y": torch.randn_like(arguments["u"]), "d_h_last": arguments["h0"].clone()}
+    backward = harness.load("selective_scan").backward
+    clean = harness.run(backward, arguments)
+    arguments["u"][1] = arguments["d_y"][1] = torch.nan
+    poisoned = harness.run(backward, arguments)
+    for name in ("d_u", "d_dt", "d_B", "d_C", "d_z", "d_h0"):
+        assert same_bits(poisoned[name][::2], clean[name][::2]), name

@@ -1,0 +1,47 @@
+"""One small call of every kernel and schedule, for sanitize.sh to run under compute-sanitizer."""
+
+import pytest
+import torch
+
+import problems
+from harness import BF16, F32, SCANS, SCHEDULES, SIZES, sliced, tensors, typical
+
+pytestmark = [pytest.mark.sanitize, pytest.mark.gpu]
+
+
+@pytest.mark.parametrize("kernel", list(SIZES))
+def test_aligned_and_unaligned(harness, kernel):
+    arguments = typical(kernel, BF16, b=2)
+    harness.check(kernel, arguments)
+    arguments |= {name: sliced(each, 3, offset=1) for name, each in tensors(arguments).items()}
+    harness.check(kernel, arguments)
+
+
+@pytest.mark.parametrize("arch", [None, "sm_80"])
+def test_tensor_cores(harness, arch):
+    arguments = typical("mimo_forward", BF16, b=1, t=75, n=128, p=64)
+    harness.check("mimo_forward", arguments, arch=arch)
+
+
+def test_bad_slots_and_parents(harness):
+    arguments = typical("state_update", BF16, b=4, t=3, S=3, K=3)
+    tables = dict(slots=[2, -1, 3, 0], cache_slots=[2, 0, 1, 3], parents=[[9, -5, 0]] * 4)
+    harness.check("state_update", arguments | {k: torch.tensor(v) for k, v in tables.items()})
+
+
+@pytest.mark.schedule
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize(
+    ("kernel", "axis"), [*((kernel, "c") for kernel in SCANS), ("linear_scan", "t")]
+)
+def test_schedules(harness, kernel, axis, schedule):
+    arguments = typical(kernel, F32, b=1, t=600, c=8)
+    harness.check(kernel, problems.with_contiguous(kernel, arguments, axis), schedule)
+
+
+@pytest.mark.schedule
+@pytest.mark.gradient
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("kernel", SCANS)
+def test_gradients(harness, kernel, schedule):
+    harness.check_gradients(kernel, typical(kernel, F32, b=1, t=300, c=8), schedule=schedule)

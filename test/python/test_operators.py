@@ -1,0 +1,158 @@
+"""The typed functions under autograd, autocast, torch.compile and CUDA graphs."""
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import reference
+import ssm_kernels
+from harness import BF16, SCANS, SIZES, same_bits, tensors, typical
+
+gradient = pytest.mark.gradient
+
+
+def call(kernel, arguments):
+    results = getattr(ssm_kernels, kernel)(**arguments)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def leaves(arguments):
+    return {name: each.clone().requires_grad_() for name, each in tensors(arguments).items()}
+
+
+def copied(arguments):
+    return arguments | {name: each.clone() for name, each in tensors(arguments).items()}
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("kernel", list(SIZES))
+def test_function_returns_the_outputs_in_order(harness, kernel):
+    arguments = typical(kernel)
+    expected = reference.forward(kernel, arguments)
+    expected = [each for name, each in expected.items() if name not in arguments]
+    for actual, right in zip(call(kernel, harness.place(arguments)), expected, strict=True):
+        assert reference.error(actual.cpu(), right) <= reference.bound(kernel, arguments)
+
+
+@gradient
+def test_only_needed_gradients_are_computed(harness):
+    arguments = typical("selective_scan")
+    placed = harness.place(arguments)
+    y, _ = ssm_kernels.selective_scan(**placed | {"A": placed["A"].requires_grad_()})
+    y.sum().backward()
+    expected = reference.backward("selective_scan", arguments, {"d_y": torch.ones(y.shape)})
+    assert reference.error(placed["A"].grad.cpu(), expected["d_A"]) <= 4e-5
+
+
+@gradient
+def test_second_derivative_is_refused(harness):
+    arguments = leaves(harness.place(typical("linear_scan")))
+    h = ssm_kernels.linear_scan(**arguments)
+    (d_a,) = torch.autograd.grad(h, arguments["a"], torch.ones_like(h), create_graph=True)
+    with pytest.raises(RuntimeError, match="second derivative"):
+        d_a.sum().backward()
+
+
+def test_in_place_kernel_refuses_autograd(harness):
+    arguments = harness.place(typical("state_update"))
+    arguments["D"].requires_grad_()
+    with pytest.raises(RuntimeError, match=r"writes to 'state'.*no_grad"):
+        ssm_kernels.state_update(**arguments)
+
+
+@gradient
+def test_autocast_keeps_f32_weights(harness):
+    arguments = harness.place(typical("selective_scan"))
+    weight = torch.eye(48, device=harness.device, requires_grad=True)
+    with torch.autocast(harness.device, BF16):
+        y, h_last = ssm_kernels.selective_scan(**arguments | {"u": arguments["u"] @ weight})
+    expected, _ = ssm_kernels.selective_scan(**arguments | {"u": arguments["u"].to(BF16)})
+    assert same_bits(y.detach(), expected)
+    assert h_last.dtype == torch.float32
+    y.backward(torch.ones_like(y))
+    assert weight.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("kernel", list(SIZES))
+def test_compiles_once_for_every_length(harness, kernel):
+    counter = CompileCounterWithBackend("inductor" if harness.on_gpu else "aot_eager")
+    compiled = torch.compile(call, backend=counter, fullgraph=True)
+    for t in (20, 30, 40):
+        arguments = copied(harness.place(typical(kernel, t=t, T=40)))
+        for tensor in tensors(arguments).values():
+            if t in tensor.shape[:3] and tensor is not arguments.get("cache"):
+                torch._dynamo.mark_dynamic(tensor, tensor.shape.index(t))
+        eager = copied(arguments)
+        for actual, expected in zip(compiled(kernel, arguments), call(kernel, eager), strict=True):
+            assert same_bits(actual, expected)
+        for name, tensor in tensors(arguments).items():
+            assert same_bits(tensor, eager[name]), name
+    assert counter.frame_count == 1
+
+
+@gradient
+@pytest.mark.parametrize("kernel", SCANS)
+def test_compiled_gradients_equal_eager(harness, kernel):
+    backend = "inductor" if harness.on_gpu else "aot_eager"
+    compiled = torch.compile(call, backend=backend, fullgraph=True, dynamic=True)
+    for t in (20, 30):
+        arguments = harness.place(typical(kernel, t=t))
+        gradients = []
+        for function in (compiled, call):
+            inputs = leaves(arguments)
+            outputs = function(kernel, arguments | inputs)
+            gradients.append(torch.autograd.grad(outputs, list(inputs.values()), outputs))
+        assert all(map(same_bits, *gradients))
+
+
+class Recorder(TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+        if operator.namespace == "ssm_kernels":
+            self.call = operator, arguments
+        return operator(*arguments, **(keywords or {}))
+
+
+class Subclass(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+
+@pytest.mark.parametrize(
+    "kernel", [pytest.param(each, marks=[gradient] * (each in SCANS)) for each in SIZES]
+)
+def test_opcheck(harness, kernel):
+    arguments = copied(harness.place(typical(kernel)))
+    # A subclass sends the call through the operator, where its arguments can be recorded.
+    arguments |= {name: each.as_subclass(Subclass) for name, each in tensors(arguments).items()}
+    with Recorder() as recorder:
+        call(kernel, arguments)
+    operator, (form, read, *rest) = recorder.call
+    read = [each.detach().clone().requires_grad_(kernel in SCANS) for each in read]
+    if kernel == "state_update":
+        rest[0] = [each.clone() for each in rest[0]]
+    results = torch.library.opcheck(operator, (form, read, *rest))
+    assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.gpu
+@gradient
+def test_training_step_in_a_cuda_graph(harness):
+    arguments = harness.place(typical("selective_scan", t=300))
+
+    def step():
+        inputs = leaves(arguments)
+        outputs = call("selective_scan", arguments | inputs)
+        return torch.autograd.grad(outputs, list(inputs.values()), outputs)
+
+    step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = step()
+    for _ in range(2):
+        arguments["u"].normal_()
+        graph.replay()
+        assert all(map(same_bits, replayed, step()))

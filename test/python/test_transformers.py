@@ -1,0 +1,72 @@
+"""Randomly initialised models give the same results with our kernels as with their own."""
+
+import pytest
+import torch
+import transformers
+
+import reference
+import ssm_kernels
+from ssm_kernels import _launcher
+
+COMMON = dict(vocab_size=64, hidden_size=32, num_hidden_layers=2)
+CONFIGS = {
+    "mamba": lambda: transformers.MambaConfig(**COMMON, expand=4),
+    "mamba2": lambda: transformers.Mamba2Config(
+        **COMMON, num_heads=4, head_dim=16, n_groups=2, state_size=32, chunk_size=8
+    ),
+    "nemotron_h": lambda: transformers.NemotronHConfig(
+        **COMMON,
+        hybrid_override_pattern="M*",
+        num_attention_heads=2,
+        num_key_value_heads=2,
+        mamba_num_heads=4,
+        mamba_head_dim=16,
+        n_groups=2,
+        ssm_state_size=32,
+        chunk_size=8,
+    ),
+}
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """Counts our kernels' launches, and undoes the patch after the test."""
+    seen = []
+    run = _launcher.Call.run
+    monkeypatch.setattr(_launcher.Call, "run", lambda *given: seen.append(1) or run(*given))
+    monkeypatch.setattr(ssm_kernels._transformers, "setattr", monkeypatch.setattr, raising=False)
+    return seen
+
+
+def build(family, device):
+    return transformers.AutoModelForCausalLM.from_config(CONFIGS[family]()).to(device)
+
+
+@pytest.mark.parametrize("family", list(CONFIGS))
+def test_prefill_and_cached_decode(harness, launches, family):
+    model = build(family, harness.device).eval()
+    prompt = torch.randint(1, 64, (2, 11), device=harness.device)
+
+    def logits():
+        settings = dict(max_new_tokens=4, min_new_tokens=4, do_sample=False, output_logits=True)
+        return torch.stack(model.generate(prompt, **settings, return_dict_in_generate=True).logits)
+
+    expected = logits()
+    ssm_kernels.patch_transformers()
+    assert reference.error(logits(), expected) <= 2e-5
+    assert len(launches) == {"mamba": 8, "mamba2": 6, "nemotron_h": 3}[family]
+
+
+@pytest.mark.gradient
+def test_training_step(harness, launches):
+    model = build("mamba", harness.device).train()
+    tokens = torch.randint(64, (2, 19), device=harness.device)
+
+    def gradients():
+        loss = model(tokens, labels=tokens, use_cache=False).loss
+        return torch.autograd.grad(loss, list(model.parameters()))
+
+    expected = gradients()
+    ssm_kernels.patch_transformers()
+    assert max(map(reference.error, gradients(), expected)) <= 4e-5
+    assert len(launches) == 4
