@@ -2,11 +2,13 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "ssm/CodeGen/CodeGen.h"
+#include "ssm/Conversion/Passes.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
@@ -85,6 +87,10 @@ DeviceModule::~DeviceModule() = default;
 FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
                                                 const Target &target) {
   if (failed(checkInstructions(module, target)))
+    return failure();
+  PassManager passes = PassManager::on<gpu::GPUModuleOp>(module.getContext());
+  passes.addPass(createPredicateAccessesPass());
+  if (failed(passes.run(module)))
     return failure();
   registerGPUDialectTranslation(*module.getContext());
   registerLLVMDialectTranslation(*module.getContext());
