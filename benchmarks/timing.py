@@ -1,5 +1,7 @@
 """Times calls on a GPU, without host time and without help from the L2 cache."""
 
+import functools
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -14,7 +16,8 @@ Inputs = TypeVar("Inputs")
 
 
 def _replay_us(graph: torch.cuda.CUDAGraph, replays: int) -> float:
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
+    timer = functools.partial(torch.cuda.Event, enable_timing=True)
+    events = [timer() for _ in range(replays + 1)]
     # The GPU is still busy with this one when the timed replays are queued.
     graph.replay()
     events[0].record()
@@ -22,7 +25,8 @@ def _replay_us(graph: torch.cuda.CUDAGraph, replays: int) -> float:
         graph.replay()
         event.record()
     torch.cuda.synchronize()
-    return 1e3 * statistics.median(events[i].elapsed_time(events[i + 1]) for i in range(replays))
+    times = [float(start.elapsed_time(end)) for start, end in itertools.pairwise(events)]
+    return 1e3 * statistics.median(times)
 
 
 def device_us(call: Callable[[Inputs], object], sets: Sequence[Inputs]) -> float:

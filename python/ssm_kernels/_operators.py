@@ -174,8 +174,9 @@ def _differentiate(
     for name, gradient in zip(program.signature.outputs, gradients, strict=True):
         if gradient is not None and gradient.is_floating_point():
             values[f"d_{name}"] = gradient
-    needed = {f"d_{name}" for name, flag in zip(read, ctx.needs_input_grad[1], strict=True) if flag}
-    values.update({name: None for name in derivative.signature.outputs if name not in needed})
+    for name, needed in zip(read, ctx.needs_input_grad[1], strict=True):
+        if not needed and f"d_{name}" in derivative.signature.outputs:
+            values[f"d_{name}"] = None
     results = dispatch(derivative, values, schedule)
     # PyTorch takes an empty list for a list of tensors, and wants a list back.
     return None, [results.get(f"d_{name}") for name in read], None if ctx.numbers else []
