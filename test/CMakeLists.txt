@@ -9,3 +9,18 @@ foreach(tool test-emulator test-interpreter test-rewrites)
   set_target_properties(${tool} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 endforeach()
 add_subdirectory(unit)
+
+add_library(mock_cuda SHARED tools/mock-cuda.cpp)
+set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock-cuda)
+
+# The examples again, with the emulator behind their calls.
+add_library(emulated_calls OBJECT tools/emulated-calls.cpp)
+target_link_libraries(emulated_calls PUBLIC ssm_compiler mock_cuda)
+target_link_options(emulated_calls INTERFACE LINKER:--wrap=ssm_kernel_call)
+target_precompile_headers(emulated_calls REUSE_FROM ssm_compiler)
+foreach(example host.cpp decode.c)
+  cmake_path(GET example STEM name)
+  add_executable(test-example-${name} ${PROJECT_SOURCE_DIR}/examples/${example})
+  target_link_libraries(test-example-${name} PRIVATE emulated_calls ssm::kernels)
+endforeach()

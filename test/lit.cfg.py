@@ -1,5 +1,6 @@
 # ruff: noqa: F821 (lit defines `config`)
 import os
+import shlex
 
 import lit.formats
 
@@ -13,3 +14,15 @@ config.environment["PATH"] = os.pathsep.join(
     [os.path.join(config.ssm_binary_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 )
 config.substitutions.append(("%kernels", os.path.join(config.ssm_source_dir, "kernels")))
+
+include = os.path.join(config.ssm_source_dir, "include")
+mock_cuda = os.path.join(config.test_exec_root, "mock-cuda")
+config.substitutions += [
+    ("%cc", shlex.join([config.c_compiler, "-I", include])),
+    ("%cmake", shlex.quote(config.cmake)),
+    ("%lib", shlex.quote(os.path.join(config.ssm_binary_dir, "lib"))),
+    ("%mock_cuda", shlex.join(["env", "LD_LIBRARY_PATH=" + mock_cuda])),
+]
+for name in ["CUDA_HOME", "SSM_PTXAS"]:
+    if name in os.environ:
+        config.environment[name] = os.environ[name]

@@ -16,19 +16,26 @@ struct Choice {
   int contiguous = -1;
 };
 
-/// The dimension with stride 1. A dimension of extent 1 may have any stride, so
-/// `expected` stands unless another has a better claim.
-int findContiguous(const Argument &argument, int expected) {
-  if (expected >= 0 && (argument.unit >> expected & 1))
+/// The dimension with stride 1. Beside an axis of extent 1 two may have it, and
+/// then `expected` stands, so that a length of 1 needs no variant of its own.
+int findContiguous(const Call &call, size_t index, int expected) {
+  const Argument &argument = call.arguments[index];
+  const int64_t *strides = argument.tensor->strides;
+  if (expected < 0 || (argument.unit >> expected & 1))
+    return expected;
+  bool isSpread = argument.spread >> expected & 1;
+  bool isStatic =
+      call.signature.axes[call.signature.parameters[index].axes[expected]]
+          .isStatic();
+  if (!isSpread && !isStatic && (!strides || strides[expected] == 1))
     return expected;
   if (argument.unit)
     return static_cast<int>(std::bit_width(argument.unit)) - 1;
-  if (expected < 0 || !(argument.spread >> expected & 1))
+  if (!isSpread)
     return expected;
-  if (const int64_t *strides = argument.tensor->strides)
-    for (int d = argument.tensor->ndim - 1; d >= 0; --d)
-      if (strides[d] == 1)
-        return d;
+  for (int d = argument.tensor->ndim - 1; strides && d >= 0; --d)
+    if (strides[d] == 1)
+      return d;
   return -1;
 }
 
@@ -46,7 +53,7 @@ Choice getDefault(const Call &call, const Parameter &output) {
   if (like.isOutput() || !model.isGiven())
     return {};
   choice.storage = model.storage;
-  int contiguous = findContiguous(model, getLastDimension(like));
+  int contiguous = findContiguous(call, output.like, getLastDimension(like));
   if (contiguous < 0 || (contiguous == getLastDimension(like) && like.like < 0))
     return choice;
   for (size_t d = 0; d < output.axes.size(); ++d)
@@ -76,7 +83,7 @@ void nameBuffer(const Call &call, size_t index,
       parameter.isOutput() ? getDefault(call, parameter) : Choice{};
   bool follows = implied.storage != Storage::None;
   int expected = follows ? implied.contiguous : getLastDimension(parameter);
-  int contiguous = findContiguous(argument, expected);
+  int contiguous = findContiguous(call, index, expected);
   if (argument.storage != implied.storage)
     words.push_back(parameter.name + "=" + getName(argument.storage));
   if (contiguous != expected ||

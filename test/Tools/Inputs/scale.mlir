@@ -13,8 +13,8 @@ module {
     %c2 = arith.constant 2 : i64
     %c32 = arith.constant 32 : i64
     %t = plan.extent "t"
-    %twice = arith.muli %t, %c2 : i64
-    plan.define "twice", %twice
+    %doubled = arith.muli %t, %c2 : i64
+    plan.define "twice", %doubled
     %rest = arith.remsi %t, %c32 : i64
     %whole = arith.cmpi eq, %rest, %c0 : i64
     plan.assume %whole
@@ -27,7 +27,7 @@ module {
     %ys = plan.stride "y", 0
     %gain = plan.scalar "gain" : f32
     %bias = plan.workspace %c32 zeroed
-    %blocks = arith.divsi %twice, %c32 : i64
+    %blocks = arith.divsi %doubled, %c32 : i64
     plan.launch @kernels::@wide blocks %blocks threads 32 shared 128 overlap
         (%x, %xs, %y, %ys, %t, %gain, %bias : i64, i64, i64, i64, i64, f32, i64)
   }
@@ -65,8 +65,8 @@ module {
     %c2 = arith.constant 2 : i64
     %c7 = arith.constant 7 : i64
     %t = plan.extent "t"
-    %twice = arith.muli %t, %c2 : i64
-    plan.define "twice", %twice
+    %doubled = arith.muli %t, %c2 : i64
+    plan.define "twice", %doubled
     %allowed = arith.cmpi ne, %t, %c7 : i64
     plan.require %allowed, "t must not be 7"
     %x = plan.address "x"
@@ -74,7 +74,7 @@ module {
     %xs = plan.stride "x", 0
     %ys = plan.stride "y", 0
     %gain = plan.scalar "gain" : f32
-    plan.launch @kernels::@narrow blocks %twice threads 1 shared 0
+    plan.launch @kernels::@narrow blocks %doubled threads 1 shared 0
         (%x, %xs, %y, %ys, %t, %gain : i64, i64, i64, i64, i64, f32)
   }
   gpu.module @kernels {

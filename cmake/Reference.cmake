@@ -1,0 +1,28 @@
+# The reference pages of the dialects and the passes, generated from ODS.
+set(reference_folder ${PROJECT_BINARY_DIR}/reference)
+file(MAKE_DIRECTORY ${reference_folder})
+file(GLOB definitions CONFIGURE_DEPENDS dialects/*/*.td include/ssm/*/Passes.td)
+list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+
+set(pages)
+foreach(definition ${definitions})
+  cmake_path(GET definition PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  cmake_path(GET definition STEM stem)
+  string(TOLOWER ${group} name)
+  if(stem STREQUAL "Passes")
+    set(page ${reference_folder}/${name}-passes.md)
+    set(action -gen-pass-doc)
+  elseif(stem STREQUAL "${group}Ops")
+    set(page ${reference_folder}/${name}-dialect.md)
+    set(action -gen-dialect-doc -dialect=${name})
+  else()
+    continue()
+  endif()
+  add_custom_command(OUTPUT ${page} DEPENDS ${definitions} VERBATIM
+    COMMAND ${MLIR_TABLEGEN_EXE} ${action} ${includes}
+            -I${PROJECT_SOURCE_DIR}/dialects ${definition} -o ${page})
+  list(APPEND pages ${page})
+endforeach()
+add_custom_target(ssm-reference ALL DEPENDS ${pages})
+install(FILES ${pages} TYPE DOC)

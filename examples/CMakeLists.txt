@@ -1,0 +1,5 @@
+add_executable(ssm-example-host host.cpp)
+add_executable(ssm-example-decode decode.c)
+foreach(example ssm-example-host ssm-example-decode)
+  target_link_libraries(${example} PRIVATE ssm::kernels m ${CMAKE_DL_LIBS})
+endforeach()

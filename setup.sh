@@ -1,0 +1,100 @@
+#!/usr/bin/env bash
+# Installs what is missing on Debian 12 and builds into build/. Then:
+#
+#   ./setup.sh run        runs and checks one kernel, on the GPU or the emulator
+#   ./setup.sh test       runs every test that needs no GPU
+#   ./setup.sh test-gpu   runs the tests on the GPU, then under compute-sanitizer
+set -euo pipefail
+cd "$(dirname "$0")"
+
+packages=(ca-certificates clang-22 clang-format-22 clang-tidy-22 cmake g++ git
+  libboost-context-dev libdlpack-dev libgtest-dev libmlir-22-dev libzstd1 lld-22
+  llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-venv zlib1g-dev)
+venv=$PWD/build/venv
+
+install_packages() {
+  local missing=() sudo=() package
+  for package in "${packages[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "== installing ${missing[*]}"
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+pip_install() {
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet "$@"
+}
+
+# The tools look for ptxas beside themselves first. sm_120 needs CUDA 12.8.
+install_ptxas() {
+  local search=$PWD/build/bin:$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+  [[ $(PATH=$search "${SSM_PTXAS:-ptxas}" --help 2>/dev/null) != *sm_120* ]] || return 0
+  echo "== installing ptxas"
+  pip_install --no-deps --upgrade --target build/nvcc 'nvidia-cuda-nvcc==13.0.*'
+  mkdir -p build/bin
+  cp "$(find build/nvcc -type f -name ptxas)" build/bin/
+}
+
+# NDEBUG stays undefined, to keep the assertions in MLIR's headers.
+build() {
+  install_packages
+  install_ptxas
+  echo "== building"
+  cmake -G Ninja -B build -Wno-dev --log-level=WARNING \
+    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
+    -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE=-O2 -DCMAKE_CXX_FLAGS_RELEASE=-O2
+  cmake --build build "$@"
+}
+
+enter_python() {
+  echo "== installing the Python tools"
+  pip_install -r python/requirements-dev.txt
+  export PATH=$venv/bin:$PWD/build/bin:$PATH SSM_LIBRARY_DIR=$PWD/build/lib
+  export SSM_CACHE_DIR=$PWD/build/variants
+}
+
+# Runs a suite, and goes on to the next if it fails.
+failures=()
+suite() {
+  echo "== $*"
+  "$@" || failures+=("$*")
+}
+
+case "$*" in
+run)
+  build --target ssm-opt ssm-compile ssm-run ssm_kernels
+  suite build/bin/ssm-run kernels/selective_scan.mlir --check \
+    --random b=2,t=200,c=64,n=16,g=1 --range A=-16:-1,dt=0.001:0.1
+  ;;
+test)
+  build
+  enter_python
+  suite build/bin/ssm-unit-tests --gtest_brief=1
+  suite lit-22 --succinct --verbose --no-progress-bar build/test
+  suite python -m pytest -q -n auto --maxprocesses 8
+  ;;
+test-gpu)
+  build
+  enter_python
+  suite build/bin/ssm-example-host
+  suite build/bin/ssm-example-decode
+  suite python -m pytest -q -n auto --maxprocesses 14 --device gpu
+  suite test/execution/sanitize.sh
+  ;;
+*)
+  sed -n '2,6s/^# \?//p' setup.sh >&2
+  exit 2
+  ;;
+esac
+
+if ((${#failures[@]})); then
+  printf '== FAILED: %s\n' "${failures[@]}"
+  exit 1
+fi
+echo "== passed"
