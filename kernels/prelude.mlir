@@ -73,3 +73,29 @@ func.func @rotate(%x: f32, %angle: f32) -> f32 {
   %result = arith.select %is_first, %new_first, %new_second : f32
   return %result : f32
 }
+
+// x over its root mean square along the caller's axis `p`.
+func.func @rms_normalize(%x: f32, %epsilon: f32) -> f32 {
+  %square = arith.mulf %x, %x : f32
+  %sum = ssm.reduce add %square over [p]
+  %extent = ssm.extent p
+  %count = arith.sitofp %extent : i64 to f32
+  %mean = arith.divf %sum, %count : f32
+  %padded = arith.addf %mean, %epsilon : f32
+  %scale = math.rsqrt %padded : f32
+  %result = arith.mulf %x, %scale : f32
+  return %result : f32
+}
+
+// The same direction, from 0 up to 2 pi. With 2 pi in two parts, an angle that
+// is wrapped again and again does not drift.
+func.func @wrap_angle(%angle: f32) -> f32 {
+  %per_turn = arith.constant 0.159154937 : f32
+  %minus_turn = arith.constant -6.28318548 : f32
+  %excess = arith.constant 1.74845553e-7 : f32
+  %turns = arith.mulf %angle, %per_turn : f32
+  %whole = math.floor %turns : f32
+  %rest = math.fma %whole, %minus_turn, %angle : f32
+  %result = math.fma %whole, %excess, %rest : f32
+  return %result : f32
+}

@@ -2,6 +2,7 @@
 
 #include "SSM/SSMOps.h"
 #include "SSM/Syntax.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -293,9 +294,56 @@ LogicalResult AxisOp::verify() {
   return success();
 }
 
+LogicalResult FactorOp::canonicalize(FactorOp op, PatternRewriter &rewriter) {
+  APInt swapped;
+  if (!op.getSwapped() ||
+      !matchPattern(op.getSwapped(), m_ConstantInt(&swapped)))
+    return failure();
+  rewriter.modifyOpInPlace(op, [&] {
+    if (swapped.getBoolValue())
+      std::swap(op.getProperties().outer, op.getProperties().inner);
+    op.getSwappedMutable().clear();
+  });
+  return success();
+}
+
 LogicalResult FactorOp::verify() {
+  if (getPadded() && getSwapped())
+    return emitOpError("cannot be both padded and swapped");
   return verifyDistinctAxes(*this,
                             {getAxisAttr(), getOuterAttr(), getInnerAttr()});
+}
+
+ParseResult SequencesOp::parse(OpAsmParser &parser, OperationState &result) {
+  Properties &properties = result.getOrAddProperties<Properties>();
+  return failure(parseAxis(parser, properties.sequence) ||
+                 parser.parseKeyword("in") || parser.parseLSquare() ||
+                 parseAxis(parser, properties.batch) || parser.parseComma() ||
+                 parseAxis(parser, properties.time) || parser.parseRSquare() ||
+                 parser.parseKeyword("at") ||
+                 parseBuffer(parser, result.operands.emplace_back()) ||
+                 parser.parseOptionalAttrDict(result.attributes));
+}
+
+void SequencesOp::print(OpAsmPrinter &printer) {
+  printer << ' ';
+  printAxis(printer, *this, getSequenceAttr());
+  printer << " in ";
+  printAxes(printer, *this,
+            getAxesAttr(getContext(), {getBatchAttr(), getTimeAttr()}));
+  printer << " at ";
+  printBuffer(printer, getBounds());
+  printer.printOptionalAttrDict((*this)->getAttrs(), getAttributeNames());
+}
+
+LogicalResult SequencesOp::verify() {
+  BufferType type = getBounds().getType();
+  ArgumentAttr info = getArgumentInfo(getBounds());
+  if (!info || info.getKind() != ArgumentKind::In ||
+      type.getElementType().isF32() || type.getAxes().size() != 1)
+    return emitOpError("expected an input of integers with one axis");
+  return verifyDistinctAxes(*this, {getSequenceAttr(), getBatchAttr(),
+                                    getTimeAttr(), type.getAxes().front()});
 }
 
 ParseResult PresentOp::parse(OpAsmParser &parser, OperationState &result) {

@@ -170,6 +170,32 @@ def SSM_MimoChunkOp : SSM_Op<"mimo_chunk", [Pure, AttrSizedOperandSegments]> {
       StrAttr:$axis, StrArrayAttr:$keys, StrArrayAttr:$values,
       StrArrayAttr:$ranks, UnitAttr:$reverse, OptionalAttr<TypeAttr>:$precision);
   let results = (outs F32:$output, F32:$last);
+  let extraClassDeclaration = [{
+    static constexpr float lowestLogDecay = -88;
+  }];
   let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}
+
+def SSM_MimoGradientOp : SSM_Op<"mimo_gradient", [Pure]> {
+  let summary = "The gradients of the operands of an ssm.mimo_chunk";
+  let description = [{
+    The compiler makes these. `output` is the first result of the op to
+    differentiate, and the other operands are the gradients of its two results.
+    The results are those of `q`, `k`, `v`, `log_decay`, `weight`, `self_weight`
+    and `init`. They are not yet summed over the axes, other than the op's own,
+    along which their operands are broadcast.
+
+    ```mlir
+    %d:7 = ssm.mimo_gradient %o (%d_o, %d_last)
+    ```
+  }];
+  let arguments = (ins F32:$output, F32:$d_output, F32:$d_last);
+  let results = (outs F32:$d_q, F32:$d_k, F32:$d_v, F32:$d_log_decay,
+                      F32:$d_weight, F32:$d_self_weight, F32:$d_init);
+  let extraClassDeclaration = [{
+    MimoChunkOp getForward() { return getOutput().getDefiningOp<MimoChunkOp>(); }
+  }];
+  let assemblyFormat = "$output ` ` `(` $d_output `,` $d_last `)` attr-dict";
   let hasVerifier = 1;
 }

@@ -70,19 +70,43 @@ def SSM_FactorOp : SSM_Op<"factor"> {
     extent nothing else gives is declared here, with the quotient as its
     extent. The division must be exact, unless the axis is `padded`: then the
     outer extent is rounded up, and positions past the end are out of bounds.
-    Whatever varied over the axis varies over both factors.
+    Whatever varied over the axis varies over both factors. In a variant where
+    the `swapped` condition holds, the first factor is the inner one.
 
     ```mlir
     ssm.factor h = g x j
     ssm.factor t = chunks x i padded
+    ssm.factor n = half x i swapped %adjacent_pairs
     ```
   }];
   let arguments = (ins StrAttr:$axis, StrAttr:$outer, StrAttr:$inner,
-                       UnitAttr:$padded);
+                       UnitAttr:$padded, Optional<I1>:$swapped);
   let assemblyFormat = [{
     custom<Axis>($axis) `=` custom<Axis>($outer) `x` custom<Axis>($inner)
-    (`padded` $padded^)? attr-dict
+    (`padded` $padded^)? (`swapped` $swapped^)? attr-dict
   }];
+  let hasCanonicalizeMethod = 1;
+  let hasVerifier = 1;
+}
+
+def SSM_SequencesOp : SSM_Op<"sequences", [HasParent<"KernelOp">]> {
+  let summary = "Lets a kernel written for a dense batch take a packed one";
+  let description = [{
+    From here on a position of `batch` is a sequence, and one of `time` a step
+    of that sequence. Buffers with an element for each sequence name `sequence`,
+    whose position is that of `batch`.
+
+    If `bounds` is absent, each row of the batch is a sequence. Otherwise there
+    is one row, in which sequence `s` runs from `bounds[s]` up to
+    `bounds[s + 1]`. Outputs are zero at steps that belong to no sequence.
+
+    ```mlir
+    ssm.sequences seq in [b, t] at %cu_seqlens
+    ```
+  }];
+  let arguments = (ins SSM_Buffer:$bounds, StrAttr:$sequence, StrAttr:$batch,
+                       StrAttr:$time);
+  let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
 }
 

@@ -143,3 +143,9 @@ LogicalResult MimoChunkOp::verify() {
   return failure(failed(verifyDistinctAxes(*this, axes)) ||
                  failed(verifyRounding(*this)));
 }
+
+LogicalResult MimoGradientOp::verify() {
+  if (!getForward() || getForward().getOutput() != getOutput())
+    return emitOpError("expected the first result of an ssm.mimo_chunk");
+  return success();
+}

@@ -40,12 +40,20 @@ FactorOp ssm::findFactoring(KernelOp kernel, StringAttr axis) {
   return {};
 }
 
+SequencesOp ssm::findSequences(KernelOp kernel) {
+  auto declarations = kernel.getOps<SequencesOp>();
+  return declarations.empty() ? SequencesOp() : *declarations.begin();
+}
+
 /// `axes` and, depth first, their factors.
 static AxisSet getFactorTree(KernelOp kernel, ArrayRef<StringAttr> axes) {
   AxisSet tree;
   SmallVector<StringAttr> stack(llvm::reverse(axes));
+  SequencesOp sequences = findSequences(kernel);
   while (!stack.empty()) {
     StringAttr axis = stack.pop_back_val();
+    if (sequences && axis == sequences.getSequenceAttr())
+      axis = sequences.getBatchAttr();
     if (!tree.insert(axis))
       continue;
     if (FactorOp factor = findFactoring(kernel, axis))
@@ -81,6 +89,9 @@ SmallVector<StringAttr> ssm::getCrossedAxes(Operation *op) {
              {mimo.getKeys(), mimo.getValues(), mimo.getRanks()})
           llvm::append_range(axes, getAxisNames(group));
         return axes;
+      })
+      .Case([](MimoGradientOp gradient) {
+        return getCrossedAxes(gradient.getForward());
       })
       .Default([](Operation *) { return Axes(); });
 }

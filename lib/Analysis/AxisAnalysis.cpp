@@ -1,5 +1,6 @@
 #include "ssm/Analysis/AxisAnalysis.h"
 
+#include "ssm/Analysis/Axes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -11,7 +12,11 @@ class AxisInference {
 public:
   AxisInference(KernelOp kernel, DenseMap<Value, AxisSet> &axes) : axes(axes) {
     for (FactorOp factor : kernel.getOps<FactorOp>())
-      factors.try_emplace(factor.getAxisAttr(), factor);
+      leaves[factor.getAxisAttr()] = getLeafAxes(kernel, factor.getAxisAttr());
+    if (SequencesOp sequences = findSequences(kernel)) {
+      leaves[sequences.getSequenceAttr()].insert(sequences.getBatchAttr());
+      extentAxes[sequences.getTimeAttr()].insert(sequences.getBatchAttr());
+    }
   }
 
   void visitBlock(Block &block) {
@@ -20,7 +25,7 @@ public:
     for (Operation &op : block)
       llvm::TypeSwitch<Operation *>(&op)
           .Case<AxisOp, ExtentOp, IndexOp, LoadOp, TakeOp, ReduceOp, ContractOp,
-                ScanOp, RecurrenceOp, MimoChunkOp, CarryOp>(
+                ScanOp, RecurrenceOp, MimoChunkOp, MimoGradientOp, CarryOp>(
               [&](auto typed) { visit(typed); })
           .Default([&](Operation *other) { visitElementwise(other); });
   }
@@ -35,21 +40,8 @@ private:
     return result;
   }
 
-  /// The unfactored axes that make up `axis`.
   AxisSet getLeaves(StringAttr axis) {
-    AxisSet leaves;
-    AxisSet seen;
-    SmallVector<StringAttr> stack{axis};
-    while (!stack.empty()) {
-      StringAttr next = stack.pop_back_val();
-      if (!seen.insert(next))
-        continue;
-      if (FactorOp factor = factors.lookup(next))
-        stack.append({factor.getInnerAttr(), factor.getOuterAttr()});
-      else
-        leaves.insert(next);
-    }
-    return leaves;
+    return leaves.lookup_or(axis, AxisSet(&axis, &axis + 1));
   }
 
   /// Adds what the position along `axis` varies over.
@@ -57,6 +49,13 @@ private:
     set.set_union(extentAxes[axis]);
     if (!unitAxes.contains(axis))
       set.set_union(getLeaves(axis));
+  }
+
+  AxisSet withPositions(AxisSet set, ArrayRef<ArrayAttr> groups) {
+    for (ArrayAttr group : groups)
+      for (StringAttr axis : getAxisNames(group))
+        addPosition(set, axis);
+    return set;
   }
 
   /// Makes `set` the axes of a value that sums up all positions of `crossed`.
@@ -143,13 +142,28 @@ private:
     AxisSet output = unite(op->getOperands());
     addPosition(output, op.getAxisAttr());
     cross(output, getAxisNames(op.getKeys()));
-    axes[op.getOutput()] = output;
+    axes[op.getOutput()] =
+        withPositions(output, {op.getValues(), op.getRanks()});
 
     AxisSet last = unite(
         {op.getK(), op.getV(), op.getLogDecay(), op.getWeight(), op.getInit()});
     cross(last, op.getAxisAttr());
     cross(last, getAxisNames(op.getRanks()));
-    axes[op.getLast()] = last;
+    axes[op.getLast()] = withPositions(last, {op.getKeys(), op.getValues()});
+  }
+
+  void visit(MimoGradientOp op) {
+    MimoChunkOp forward = op.getForward();
+    AxisSet set = unite(op->getOperands());
+    cross(set, getCrossedAxes(forward));
+    axes[op.getDInit()] =
+        withPositions(set, {forward.getKeys(), forward.getValues()});
+    addPosition(set, forward.getAxisAttr());
+    assign({op.getDLogDecay(), op.getDWeight(), op.getDSelfWeight()}, set);
+    assign({op.getDQ(), op.getDK()},
+           withPositions(set, {forward.getRanks(), forward.getKeys()}));
+    axes[op.getDV()] =
+        withPositions(set, {forward.getRanks(), forward.getValues()});
   }
 
   void visit(CarryOp op) {
@@ -202,7 +216,8 @@ private:
   }
 
   DenseMap<Value, AxisSet> &axes;
-  DenseMap<StringAttr, FactorOp> factors;
+  /// The axes that stand for others, and those others.
+  DenseMap<StringAttr, AxisSet> leaves;
   /// What the extent of each declared axis varies over.
   DenseMap<StringAttr, AxisSet> extentAxes;
   /// The fresh axes of the enclosing carries that have chunks of 1.

@@ -117,6 +117,10 @@ LogicalResult Derivation::pullBack(Operation *op) {
     pullBack(scan);
     return success();
   }
+  if (auto mimo = dyn_cast<MimoChunkOp>(op)) {
+    pullBack(mimo);
+    return success();
+  }
   if (op->getNumResults() != 1 || op->getNumRegions() != 0)
     return emitError(op->getLoc(), "cannot differentiate ") << op->getName();
 
@@ -191,4 +195,55 @@ void Derivation::pullBack(ContractOp op, Value adjoint) {
   };
   giveFactor(op.getLhs(), op.getRhs());
   giveFactor(op.getRhs(), op.getLhs());
+}
+
+void Derivation::pullBack(MimoChunkOp op) {
+  auto getLeaves = [&](ArrayAttr axes) {
+    return getLeafAxes(kernel, getAxisNames(axes));
+  };
+  AxisSet time = getLeafAxes(kernel, op.getAxisAttr());
+  AxisSet keys = getLeaves(op.getKeys());
+  AxisSet values = getLeaves(op.getValues());
+  AxisSet ranks = getLeaves(op.getRanks());
+  // The axes along which there are independent recurrences.
+  auto getBatchAxes = [&](Value result) {
+    AxisSet axes = analysis.getAxes(result);
+    axes.set_subtract(getLeafAxes(kernel, getCrossedAxes(op)));
+    return axes;
+  };
+  auto giveAll = [&](MimoChunkOp forward, Value ofOutput, Value ofLast,
+                     const AxisSet &batch) {
+    auto gradient = MimoGradientOp::create(builder, forward.getOutput(),
+                                           builder.orZero(ofOutput),
+                                           builder.orZero(ofLast));
+    auto over = [&](ArrayRef<AxisSet> groups) {
+      AxisSet domain = batch;
+      for (const AxisSet &group : groups)
+        domain.set_union(group);
+      return domain;
+    };
+    give(forward.getQ(), gradient.getDQ(), over({time, ranks, keys}));
+    give(forward.getK(), gradient.getDK(), over({time, ranks, keys}));
+    give(forward.getV(), gradient.getDV(), over({time, ranks, values}));
+    give(forward.getLogDecay(), gradient.getDLogDecay(), over(time));
+    give(forward.getWeight(), gradient.getDWeight(), over(time));
+    give(forward.getSelfWeight(), gradient.getDSelfWeight(), over(time));
+    if (forward.getInit())
+      give(forward.getInit(), gradient.getDInit(), over({keys, values}));
+  };
+
+  Value ofOutput = getAdjoint(op.getOutput());
+  Value ofLast = getAdjoint(op.getLast());
+  AxisSet batch = getBatchAxes(op.getOutput());
+  // Where several queries share a state, its gradient must count only once.
+  if (AxisSet states = getBatchAxes(op.getLast());
+      ofLast && states.size() != batch.size()) {
+    Value zero = builder.constant(0);
+    auto unread = cast<MimoChunkOp>(builder.clone(*op));
+    unread.getQMutable().set(zero);
+    unread.getSelfWeightMutable().set(zero);
+    giveAll(unread, Value(), std::exchange(ofLast, Value()), states);
+  }
+  if (ofOutput || ofLast)
+    giveAll(op, ofOutput, ofLast, batch);
 }

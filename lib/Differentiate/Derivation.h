@@ -56,6 +56,7 @@ private:
   LogicalResult pullBack(Operation *op);
   void pullBack(ReduceOp op, Value adjoint);
   void pullBack(ContractOp op, Value adjoint);
+  void pullBack(MimoChunkOp op);
   void give(Value value, Value term, const AxisSet &domain);
   /// The sum of the terms given to `value`, over `axes`.
   Value sumTerms(Value value, const AxisSet &axes);

@@ -2,6 +2,8 @@
 
 #include "Derivation.h"
 
+#include "llvm/ADT/SetOperations.h"
+
 using namespace mlir;
 using namespace mlir::ssm;
 
@@ -81,9 +83,11 @@ FailureOr<Term> Derivation::undoIndex(Operation *op, Term term, StringAttr axis,
                 domain};
   }
 
-  // Testing every position is cheap if there are few of them or few indices.
+  // Testing every position is cheap if there are few of them, or one index for
+  // each row of the source.
   if (isFreeOfAxis(term.domain) &&
-      (analysis.getAxes(index).empty() || getStaticExtent(kernel, axis))) {
+      (llvm::set_is_subset(analysis.getAxes(index), pinned) ||
+       getStaticExtent(kernel, axis))) {
     Value isRead =
         arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, index, target);
     term.domain.set_union(leaves);

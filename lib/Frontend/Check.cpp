@@ -1,4 +1,5 @@
 #include "CheckAxes.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -81,7 +82,7 @@ static LogicalResult checkPlacement(Operation *op) {
     return success();
   }
   if (!isa_and_present<SSMDialect>(op->getDialect()) ||
-      isa<KernelOp, LaunchOp, ScratchOp>(op))
+      isa<KernelOp, LaunchOp, ScratchOp, ProcessorsOp, MimoGradientOp>(op))
     return emitError(loc) << "'" << op->getName()
                           << "' is not part of the kernel language";
   if (isa<ScanOp>(op->getParentOp()))
@@ -115,10 +116,19 @@ static LogicalResult checkOp(Operation *op) {
     return checkName(op->getLoc(), axis.getName());
   if (auto carry = dyn_cast<CarryOp>(op))
     return checkName(op->getLoc(), carry.getInner());
+  if (auto sequences = dyn_cast<SequencesOp>(op))
+    return checkName(op->getLoc(), sequences.getSequence());
   if (auto factor = dyn_cast<FactorOp>(op))
     return checkNames(op->getLoc(),
                       {factor.getOuterAttr(), factor.getInnerAttr()});
   return success();
+}
+
+/// Whether `op` is an extent, and not the length of a sequence.
+static bool isHostExtent(Operation *op, SequencesOp sequences) {
+  auto extent = dyn_cast<ExtentOp>(op);
+  return extent &&
+         !(sequences && extent.getAxisAttr() == sequences.getTimeAttr());
 }
 
 /// Checks that extents and requirements are known before a launch.
@@ -133,7 +143,13 @@ static LogicalResult checkHostValues(KernelOp kernel) {
       obstacles.try_emplace(argument, argument.getLoc());
   }
 
+  SequencesOp sequences = findSequences(kernel);
   for (Operation &op : *kernel.getBody()) {
+    if (auto factor = dyn_cast<FactorOp>(op);
+        factor && factor.getSwapped() &&
+        !constants.contains(factor.getSwapped()))
+      return emitError(op.getLoc(), "the order of factors must be a constant "
+                                    "in each variant");
     std::optional<Location> obstacle;
     for (Value operand : op.getOperands())
       if (auto found = obstacles.find(operand); found != obstacles.end())
@@ -152,7 +168,8 @@ static LogicalResult checkHostValues(KernelOp kernel) {
           return constants.contains(operand);
         }))
       constants.insert(op.getResult(0));
-    else if (obstacle || !(isHostArithmetic(&op) || isa<ExtentOp>(op)))
+    else if (obstacle ||
+             !(isHostArithmetic(&op) || isHostExtent(&op, sequences)))
       for (Value result : op.getResults())
         obstacles.try_emplace(result, obstacle.value_or(op.getLoc()));
   }
@@ -164,7 +181,8 @@ static LogicalResult checkKernel(KernelOp kernel) {
   return failure(
       failed(checkSignature(kernel)) ||
       kernel.getRegion().walk<WalkOrder::PreOrder>(check).wasInterrupted() ||
-      failed(checkHostValues(kernel)) || failed(checkAxes(kernel)));
+      failed(checkHostValues(kernel)) || failed(checkAxes(kernel)) ||
+      failed(checkSequences(kernel)));
 }
 
 namespace {

@@ -26,6 +26,10 @@ public:
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
               .Case<AxisOp, FactorOp, ExtentOp, IndexOp, CarryOp, MimoChunkOp>(
                   [&](auto typed) { return check(typed); })
+              .Case([&](SequencesOp sequences) {
+                known.insert(sequences.getSequenceAttr());
+                return success();
+              })
               .Case<LoadOp, StoreOp>(
                   [&](auto access) { return checkAccess(access); })
               .Case<ScanOp, RecurrenceOp, TakeOp>([&](auto walk) {

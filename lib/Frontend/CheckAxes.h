@@ -9,6 +9,10 @@ namespace mlir::ssm {
 /// varies over an axis that its user cannot take.
 LogicalResult checkAxes(KernelOp kernel);
 
+/// Checks that a kernel that declares sequences means the same when they are
+/// packed. Its axes must have been checked.
+LogicalResult checkSequences(KernelOp kernel);
+
 } // namespace mlir::ssm
 
 #endif // SSM_FRONTEND_CHECKAXES_H

@@ -56,7 +56,7 @@ private:
   }
 
   bool canRecompute(Operation *op) {
-    if (isa<CarryOp>(op) || !isMemoryEffectFree(op))
+    if (isa<CarryOp, MimoGradientOp>(op) || !isMemoryEffectFree(op))
       return false;
     SmallVector<StringAttr> crossed = getCrossedAxes(op);
     // An op that crosses one of the index's axes would capture it.
@@ -149,25 +149,27 @@ private:
   /// An exclusive sum that restarts at every position is a shift by one.
   void shiftByScans(int64_t distance) {
     ImplicitLocOpBuilder builder(take.getLoc(), take);
-    TypedAttr no = builder.getBoolAttr(false);
     TypedAttr zero = builder.getF32FloatAttr(0);
+    // The flag is a float, since every schedule can carry those.
     Value restart =
-        arith::ConstantOp::create(builder, builder.getBoolAttr(true));
-    SmallVector<Value> inits{arith::ConstantOp::create(builder, no),
-                             arith::ConstantOp::create(builder, zero)};
+        arith::ConstantOp::create(builder, builder.getF32FloatAttr(1));
+    SmallVector<Value> inits(2, arith::ConstantOp::create(builder, zero));
     Value value = take.getValue();
     for (int64_t step = 0; step < std::abs(distance); ++step) {
-      auto scan = ScanOp::create(
-          builder,
-          TypeRange{no.getType(), zero.getType(), no.getType(), zero.getType()},
-          ValueRange{restart, value}, inits, axis,
-          builder.getArrayAttr({no, zero}), /*reverse=*/distance > 0,
-          /*exclusive=*/true);
+      auto scan = ScanOp::create(builder, SmallVector<Type>(4, zero.getType()),
+                                 ValueRange{restart, value}, inits, axis,
+                                 builder.getArrayAttr({zero, zero}),
+                                 /*reverse=*/distance > 0,
+                                 /*exclusive=*/true);
       OpBuilder::InsertionGuard guard(builder);
       ValueRange both = createCombiner(builder, scan)->getArguments();
-      Value restarted = arith::OrIOp::create(builder, both[0], both[2]);
+      Value restarts =
+          arith::CmpFOp::create(builder, arith::CmpFPredicate::ONE, both[2],
+                                arith::ConstantOp::create(builder, zero));
+      Value restarted =
+          arith::SelectOp::create(builder, restarts, both[2], both[0]);
       Value sum = arith::AddFOp::create(builder, both[1], both[3]);
-      Value kept = arith::SelectOp::create(builder, both[2], both[3], sum);
+      Value kept = arith::SelectOp::create(builder, restarts, both[3], sum);
       YieldOp::create(builder, ValueRange{restarted, kept});
       value = scan.getPrefixes()[1];
     }

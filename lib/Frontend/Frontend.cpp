@@ -49,6 +49,7 @@ void ssm::addCoreFormPasses(OpPassManager &passes,
                             bool exactStrides) {
   passes.addPass(createVariantPass(bindings, backward, exactStrides));
   passes.addPass(createExpandRecurrencePass());
+  passes.addPass(createExpandSequencesPass());
   passes.addPass(createExpandAxesPass());
   passes.addPass(createExpandTakePass());
 }

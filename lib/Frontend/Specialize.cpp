@@ -12,7 +12,11 @@ namespace mlir::ssm {
 using namespace mlir;
 using namespace mlir::ssm;
 
-static bool isFactor(KernelOp kernel, StringAttr axis) {
+/// Whether a declaration derives the extent of `axis` from other axes.
+static bool isDerived(KernelOp kernel, StringAttr axis) {
+  if (SequencesOp sequences = findSequences(kernel);
+      sequences && sequences.getSequenceAttr() == axis)
+    return true;
   return llvm::any_of(kernel.getOps<FactorOp>(), [&](FactorOp factor) {
     return factor.getOuterAttr() == axis || factor.getInnerAttr() == axis;
   });
@@ -35,7 +39,7 @@ static LogicalResult bindExtents(KernelOp kernel, const Variant &variant,
       declaration.getExtentMutable().assign(arith::ConstantIntOp::create(
           builder, declaration.getLoc(), isNamed ? variant.extents.at(axis) : 0,
           64));
-    } else if (!declaration && !isNamed && !isFactor(kernel, axis)) {
+    } else if (!declaration && !isNamed && !isDerived(kernel, axis)) {
       Location loc = kernel.getLoc();
       AxisOp::create(builder, loc, axis,
                      arith::ConstantIntOp::create(builder, loc, 0, 64),

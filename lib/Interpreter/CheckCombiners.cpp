@@ -38,6 +38,8 @@ public:
                                 "a (b c) is {4}",
                                 format(a), format(b), format(c), format(left),
                                 format(right)));
+      // A combiner may work in part of the numbers, as a modular sum does.
+      a = left;
       for (const Tuple &result : {combine(identity, a), combine(a, identity)})
         if (differ(result, a))
           return makeError(

@@ -140,47 +140,4 @@ Error Evaluator::evaluate(CarryOp op) {
   return set(op.getFinals(), states);
 }
 
-// The recurrence as it is defined, which shares nothing with the chunked form.
-Error Evaluator::evaluate(MimoChunkOp op) {
-  SmallVector<StringAttr> keys = getAxisNames(op.getKeys());
-  SmallVector<StringAttr> ranks = getAxisNames(op.getRanks());
-  SmallVector<StringAttr> named = keys;
-  named.append(ranks);
-  named.push_back(op.getAxisAttr());
-  if (Error error = requireAxes(op, named))
-    return error;
-
-  constexpr double lowestLogDecay = -88;
-  const Axis &walked = getAxis(op.getAxisAttr());
-  Dimension whole = walked.dimension;
-  Array decay = arrays.map(
-      "math.exp", arrays.map("arith.maximumf",
-                             {get(op.getLogDecay()), Array(lowestLogDecay)}));
-  Array state = get(op.getInit());
-  SmallVector<Array> outputs;
-  for (int64_t step = 0; step < whole.size && !arrays.isExhausted(); ++step) {
-    int64_t position = op.getReverse() ? whole.size - 1 - step : step;
-    auto now = [&](Value value) { return get(value).at(whole.axis, position); };
-    Array decayed =
-        arrays.map("arith.mulf", {decay.at(whole.axis, position), state});
-    Array outer = contract(now(op.getK()), now(op.getV()), ranks);
-    outputs.push_back(contract(
-        now(op.getQ()),
-        arrays.map("math.fma", {now(op.getSelfWeight()), outer, decayed}),
-        keys));
-    Array next = arrays.map("math.fma", {now(op.getWeight()), outer, decayed});
-    state = walked.isRagged()
-                ? arrays.map("arith.select",
-                             {arrays.map("arith.cmpi.slt",
-                                         {Array(position), walked.extent}),
-                              next, state})
-                : next;
-  }
-  if (op.getReverse())
-    std::reverse(outputs.begin(), outputs.end());
-  Array output = arrays.concatenate(outputs, {axisCount++, 1}, whole);
-  return set(op->getResults(),
-             {walked.isUnit ? output.at(whole.axis, 0) : output, state});
-}
-
 } // namespace mlir::ssm::interpreter

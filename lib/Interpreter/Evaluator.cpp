@@ -22,7 +22,13 @@ Evaluator::Evaluator(KernelOp kernel, const HostArguments &arguments)
   kernel.getBody()->walk([&](Operation *op) {
     for (Value result : op->getResults()) {
       Operation *last = op;
-      for (Operation *user : result.getUsers()) {
+      // A gradient reads the operands of the op that it differentiates.
+      SmallVector<Operation *> users(result.getUsers());
+      for (Operation *user : result.getUsers())
+        if (isa<MimoChunkOp>(user))
+          llvm::copy_if(user->getUsers(), std::back_inserter(users),
+                        llvm::IsaPred<MimoGradientOp>);
+      for (Operation *user : users) {
         user = op->getBlock()->findAncestorOpInBlock(*user);
         if (last->isBeforeInBlock(user))
           last = user;
@@ -204,7 +210,8 @@ Error Evaluator::evaluateOp(Operation *op) {
       llvm::TypeSwitch<Operation *, Error>(op)
           .Case<AxisOp, ExtentOp, IndexOp, RequireOp, LaunchOp, ScratchOp,
                 LoadOp, StoreOp, TakeOp, ReduceOp, ContractOp, ScanOp, CarryOp,
-                MimoChunkOp>([&](auto typed) { return evaluate(typed); })
+                MimoChunkOp, MimoGradientOp>(
+              [&](auto typed) { return evaluate(typed); })
           .Default([&](Operation *) { return evaluateElementwise(op); });
   if (error || !arrays.isExhausted())
     return error;

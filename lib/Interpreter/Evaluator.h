@@ -86,7 +86,11 @@ private:
   llvm::Error evaluate(ContractOp op);
   llvm::Error evaluate(ScanOp op);
   llvm::Error evaluate(CarryOp op);
+
+  // MimoOps.cpp
+  class MimoWalk;
   llvm::Error evaluate(MimoChunkOp op);
+  llvm::Error evaluate(MimoGradientOp op);
 
   KernelOp kernel;
   const HostArguments &arguments;

@@ -37,16 +37,6 @@ ssm.kernel @store_in_carry(in %x[t], out %y[t]) {
 
 // -----
 
-ssm.kernel @matrix(in %x[t], out %y[t]) {
-  %v = ssm.load %x
-  // expected-error @+1 {{cannot differentiate ssm.mimo_chunk}}
-  %o, %last = ssm.mimo_chunk along t keys [] values [] ranks [] (%v, %v, %v)
-      log_decay(%v) weight(%v) self_weight(%v)
-  ssm.store %o, %y
-}
-
-// -----
-
 ssm.kernel @gather(in %x[row], in %rows[b] : int, out %y[b]) {
   %row = ssm.load %rows
   // expected-error @+1 {{cannot differentiate this gather along axis 'row'}}

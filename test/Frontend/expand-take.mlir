@@ -45,7 +45,7 @@ ssm.kernel @shifted_scan(in %x[t], out %y[t]) {
   %one = arith.constant 1 : i64
   %v = ssm.load %x
   // CHECK: %[[H:.*]]:4 = ssm.scan along t (
-  // CHECK: ssm.scan along t reverse exclusive (%true, %[[H]]#1)
+  // CHECK: ssm.scan along t reverse exclusive (%{{.*}}, %[[H]]#1)
   %h, %last = ssm.recurrence along t (%v, %v)
   %now = ssm.index t
   %next = arith.addi %now, %one : i64

@@ -6,6 +6,7 @@
 
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Frontend.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Interpreter/Interpreter.h"
@@ -23,6 +24,8 @@ static cl::opt<std::string> path(cl::Positional, cl::Required);
 static cl::list<std::string> options("D", cl::desc("A binding"));
 static cl::list<std::string> extents("extents", cl::CommaSeparated,
                                      cl::desc("axis=extent; the default is 3"));
+static cl::list<int64_t> bounds("bounds", cl::CommaSeparated,
+                                cl::desc("The bounds of packed sequences"));
 static cl::opt<bool> requiredOnly("required-only",
                                   cl::desc("Leave out optional inputs"));
 static cl::opt<bool>
@@ -49,10 +52,13 @@ public:
   explicit Experiment(ModuleOp source)
       : source(source), bindings(options.begin(), options.end()) {
     KernelOp kernel = *getOnlyKernel(source);
+    SequencesOp sequences = findSequences(kernel);
     for (Value argument : kernel.getBody()->getArguments()) {
       ArgumentAttr info = kernel.getInfo(argument);
-      if (info.getKind() == ArgumentKind::In &&
-          !(info.getOptional() && requiredOnly))
+      if (sequences && argument == sequences.getBounds())
+        addBounds(info.getName().str());
+      else if (info.getKind() == ArgumentKind::In &&
+               !(info.getOptional() && requiredOnly))
         addInput(info.getName().str(), cast<BufferType>(argument.getType()));
     }
     for (AxisOp axis : kernel.getOps<AxisOp>())
@@ -134,13 +140,23 @@ private:
       addFloats(name, shape);
       return;
     }
+    for (int64_t &element : addIntegers(name, shape))
+      element = std::uniform_int_distribution(-1, 3)(random);
+  }
+
+  void addBounds(const std::string &name) {
+    if (!bounds.empty())
+      llvm::copy(bounds, addIntegers(name, std::ssize(bounds)).begin());
+  }
+
+  std::vector<int64_t> &addIntegers(const std::string &name,
+                                    ArrayRef<int64_t> shape) {
     bindings.push_back(name + "=i64");
     std::vector<int64_t> &data = integers[name];
     data.resize(addTensor(name, shape));
-    for (int64_t &element : data)
-      element = std::uniform_int_distribution(-1, 3)(random);
     arguments.tensors[name].data = data.data();
     arguments.tensors[name].type = HostTensor::Type::I64;
+    return data;
   }
 
   std::vector<std::string> allocateOutputs(ModuleOp module) {

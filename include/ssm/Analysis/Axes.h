@@ -20,7 +20,11 @@ std::optional<int64_t> getStaticExtent(KernelOp kernel, StringAttr axis);
 /// The op that factors `axis`, or null.
 FactorOp findFactoring(KernelOp kernel, StringAttr axis);
 
-/// The unfactored axes that make up `axes`, outermost first.
+/// The kernel's declaration of packed batches, or null.
+SequencesOp findSequences(KernelOp kernel);
+
+/// The unfactored axes that make up `axes`, outermost first. The batch axis
+/// stands for the axis of sequences.
 AxisSet getLeafAxes(KernelOp kernel, ArrayRef<StringAttr> axes);
 
 /// Whether the factors of `axis` have positions that lie past its end.

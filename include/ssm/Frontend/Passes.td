@@ -61,6 +61,16 @@ def ExpandRecurrencePass : FrontendPass<"ssm-expand-recurrence"> {
   let summary = "Writes each recurrence as a scan, and gives each scan inits";
 }
 
+def ExpandSequencesPass : FrontendPass<"ssm-expand-sequences"> {
+  let summary = "Spells out where each sequence of a batch lies";
+  let description = [{
+    Input: a specialised kernel. Output: one without `ssm.sequences`. For a
+    packed batch, values vary over the axis of sequences and over a new axis
+    whose extent is the sequence's length, and further stores zero the steps
+    outside every sequence. For a dense one only indices are added.
+  }];
+}
+
 def ExpandAxesPass : FrontendPass<"ssm-expand-axes"> {
   let summary = "Replaces factored axes by their factors and spells out indices";
   let description = [{

@@ -1,0 +1,191 @@
+// A whole Mamba-3 layer core: mimo_forward with the angles summed here, and with
+// the four states that let one call continue another.
+//
+//   angle_t  = angle_{t-1} + pi * tanh(angles_t) * dt_t
+//   Q_t, K_t = rotate(q_t + q_bias), rotate(k_t + k_bias), by angle_t
+//   W_t = v_t * mimo_v
+//   l_t = sigmoid(trap_t)
+//   S_t = exp(adt_t) * (S_{t-1} + (1 - l_t) * dt_t * K_{t-1}' W_{t-1})
+//         + l_t * dt_t * K_t' W_t
+//   O_t = norm(Q_t S_t + D * W_t) * silu(z_t * mimo_z)
+//   y_t = sum over r of O_t * mimo_o; without mimo_o, y_ranks_t = O_t
+
+func.func private @add_if(i1, f32, f32) -> f32
+func.func private @gate_if(i1, f32, f32) -> f32
+func.func private @rms_normalize(f32, f32) -> f32
+func.func private @rotate(f32, f32) -> f32
+func.func private @sigmoid(f32) -> f32
+func.func private @wrap_angle(f32) -> f32
+
+func.func @drop_whole_turns(%turns: f32) -> f32 {
+  %whole = math.roundeven %turns : f32
+  %result = arith.subf %turns, %whole : f32
+  return %result : f32
+}
+
+// The running sum of `turns` along t and the total, in radians and less whole
+// turns. A plain f32 sum would drift. Here whole ticks of 2^-22 turns are summed
+// modulo one turn, which f32 does exactly, and their tiny remainders apart.
+func.func @sum_turns(%turns: f32) -> (f32, f32) {
+  %ticks_per_turn = arith.constant 4194304.0 : f32
+  %tick = arith.constant 2.384185791015625e-7 : f32
+  %scaled = arith.mulf %turns, %ticks_per_turn : f32
+  %ticks = math.roundeven %scaled : f32
+  %rounded = arith.mulf %ticks, %tick : f32
+  %fine = arith.subf %turns, %rounded : f32
+  %coarse = func.call @drop_whole_turns(%rounded) : (f32) -> f32
+  %coarse_sum, %coarse_total = ssm.scan along t (%coarse) identity(0.0 : f32) {
+  ^bb0(%earlier: f32, %later: f32):
+    %both = arith.addf %earlier, %later : f32
+    %rest = func.call @drop_whole_turns(%both) : (f32) -> f32
+    ssm.yield %rest : f32
+  }
+  %fine_sum, %fine_total = ssm.scan along t (%fine) identity(0.0 : f32) {
+  ^bb0(%earlier: f32, %later: f32):
+    %both = arith.addf %earlier, %later : f32
+    ssm.yield %both : f32
+  }
+  %turn = arith.constant 6.28318548 : f32
+  %sum = arith.addf %coarse_sum, %fine_sum : f32
+  %total = arith.addf %coarse_total, %fine_total : f32
+  %sum_radians = arith.mulf %sum, %turn : f32
+  %total_radians = arith.mulf %total, %turn : f32
+  return %sum_radians, %total_radians : f32, f32
+}
+
+ssm.kernel @mamba3(
+    in %q[b, t, r, g, n], in %k[b, t, r, g, n], in %v[b, t, h, p],
+    in %q_bias[h, r, n], in %k_bias[h, r, n], in %angles[b, t, h, m],
+    in %adt[b, h, t], in %dt[b, h, t], in %trap[b, h, t],
+    in optional %mimo_v[h, r, p], in optional %mimo_o[h, r, p],
+    in optional %z[b, t, h, p], in optional %mimo_z[h, r, p], in optional %D[h],
+    in optional %norm_weight[h, p],
+    in optional %angle0[seq, h, m], in optional %h0[seq, h, p, n],
+    in optional %k0[seq, r, h, n], in optional %v0[seq, h, p],
+    in optional %cu_seqlens[bounds] : int,
+    out %y[b, t, h, p] like %v, out %y_ranks[b, t, r, h, p] like %v,
+    out %angle_last[seq, h, m] : f32, out %h_last[seq, h, p, n] : f32,
+    out %k_last[seq, r, h, n] like %v, out %v_last[seq, h, p] like %v,
+    option %adjacent_pairs : i1 = false, option %rms_norm : i1 = false,
+    scalar %norm_eps : f32 = 1.0e-5) {
+  %c0 = arith.constant 0 : i64
+  %c1 = arith.constant 1 : i64
+  %c2 = arith.constant 2 : i64
+  %one = arith.constant 1.0 : f32
+  %true = arith.constant true
+  ssm.axis n max 256
+  ssm.axis p max 256
+  ssm.axis r max 8
+  ssm.axis m max 128
+  ssm.axis half = %c2
+  ssm.factor n = half x i swapped %adjacent_pairs
+  ssm.factor h = g x j
+  ssm.sequences seq in [b, t] at %cu_seqlens
+
+  %turned = ssm.extent m
+  %pairs = ssm.extent i
+  %fits = arith.cmpi sle, %turned, %pairs : i64
+  ssm.require %fits, "angles must have at most n / 2 elements a head"
+  %has_gate = ssm.present %z
+  %has_gate_ranks = ssm.present %mimo_z
+  %gate_is_whole = arith.select %has_gate_ranks, %has_gate, %true : i1
+  ssm.require %gate_is_whole, "mimo_z needs z"
+  %has_norm_weight = ssm.present %norm_weight
+  %norm_is_whole = arith.select %has_norm_weight, %rms_norm, %true : i1
+  ssm.require %norm_is_whole, "norm_weight needs rms_norm"
+  %continues = ssm.present %k0
+  %has_v0 = ssm.present %v0
+  %together = arith.cmpi eq, %continues, %has_v0 : i1
+  ssm.require %together, "k0 and v0 must be given together"
+
+  // Pairs past m load zeros, and so never turn.
+  %pair = ssm.index i
+  %step = ssm.load %dt
+  %raw = ssm.load %angles[m = %pair]
+  %half_turns = math.tanh %raw : f32
+  %half = arith.constant 0.5 : f32
+  %half_step = arith.mulf %step, %half : f32
+  %turns = arith.mulf %half_turns, %half_step : f32
+  %sum, %total = func.call @sum_turns(%turns) : (f32) -> (f32, f32)
+  %offset = ssm.load %angle0[m = %pair]
+  %has_offset = ssm.present %angle0
+  %angle = func.call @add_if(%has_offset, %sum, %offset) : (i1, f32, f32) -> f32
+  %angle_end = func.call @add_if(%has_offset, %total, %offset)
+      : (i1, f32, f32) -> f32
+
+  %q_t = ssm.load %q
+  %q_offset = ssm.load %q_bias
+  %q_biased = arith.addf %q_t, %q_offset : f32
+  %Q = func.call @rotate(%q_biased, %angle) : (f32, f32) -> f32
+  %k_t = ssm.load %k
+  %k_offset = ssm.load %k_bias
+  %k_biased = arith.addf %k_t, %k_offset : f32
+  %K = func.call @rotate(%k_biased, %angle) : (f32, f32) -> f32
+  %v_t = ssm.load %v
+  %v_ranks = ssm.load %mimo_v else %one
+  %W = arith.mulf %v_t, %v_ranks : f32
+
+  // A key weighs l * dt in its own step, and the next step's (1 - l) * dt more
+  // from then on.
+  %trap_t = ssm.load %trap
+  %negated = arith.negf %trap_t : f32
+  %own_share = func.call @sigmoid(%trap_t) : (f32) -> f32
+  %previous_share = func.call @sigmoid(%negated) : (f32) -> f32
+  %own = arith.mulf %own_share, %step : f32
+  %previous = arith.mulf %previous_share, %step : f32
+  %now = ssm.index t
+  %next = arith.addi %now, %c1 : i64
+  %from_next = ssm.take %previous[t = %next] : f32
+  %later = arith.addf %own, %from_next : f32
+
+  // So the last key of the call before still has that much to add.
+  %S_before = ssm.load %h0
+  %K_before = ssm.load %k0
+  %v_before = ssm.load %v0
+  %W_before = arith.mulf %v_before, %v_ranks : f32
+  %outer = ssm.contract %W_before, %K_before over [r] like %v
+  %from_first = ssm.take %previous[t = %c0] : f32
+  %owed = arith.mulf %outer, %from_first : f32
+  %start = func.call @add_if(%continues, %S_before, %owed)
+      : (i1, f32, f32) -> f32
+
+  %log_decay = ssm.load %adt
+  %readout, %S = ssm.mimo_chunk along t keys [n] values [p] ranks [r]
+      (%Q, %K, %W) log_decay(%log_decay) weight(%later) self_weight(%own)
+      init(%start) like %v
+
+  %gain = ssm.load %D
+  %has_skip = ssm.present %D
+  %skip = arith.mulf %gain, %W : f32
+  %raw_O = func.call @add_if(%has_skip, %readout, %skip) : (i1, f32, f32) -> f32
+  %unit_O = func.call @rms_normalize(%raw_O, %norm_eps) : (f32, f32) -> f32
+  %norm_gain = ssm.load %norm_weight else %one
+  %normed_O = arith.mulf %unit_O, %norm_gain : f32
+  %ungated = arith.select %rms_norm, %normed_O, %raw_O : f32
+  %z_t = ssm.load %z
+  %z_ranks = ssm.load %mimo_z else %one
+  %Z = arith.mulf %z_t, %z_ranks : f32
+  %O = func.call @gate_if(%has_gate, %ungated, %Z) : (i1, f32, f32) -> f32
+
+  %o_ranks = ssm.load %mimo_o
+  %terms = arith.mulf %O, %o_ranks : f32
+  %y_t = ssm.reduce add %terms over [r]
+  %merged = ssm.present %mimo_o
+  %separate = arith.xori %merged, %true : i1
+  ssm.store %y_t, %y if %merged
+  ssm.store %O, %y_ranks if %separate
+
+  // A sequence with no steps passes its states on.
+  %length = ssm.extent t
+  %is_empty = arith.cmpi eq, %length, %c0 : i64
+  %end = arith.subi %length, %c1 : i64
+  %k_end = ssm.take %k_biased[t = %end] : f32
+  %K_end = func.call @rotate(%k_end, %angle_end) : (f32, f32) -> f32
+  %K_after = arith.select %is_empty, %K_before, %K_end : f32
+  %v_after = ssm.take %v_t[t = %end] else %v_before : f32
+  %angle_after = func.call @wrap_angle(%angle_end) : (f32) -> f32
+  ssm.store %angle_after, %angle_last[m = %pair]
+  ssm.store %S, %h_last
+  ssm.store %K_after, %k_last
+  ssm.store %v_after, %v_last
+}
