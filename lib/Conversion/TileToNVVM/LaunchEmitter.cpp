@@ -143,11 +143,11 @@ void LaunchEmitter::interleaveSteps(Operation *first) {
     if (isEager(op, space) || !llvm::all_of(op->getOperands(), isReady))
       blocked.insert(op);
     if (auto reduce = dyn_cast<ReduceOp>(op); reduce && isReady(reduce)) {
-      if (space.getRegisters(reduce.getSource()) & walked &
-          ~space.getBits(reduce.getResult()))
-        sums.push_back(reduce);
-      else
+      if (!(space.getRegisters(reduce.getSource()) & walked &
+            ~space.getBits(reduce.getResult())))
         roots.push_back(reduce);
+      else if (!partialSums.contains({reduce, 0}))
+        sums.push_back(reduce);
     }
     if (isa<StoreOp, WriteOp>(op) && isReady(op->getOperand(0)))
       roots.push_back(op->getOperand(0));
