@@ -113,6 +113,8 @@ ssm::lowerKernel(ModuleOp source, const LoweringOptions &options) {
 
   std::vector<OwningOpRef<ModuleOp>> candidates;
   for (bool exactStrides : {true, false}) {
+    if (!exactStrides && !options.anyStrides)
+      break;
     OwningOpRef<ModuleOp> core = source.clone();
     if (failed(prepareKernel(*core, options.bindings, options.backward,
                              exactStrides)))
@@ -127,6 +129,10 @@ ssm::lowerKernel(ModuleOp source, const LoweringOptions &options) {
                         : strategies.front()};
     for (Strategy strategy : strategies) {
       std::string own = getStrategyName(strategy).str();
+      for (StringRef tuned : options.tuned)
+        if (exactStrides && words.empty() &&
+            tuned.split(' ').first == getStrategyName(strategy))
+          own = tuned;
       if (exactStrides)
         own += " " + words;
       if (strategy == strategies.back())

@@ -267,9 +267,8 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
         schedule.chunk = static_cast<int64_t>(profile.carry.getChunk());
       if (isFirst) {
         (void)schedule.update(words, kernel.getLoc());
-        kernel->setAttr(
-            strategyAttrName,
-            StringAttr::get(&getContext(), getStrategyName(schedule.strategy)));
+        kernel->setAttr(scheduleAttrName,
+                        StringAttr::get(&getContext(), schedule.str()));
       } else {
         schedule.fill = 0;
       }

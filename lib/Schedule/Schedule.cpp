@@ -101,7 +101,7 @@ FailureOr<Schedule> Schedule::parse(StringRef words, Operation *op) {
   return schedule;
 }
 
-std::string Schedule::str() const {
+std::string Schedule::str(bool complete) const {
   std::string text = getStrategyName(strategy).str();
   llvm::raw_string_ostream os(text);
   for (const auto &[axis, size] : tiles)
@@ -109,8 +109,43 @@ std::string Schedule::str() const {
   for (auto [i, entry] : llvm::enumerate(threads))
     os << (i ? "+" : " threads=") << entry.first << ":" << entry.second;
   for (const Field &field : fields)
-    if (field.member == &Schedule::warps ||
+    if (complete || field.member == &Schedule::warps ||
         this->*field.member != Schedule().*field.member)
       os << " " << field.name << "=" << this->*field.member;
   return text;
+}
+
+std::vector<std::string> Schedule::listSteps() const {
+  std::vector<std::string> steps;
+  auto spell = [](const Twine &name, int64_t value) {
+    return (name + "=" + Twine(value)).str();
+  };
+  for (bool up : {true, false}) {
+    auto scale = [&](int64_t value) { return up ? value * 2 : value / 2; };
+    for (const Field &field : fields) {
+      // These two steer the dispatch and the heuristic, not the code.
+      if (field.member == &Schedule::fill || field.member == &Schedule::shrink)
+        continue;
+      int64_t value = this->*field.member;
+      steps.push_back(spell(
+          field.name, field.max > 16 ? scale(value) : value + (up ? 1 : -1)));
+    }
+    for (const auto &[axis, size] : tiles)
+      steps.push_back(spell("tile." + axis, scale(size)));
+    for (const auto &[changed, unused] : threads) {
+      std::string word = "threads=";
+      for (const auto &[axis, count] : threads)
+        word += axis + ":" +
+                std::to_string(axis == changed ? scale(count) : count) + "+";
+      word.pop_back();
+      steps.push_back(word);
+      // And with each thread's share as it is.
+      auto tile = tiles.find(changed);
+      steps.push_back(word + " " +
+                      (tile == tiles.end()
+                           ? spell("chunk", scale(chunk))
+                           : spell("tile." + changed, scale(tile->second))));
+    }
+  }
+  return steps;
 }

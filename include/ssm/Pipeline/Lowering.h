@@ -18,6 +18,11 @@ struct LoweringOptions {
   /// Words that pin the schedule or a part of it. With none, the compiler
   /// builds each schedule that some run-time shape would want.
   std::vector<std::string> schedule;
+  /// Schedules that replace the heuristic's for the strategy that each starts
+  /// with, unless words are pinned.
+  std::vector<std::string> tuned;
+  /// Whether to add the candidate that takes any strides.
+  bool anyStrides = true;
 };
 
 /// Registers `ssm-lower`, which makes one candidate of `lowerKernel`.

@@ -20,8 +20,9 @@ enum class Strategy : uint8_t {
   LookBack
 };
 
-/// Names a kernel's strategy, which callers know its candidate by.
-constexpr StringLiteral strategyAttrName = "ssm.strategy";
+/// The words of a kernel's main launch, on the kernel and then on its module.
+/// The first is the strategy, which callers know the candidate by.
+constexpr StringLiteral scheduleAttrName = "ssm.schedule";
 
 StringRef getStrategyName(Strategy strategy);
 std::optional<Strategy> parseStrategy(StringRef name);
@@ -58,7 +59,13 @@ struct Schedule {
   LogicalResult update(StringRef words, Location loc);
   /// Reads words that a pass wrote. Others get an error at `op`.
   static FailureOr<Schedule> parse(StringRef words, Operation *op);
-  std::string str() const;
+  /// With `complete`, it also spells out the fields that have their default, so
+  /// that the words override all of the heuristic's.
+  std::string str(bool complete = false) const;
+
+  /// Words that each take one step from here, for a search. Some may be
+  /// invalid.
+  std::vector<std::string> listSteps() const;
 };
 
 } // namespace mlir::ssm

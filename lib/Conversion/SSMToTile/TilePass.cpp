@@ -23,10 +23,12 @@ static LogicalResult tileKernel(KernelOp kernel) {
 
   AxisTable table(kernel);
   AxisAnalysis analysis(kernel);
-  auto strategy = kernel->getAttrOfType<StringAttr>(strategyAttrName);
-  HostBuilder host(kernel, table,
-                   strategy ? strategy.getValue()
-                            : getStrategyName(Strategy::Serial));
+  StringRef strategy = getStrategyName(Strategy::Serial);
+  if (auto words = kernel->getAttrOfType<StringAttr>(scheduleAttrName)) {
+    kernel->getParentOp()->setAttr(scheduleAttrName, words);
+    strategy = words.getValue().split(' ').first;
+  }
+  HostBuilder host(kernel, table, strategy);
   Block *plan = host.getBuilder().getBlock();
   for (auto &[launch, schedule] : launches) {
     FailureOr<tile::LaunchOp> tiled =
