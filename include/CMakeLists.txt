@@ -10,9 +10,12 @@ foreach(LLVM_TARGET_DEFINITIONS ${definitions})
 endforeach()
 add_public_tablegen_target(ssm_pass_headers)
 
-# The prelude, as a string literal for the compiler to include.
-set(prelude_file ${PROJECT_SOURCE_DIR}/kernels/prelude.mlir)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${prelude_file})
-file(READ ${prelude_file} prelude)
-file(CONFIGURE OUTPUT ssm/Frontend/Prelude.inc
-     CONTENT "R\"mlir(@prelude@)mlir\"\n" @ONLY)
+# Makes a file a string literal for the compiler to include.
+function(ssm_embed source output)
+  set(source ${PROJECT_SOURCE_DIR}/${source})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  file(CONFIGURE OUTPUT ${output} CONTENT "R\"mlir(@text@)mlir\"\n" @ONLY)
+endfunction()
+ssm_embed(kernels/prelude.mlir ssm/Frontend/Prelude.inc)
+ssm_embed(kernels/tuning.json ssm/Driver/Tuning.inc)

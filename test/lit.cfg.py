@@ -13,6 +13,8 @@ config.test_exec_root = os.path.join(config.ssm_binary_dir, "test")
 config.environment["PATH"] = os.pathsep.join(
     [os.path.join(config.ssm_binary_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 )
+# The user's own tuned schedules must not change the tests.
+config.environment["SSM_CACHE_DIR"] = os.path.join(config.test_exec_root, "no-cache")
 config.substitutions.append(("%kernels", os.path.join(config.ssm_source_dir, "kernels")))
 
 include = os.path.join(config.ssm_source_dir, "include")

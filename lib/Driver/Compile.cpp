@@ -9,6 +9,8 @@ static void reportCandidate(raw_ostream &os, size_t index,
                             const runtime::Candidate &candidate,
                             Assembly &assembly) {
   os << "candidate " << index << ", schedule '" << candidate.schedule << "'\n";
+  if (std::string words = lowered.getScheduleWords(); !words.empty())
+    os << "  words: " << words << "\n";
   for (const runtime::Launch &launch : candidate.plan.launches) {
     Operation *function =
         SymbolTable::lookupSymbolIn(lowered.code, launch.symbol);
@@ -69,6 +71,7 @@ CompiledVariant compile(const Source &source, const CompileOptions &options) {
     if (!errors[i].empty())
       runtime::fail(SSM_COMPILE_ERROR, errors[i]);
     reportCandidate(report, i, lowered[i], candidate, assemblies[i]);
+    result.schedules.push_back(lowered[i].getScheduleWords());
     candidate.cubin = std::move(assemblies[i].cubin);
   }
   report << session.getDiagnostics();

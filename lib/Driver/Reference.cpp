@@ -30,38 +30,39 @@ HostArguments getHostArguments(const runtime::Call &call) {
   return host;
 }
 
-/// The narrowest float decides. A GEMM rounds f32 operands to tf32, which has
-/// the precision of f16.
-static double getTolerance(KernelOp kernel, const runtime::Call &call) {
+// The narrowest float decides. A GEMM rounds f32 operands to tf32, which has
+// the precision of f16.
+double getTolerance(const Source &source, Arguments &arguments,
+                    const Words &bindings) {
   auto has = [&](Storage storage) {
-    return llvm::any_of(
-        ArrayRef(call.arguments).take_front(call.signature.parameters.size()),
-        [&](const runtime::Argument &a) { return a.storage == storage; });
+    return llvm::any_of(arguments.slots, [&](const Arguments::Slot &slot) {
+      return slot.tensor && runtime::getStorage(slot.tensor->type) == storage;
+    });
   };
   bool hasGemm = false;
-  kernel.walk(
+  Session(source).prepare(bindings).walk(
       [&](Operation *op) { hasGemm |= isa<ContractOp, MimoChunkOp>(op); });
   double tolerance = has(Storage::BF16)             ? 1e-2
                      : has(Storage::F16) || hasGemm ? 2e-3
                                                     : 2e-5;
-  return call.signature.backward ? 2 * tolerance : tolerance;
+  return source.signature.backward ? 2 * tolerance : tolerance;
 }
 
-Reference computeReference(const Source &source, Arguments &arguments,
-                           const Words &bindings) {
+NamedTensors computeReference(const Source &source, Arguments &arguments,
+                              const Words &bindings) {
   Session session(source);
-  KernelOp kernel = session.prepare(bindings);
+  session.prepare(bindings);
   check(checkCombiners(session.getModule()), SSM_COMPILE_ERROR);
 
   runtime::Call call(source.signature, arguments.getPointers().data(),
                      arguments.slots.size(), runtime::Call::Purpose::Run);
   HostArguments host = getHostArguments(call);
-  Reference reference{.tolerance = getTolerance(kernel, call)};
+  NamedTensors reference;
   for (const auto &[name, tensor] : arguments.getResults()) {
     Tensor copy =
         tensor.convert(tensor.type.code == kDLInt ? tensor.type : float64);
     host.tensors[name] = copy.hostView();
-    reference.results.emplace(name, std::move(copy));
+    reference.emplace(name, std::move(copy));
   }
   check(interpretKernel(session.getModule(), host), SSM_DEVICE_ERROR);
   return reference;

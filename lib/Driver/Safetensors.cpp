@@ -1,10 +1,10 @@
 // The safetensors format: the header's size, a JSON header, then the data.
 
+#include "Json.h"
 #include "ssm/Driver/Tensor.h"
 #include "ssm/Runtime/Error.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/EndianStream.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::ssm {
 
@@ -21,22 +21,6 @@ static constexpr std::array<std::pair<llvm::StringLiteral, DLDataType>, 6>
 
 [[noreturn]] static void refuse(StringRef path, const llvm::Twine &message) {
   ::ssm::runtime::fail(SSM_INVALID_ARGUMENT, (path + ": " + message).str());
-}
-
-/// The JSON parser recurses, and a valid header nests three deep.
-static bool nestsDeeply(StringRef header) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < header.size() && depth <= 16; ++i) {
-    char c = header[i];
-    if (quoted && c == '\\')
-      ++i;
-    else if (c == '"')
-      quoted = !quoted;
-    else if (!quoted)
-      depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-  }
-  return depth > 16;
 }
 
 static Tensor readTensor(StringRef name, const json::Value &entry,
@@ -78,18 +62,14 @@ NamedTensors readSafetensors(StringRef contents, StringRef path) {
     refuse(path, "not a safetensors file, or its header is truncated");
   StringRef text =
       contents.substr(8, llvm::support::endian::read64le(contents.data()));
-  if (nestsDeeply(text))
-    refuse(path, "the header nests too deeply");
-  llvm::Expected<json::Value> header = json::parse(text);
-  if (!header)
-    refuse(path, "the header is not JSON: " + toString(header.takeError()));
-  if (!header->getAsObject())
+  json::Value header = parseJson(text, path + ": the header");
+  if (!header.getAsObject())
     refuse(path, "the header is not a JSON object");
 
   StringRef data = contents.substr(8 + text.size());
   NamedTensors tensors;
   uint64_t total = 0;
-  for (const auto &[key, entry] : *header->getAsObject()) {
+  for (const auto &[key, entry] : *header.getAsObject()) {
     StringRef name = key;
     if (name == "__metadata__")
       continue;

@@ -1,11 +1,19 @@
 #include "Session.h"
 
 #include "mlir/Parser/Parser.h"
+#include "ssm/Driver/Tuning.h"
 #include "ssm/Frontend/Frontend.h"
 #include "ssm/Pipeline/Lowering.h"
 #include "ssm/Pipeline/Registration.h"
+#include "ssm/Schedule/Schedule.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace mlir::ssm {
+
+std::string LoweredCandidate::getScheduleWords() {
+  auto words = plan->getParentOp()->getAttrOfType<StringAttr>(scheduleAttrName);
+  return words ? words.str() : "";
+}
 
 static DialectRegistry createRegistry() {
   DialectRegistry registry;
@@ -14,7 +22,7 @@ static DialectRegistry createRegistry() {
 }
 
 Session::Session(const Source &source)
-    : backward(source.signature.backward),
+    : name(source.signature.name), backward(source.signature.backward),
       context(createRegistry(), MLIRContext::Threading::DISABLED) {
   context.printOpOnDiagnostic(false);
   context.loadAllAvailableDialects();
@@ -51,6 +59,25 @@ SmallVector<LoweredCandidate> Session::findLoweredCandidates() {
   return findCandidates(*module, *this);
 }
 
+std::string Session::describeVariant(const Words &bindings) {
+  FailureOr<Words> words = completeBindings(*module, bindings, backward);
+  require(words);
+  return llvm::join(*words, " ");
+}
+
+Words Session::findTunedSchedules(const CompileOptions &options) {
+  Words schedules;
+  std::vector<TunedSchedule> saved =
+      loadTuning(name, options.architecture.str());
+  std::string variant = saved.empty() ? "" : describeVariant(options.bindings);
+  for (const TunedSchedule &tuned : saved)
+    if (tuned.variant == variant)
+      schedules.push_back(tuned.schedule);
+  if (!options.tuned.empty())
+    schedules.push_back(options.tuned);
+  return schedules;
+}
+
 SmallVector<LoweredCandidate> Session::lower(const CompileOptions &options) {
   SmallVector<LoweredCandidate> candidates = findLoweredCandidates();
   if (!candidates.empty()) {
@@ -59,9 +86,23 @@ SmallVector<LoweredCandidate> Session::lower(const CompileOptions &options) {
                     "a kernel that is already lowered takes no schedule");
     return candidates;
   }
-  auto modules =
-      lowerKernel(*module, {options.bindings, options.architecture.lowered,
-                            backward, options.schedule});
+  LoweringOptions lowering{.bindings = options.bindings,
+                           .target = options.architecture.lowered,
+                           .backward = backward,
+                           .schedule = options.schedule,
+                           .anyStrides = options.anyStrides};
+  if (options.schedule.empty())
+    lowering.tuned = findTunedSchedules(options);
+  auto modules = lowerKernel(*module, lowering);
+  // The kernel or the compiler may have changed since they were saved.
+  if (failed(modules) && !lowering.tuned.empty()) {
+    diagnostics.clear();
+    lowering.tuned.clear();
+    modules = lowerKernel(*module, lowering);
+    if (succeeded(modules))
+      stream << "warning: the tuned schedules no longer compile, and are "
+                "ignored\n";
+  }
   require(modules);
   lowered = std::move(*modules);
   for (OwningOpRef<ModuleOp> &candidate : lowered)

@@ -13,6 +13,9 @@ namespace mlir::ssm {
 struct LoweredCandidate {
   plan::FuncOp plan;
   gpu::GPUModuleOp code;
+
+  /// The words of its main launch, if the lowering chose them.
+  std::string getScheduleWords();
 };
 
 /// One parse of a source, in a context of its own that collects diagnostics.
@@ -35,7 +38,13 @@ public:
   /// Rewrites the module into the variant's core form.
   KernelOp prepare(const Words &bindings);
 
+  /// The variant's words, the same however it was spelled.
+  std::string describeVariant(const Words &bindings);
+
 private:
+  Words findTunedSchedules(const CompileOptions &options);
+
+  const std::string name;
   const bool backward;
   std::string diagnostics;
   llvm::raw_string_ostream stream{diagnostics};

@@ -52,4 +52,10 @@ Architecture Architecture::parse(StringRef name) {
   return {lowered, assembled};
 }
 
+std::string Architecture::str() const {
+  return lowered.name == assembled.name
+             ? lowered.name.str()
+             : (lowered.name + "@" + assembled.name).str();
+}
+
 } // namespace mlir::ssm

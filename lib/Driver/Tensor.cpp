@@ -142,6 +142,15 @@ void Tensor::fillWithPositions() {
     store(hostType, data(), i, static_cast<double>(i));
 }
 
+bool Tensor::isFinite() const {
+  Type hostType = getHostType(type);
+  bool finite = true;
+  forEachOffset(*this, [&](int64_t offset) {
+    finite &= std::isfinite(load(hostType, data(), offset));
+  });
+  return finite;
+}
+
 DLTensor Tensor::view() {
   return {data(), {kDLCPU, 0},  static_cast<int>(shape.size()),
           type,   shape.data(), strides.data(),
@@ -153,13 +162,14 @@ HostTensor Tensor::hostView() const {
 }
 
 double getRelativeError(const Tensor &actual, const Tensor &expected) {
-  Tensor reference = expected.convert(float64);
-  Type type = getHostType(actual.type);
+  Tensor reference = expected.convert(expected.type);
+  Type type = getHostType(actual.type),
+       referenceType = getHostType(reference.type);
   double difference = 0, norm = 0;
   int64_t next = 0;
   forEachOffset(actual, [&](int64_t offset) {
     double got = load(type, actual.data(), offset);
-    double want = at<double>(reference.data(), next++);
+    double want = load(referenceType, reference.data(), next++);
     if (std::isfinite(want))
       norm += want * want;
     if (got != want && !(std::isnan(got) && std::isnan(want)))

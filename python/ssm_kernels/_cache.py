@@ -1,5 +1,6 @@
 """Compiled variants on disk, shared by any number of processes."""
 
+import contextlib
 import hashlib
 import os
 import tempfile
@@ -14,6 +15,9 @@ def entry(*key: object) -> Path:
     folder = os.environ.get("SSM_CACHE_DIR") or Path(
         os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ssm"
     )
+    # The compiler reads tuned schedules from there, so new ones need a new compile.
+    with contextlib.suppress(OSError):
+        key += (Path(folder, "tuning.json").read_bytes(),)
     return Path(folder, _VERSION, hashlib.sha256(repr(key).encode()).hexdigest() + ".bundle")
 
 

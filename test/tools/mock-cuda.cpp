@@ -1,6 +1,10 @@
 // A stand-in for libcuda.so.1 with two devices whose memory is the host's. It
 // runs no kernel. With MOCK_CUDA_LOG set it prints what it is asked to do, and
 // MOCK_CUDA_CAPABILITY sets the devices' capability (90 by default).
+//
+// To give a tuner something to find, set MOCK_CUDA_RIGHT_THREADS. A launch is
+// then faster the more threads it has, and fills all memory with a byte that
+// tells whether it has more than that.
 
 #include <atomic>
 #include <cstdint>
@@ -8,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -37,6 +42,18 @@ const bool logging = std::getenv("MOCK_CUDA_LOG");
 int contexts[] = {0, 1};
 thread_local int *currentContext = nullptr;
 thread_local Graph *capture = nullptr;
+
+const char *const rightThreads = std::getenv("MOCK_CUDA_RIGHT_THREADS");
+std::map<void *, size_t> allocations;
+float elapsedMilliseconds = 1;
+
+void pretendToRun(unsigned threads) {
+  elapsedMilliseconds = 128.0F / static_cast<float>(threads);
+  if (!capture)
+    for (auto [memory, bytes] : allocations)
+      std::memset(memory, threads > std::stoul(rightThreads) ? 0x3E : 0x3C,
+                  bytes);
+}
 
 int getCapability() {
   const char *text = std::getenv("MOCK_CUDA_CAPABILITY");
@@ -125,13 +142,18 @@ int cuLaunchKernelEx(const LaunchConfig *config, Kernel *kernel,
       "second=%ld\n",
       kernel->name.c_str(), config->grid[0], config->block[0],
       config->sharedBytes, overlap, config->stream, *parameters[1]);
+  if (rightThreads)
+    pretendToRun(config->block[0]);
   return 0;
 }
 
 int cuMemAlloc_v2(void **memory, size_t bytes) {
-  return *memory = std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0;
+  *memory = std::aligned_alloc(256, (bytes + 255) / 256 * 256);
+  return allocations[*memory] = bytes, 0;
 }
-int cuMemFree_v2(void *memory) { return std::free(memory), 0; }
+int cuMemFree_v2(void *memory) {
+  return allocations.erase(memory), std::free(memory), 0;
+}
 int cuMemcpyHtoD_v2(void *to, void *from, size_t bytes) {
   return std::memcpy(to, from, bytes), 0;
 }
@@ -171,7 +193,7 @@ int cuEventCreate(void **event, unsigned) { return *event = contexts, 0; }
 int cuEventDestroy_v2(void *) { return 0; }
 int cuEventRecord(void *, void *) { return 0; }
 int cuEventElapsedTime(float *milliseconds, void *, void *) {
-  return *milliseconds = 1, 0;
+  return *milliseconds = elapsedMilliseconds, 0;
 }
 
 } // extern "C"

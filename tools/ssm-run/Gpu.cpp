@@ -63,12 +63,18 @@ public:
     check(ssm_kernel_call(&kernel, pointers.data(), pointers.size(), &launch));
   }
 
-  void copyResultsTo(Arguments &arguments) const {
+  NamedTensors getResults(const Arguments &arguments) const {
+    NamedTensors results;
     for (auto [parameter, slot, view] :
-         llvm::zip(arguments.signature.parameters, arguments.slots, views))
-      if (slot.tensor && parameter.isWritten())
-        Function<void *, const void *, size_t>("cuMemcpyDtoH_v2")(
-            slot.tensor->data(), view.data, slot.tensor->bytes);
+         llvm::zip(arguments.signature.parameters, arguments.slots, views)) {
+      if (!slot.tensor || !parameter.isWritten())
+        continue;
+      Tensor copy(slot.tensor->type, slot.tensor->shape, slot.tensor->strides);
+      Function<void *, const void *, size_t>("cuMemcpyDtoH_v2")(
+          copy.data(), view.data, copy.bytes);
+      results.emplace(parameter.name, copy);
+    }
+    return results;
   }
 
   const char *schedule = nullptr;
@@ -101,12 +107,11 @@ double timeReplay(Handle graph, Handle stream) {
 
 } // namespace
 
-std::string runOnGpu(const ssm_kernel &kernel, Arguments &arguments) {
+Outcome runOnGpu(const ssm_kernel &kernel, Arguments &arguments) {
   GpuCall call(kernel, arguments);
   call.enqueue(nullptr);
   synchronize();
-  call.copyResultsTo(arguments);
-  return call.schedule;
+  return {call.getResults(arguments), call.schedule};
 }
 
 Timing timeOnGpu(const ssm_kernel &kernel, Arguments &arguments) {

@@ -5,9 +5,15 @@
 
 namespace mlir::ssm {
 
-/// Runs the call on the first GPU, copies its results back, and returns the
-/// name of its schedule.
-std::string runOnGpu(const ssm_kernel &kernel, Arguments &arguments);
+struct Outcome {
+  /// The outputs and the in-place buffers.
+  NamedTensors results;
+  /// The name of the schedule that ran.
+  std::string schedule;
+};
+
+/// Runs the call on the first GPU, and leaves `arguments` as they are.
+Outcome runOnGpu(const ssm_kernel &kernel, Arguments &arguments);
 
 struct Timing {
   /// The median over replays, for one call.

@@ -1,6 +1,7 @@
 // Compiles a kernel for some tensors, then runs, checks and times it.
 
 #include "Gpu.h"
+#include "Tuner.h"
 #include "ssm/Driver/Files.h"
 #include "ssm/compiler.h"
 #include "llvm/Support/CommandLine.h"
@@ -55,6 +56,12 @@ struct Flags {
                                 cl::desc("Pin the schedule, or a part of it")};
   cl::opt<bool> check{"check", shown, cl::desc("Compare with the interpreter")};
   cl::opt<bool> bench{"bench", shown, cl::desc("Time the call on the GPU")};
+  cl::opt<bool> tune{
+      "tune", shown,
+      cl::desc("First search for a faster schedule on the GPU, and save it")};
+  cl::opt<unsigned> trials{
+      "trials", cl::init(100), cl::value_desc("count"), shown,
+      cl::desc("The most schedules that --tune tries (default: 100)")};
   cl::opt<bool> report{
       "report", shown,
       cl::desc("Print registers, shared memory, spills and bank conflicts")};
@@ -92,8 +99,10 @@ struct Placement {
 Placement choosePlacement(const Flags &flags) {
   bool chosen = flags.device.getNumOccurrences();
   Device device = chosen ? flags.device : Device::Gpu;
-  if (flags.bench && device != Device::Gpu)
-    fail(SSM_INVALID_ARGUMENT, "--bench needs the GPU");
+  bool needsGpu = flags.bench || flags.tune;
+  if (needsGpu && device != Device::Gpu)
+    fail(SSM_INVALID_ARGUMENT, flags.tune ? "--tune" : "--bench",
+         " needs the GPU");
   if (device == Device::Gpu) {
     const char *card = nullptr;
     ssm_status status = ssm_device_arch(0, &card);
@@ -101,7 +110,7 @@ Placement choosePlacement(const Flags &flags) {
       return {device, flags.arch.empty() || flags.arch == card
                           ? card
                           : flags.arch + "@" + card};
-    if (chosen || flags.bench)
+    if (chosen || needsGpu)
       check(status);
     outs() << "no GPU (" << ssm_last_error() << ")\n";
     device = Device::Emulator;
@@ -111,13 +120,11 @@ Placement choosePlacement(const Flags &flags) {
 
 std::unique_ptr<ssm_kernel> createKernel(const Flags &flags,
                                          const Source &source,
-                                         const Words &bindings,
-                                         const Placement &placement) {
-  CompileOptions options{bindings, Architecture::parse(placement.arch),
-                         splitWords(flags.schedule)};
-  if (placement.device == Device::Interpreter)
-    return createInterpretedKernel(source, bindings);
-  if (placement.device == Device::Emulator)
+                                         const CompileOptions &options,
+                                         Device device) {
+  if (device == Device::Interpreter)
+    return createInterpretedKernel(source, options.bindings);
+  if (device == Device::Emulator)
     return createEmulatedKernel(source, options,
                                 flags.report ? &outs() : nullptr);
   CompiledVariant compiled = compile(source, options);
@@ -127,8 +134,7 @@ std::unique_ptr<ssm_kernel> createKernel(const Flags &flags,
       source.signature, source.path, {std::move(compiled.variant)}});
 }
 
-/// Returns the name of the call's schedule.
-std::string runOnCpu(const ssm_kernel &kernel, Arguments &arguments) {
+Outcome runOnCpu(const ssm_kernel &kernel, Arguments &arguments) {
   std::vector<const void *> pointers = arguments.getPointers();
   ssm_launch launch{};
   const char *schedule = nullptr;
@@ -137,18 +143,19 @@ std::string runOnCpu(const ssm_kernel &kernel, Arguments &arguments) {
   std::vector<char> workspace(launch.workspace_size);
   launch.workspace = workspace.data();
   check(ssm_kernel_call(&kernel, pointers.data(), pointers.size(), &launch));
-  return schedule;
+  return {arguments.getResults(), schedule};
 }
 
 /// Whether every result is near its reference.
-bool compare(const NamedTensors &results, const Reference &reference) {
+bool compare(const NamedTensors &results, const NamedTensors &reference,
+             double tolerance) {
   bool passed = true;
   for (const auto &[name, tensor] : results) {
-    double error = getRelativeError(tensor, reference.results.at(name));
-    bool near = error <= reference.tolerance;
+    double error = getRelativeError(tensor, reference.at(name));
+    bool near = error <= tolerance;
     outs() << name
-           << llvm::format(": error %.2e, at most %.0e: %s\n", error,
-                           reference.tolerance, near ? "ok" : "FAILED");
+           << llvm::format(": error %.2e, at most %.0e: %s\n", error, tolerance,
+                           near ? "ok" : "FAILED");
     passed &= near;
   }
   return passed;
@@ -162,28 +169,34 @@ void run(const Flags &flags) {
   Words bindings = arguments.getBindings();
   arguments.checkAgreement();
   Placement placement = choosePlacement(flags);
+  CompileOptions options{bindings, Architecture::parse(placement.arch),
+                         splitWords(flags.schedule)};
+  if (flags.tune) {
+    tune(source, options, arguments, flags.trials);
+    options.schedule.clear();
+  }
   std::unique_ptr<ssm_kernel> kernel =
-      createKernel(flags, source, bindings, placement);
+      createKernel(flags, source, options, placement.device);
   arguments.allocateOutputs(*kernel);
 
   // In-place buffers are still as they were given.
-  std::optional<Reference> reference;
+  NamedTensors reference;
   if (flags.check)
     reference = computeReference(source, arguments, bindings);
   bool onGpu = placement.device == Device::Gpu;
-  std::string schedule = (onGpu ? runOnGpu : runOnCpu)(*kernel, arguments);
+  Outcome outcome = (onGpu ? runOnGpu : runOnCpu)(*kernel, arguments);
   outs() << "ran " << source.signature.name << " on the ";
   if (placement.device == Device::Interpreter)
     outs() << "interpreter\n";
   else
     outs() << (onGpu ? "GPU (" : "emulator (") << placement.arch
-           << "), schedule '" << schedule << "'\n";
+           << "), schedule '" << outcome.schedule << "'\n";
 
-  NamedTensors results = arguments.getResults();
   if (!flags.output.empty())
     writeFile(flags.output,
-              [&](raw_ostream &os) { writeSafetensors(results, os); });
-  if (reference && !compare(results, *reference))
+              [&](raw_ostream &os) { writeSafetensors(outcome.results, os); });
+  if (flags.check && !compare(outcome.results, reference,
+                              getTolerance(source, arguments, bindings)))
     fail(SSM_DEVICE_ERROR, "the results differ from the interpreter's");
   if (flags.bench) {
     Timing timing = timeOnGpu(*kernel, arguments);

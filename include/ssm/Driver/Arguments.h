@@ -62,18 +62,15 @@ NamedTensors createRandomInputs(const runtime::Signature &signature,
 /// The same call, for the interpreter.
 HostArguments getHostArguments(const runtime::Call &call);
 
-/// What the interpreter makes of a call.
-struct Reference {
-  /// In f64, unless they are integers.
-  NamedTensors results;
-  /// The relative error that the call's types allow.
-  double tolerance = 0;
-};
+/// The relative error that the call's types allow.
+double getTolerance(const Source &source, Arguments &arguments,
+                    const Words &bindings);
 
-/// Leaves `arguments`, whose outputs are allocated, as they are. It throws if a
+/// The interpreter's results, in f64 unless they are integers. It leaves
+/// `arguments`, whose outputs are allocated, as they are, and throws if a
 /// scan's combiner is not associative.
-Reference computeReference(const Source &source, Arguments &arguments,
-                           const Words &bindings);
+NamedTensors computeReference(const Source &source, Arguments &arguments,
+                              const Words &bindings);
 
 } // namespace mlir::ssm
 

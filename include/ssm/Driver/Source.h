@@ -46,6 +46,7 @@ struct Source {
 struct Architecture {
   /// Reads "sm_80", or "sm_80@sm_90a".
   static Architecture parse(StringRef name);
+  std::string str() const;
 
   Target lowered, assembled;
 };
@@ -58,12 +59,16 @@ struct CompileOptions {
   std::string ptxas;
   /// Without it, the variant has PTX but no cubins.
   bool assemble = true;
+  /// Whether to add the candidate that takes any strides.
+  bool anyStrides = true;
+  /// A schedule to take as if the tuner had saved it.
+  std::string tuned;
 };
 
 struct CompiledVariant {
   runtime::Variant variant;
-  /// For each candidate.
-  std::vector<std::string> ptx;
+  /// For each candidate, its code and the words of its main launch.
+  std::vector<std::string> ptx, schedules;
   /// What each launch uses, and the passes' remarks.
   std::string report;
 };

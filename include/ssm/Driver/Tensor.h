@@ -33,6 +33,8 @@ public:
   /// Gives each element its position in memory.
   void fillWithPositions();
 
+  bool isFinite() const;
+
   char *data() const { return memory.get(); }
   DLTensor view();
   HostTensor hostView() const;
