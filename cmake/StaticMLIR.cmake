@@ -21,7 +21,7 @@ include(AddMLIR)
 file(GLOB mlir_archives ${llvm_prefix}/lib/libMLIR*.a)
 list(FILTER mlir_archives EXCLUDE REGEX "CAPI|Test|MlirOptMain|TableGen")
 ssm_llvm_config(llvm_archives --link-static --libfiles nvptx native orcjit
-                passes irreader linker bitwriter frontendopenmp)
+                passes irreader linker bitwriter frontendopenmp supportlsp)
 
 add_library(ssm_mlir INTERFACE)
 target_include_directories(ssm_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS}

@@ -6,6 +6,8 @@
 #include <ssm/kernels.h>
 #include <ssm/runtime.hpp>
 
+#include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <functional>
@@ -110,6 +112,24 @@ void runChunkDecay(void *stream) {
   cs.expect("chunk_decay", [](int64_t i) { return -1 - i % length % chunk; });
 }
 
+/// The least mean over bursts that are too short to fill the launch queue.
+void timeCall(void *stream) {
+  constexpr int bursts = 10, calls = 100;
+  Buffer x(stream, {1, 4, channels}, 1), h(stream, {1, 4, channels});
+  ssm_launch launch{stream};
+  std::chrono::duration<double, std::micro> best(INFINITY);
+  for (int burst = 0; burst < bursts; ++burst) {
+    auto start = std::chrono::steady_clock::now();
+    for (int call = 0; call < calls; ++call)
+      ssm::check(ssm_run_linear_scan(x, x, nullptr, h, false, &launch));
+    best = std::min<decltype(best)>(best,
+                                    std::chrono::steady_clock::now() - start);
+    cuda_wait(stream);
+  }
+  std::printf("host time of an eager linear_scan: %.2f us\n",
+              best.count() / calls);
+}
+
 } // namespace
 
 int main() try {
@@ -117,6 +137,7 @@ int main() try {
   runLinearScan(stream);
   runSelectiveScan(stream);
   runChunkDecay(stream);
+  timeCall(stream);
 } catch (const std::exception &error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
