@@ -3,6 +3,8 @@
 //   step_t = dt_t + dt_bias, then softplus if `dt_softplus`, then clamped
 //   S_t    = exp(step_t * A) * S_{t-1} + step_t * x_t' B_t
 //   y_t    = (S_t C_t + D * x_t) * silu(z_t)
+//
+// A step whose `resets` is not zero forgets S_{t-1}.
 
 func.func private @add_if(i1, f32, f32) -> f32
 func.func private @gate_if(i1, f32, f32) -> f32
@@ -13,6 +15,7 @@ ssm.kernel @ssd(
     in %B[b, t, g, n], in %C[b, t, g, n],
     in optional %D[h, p], in optional %z[b, t, h, p], in optional %dt_bias[h],
     in optional %h0[seq, h, p, n], in optional %cu_seqlens[bounds] : int,
+    in optional %resets[b, t] : int,
     out %y[b, t, h, p] like %x, out %h_last[seq, h, p, n] : f32,
     option %dt_softplus : i1 = false,
     scalar %dt_min : f32 = 0xFF800000,    // minus infinity
@@ -31,7 +34,12 @@ ssm.kernel @ssd(
   %step = arith.minimumf %floored, %dt_max : f32
 
   %rate = ssm.load %A
-  %log_decay = arith.mulf %step, %rate : f32
+  %log_kept = arith.mulf %step, %rate : f32
+  %reset = ssm.load %resets
+  %c0 = arith.constant 0 : i64
+  %forgets = arith.cmpi ne, %reset, %c0 : i64
+  %log_nothing = arith.constant -100.0 : f32
+  %log_decay = arith.select %forgets, %log_nothing, %log_kept : f32
   %x_t = ssm.load %x
   %B_t = ssm.load %B
   %C_t = ssm.load %C
