@@ -1,6 +1,7 @@
 # ruff: noqa: F821 (lit defines `config`)
 import os
 import shlex
+import sys
 
 import lit.formats
 
@@ -22,6 +23,7 @@ mock_cuda = os.path.join(config.test_exec_root, "mock-cuda")
 config.substitutions += [
     ("%cc", shlex.join([config.c_compiler, "-I", include])),
     ("%cmake", shlex.quote(config.cmake)),
+    ("%python", shlex.quote(sys.executable)),
     ("%lib", shlex.quote(os.path.join(config.ssm_binary_dir, "lib"))),
     ("%mock_cuda", shlex.join(["env", "LD_LIBRARY_PATH=" + mock_cuda])),
 ]

@@ -12,6 +12,9 @@
 
 #include "Plan/PlanDialect.h.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "Plan/PlanTypes.h.inc"
+
 #define GET_OP_CLASSES
 #include "Plan/PlanOps.h.inc"
 

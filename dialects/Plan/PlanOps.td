@@ -1,6 +1,7 @@
 #ifndef PLAN_OPS_TD
 #define PLAN_OPS_TD
 
+include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -18,6 +19,12 @@ def Plan_Dialect : Dialect {
     call.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Plan_TensorMapType : TypeDef<Plan_Dialect, "TensorMap"> {
+  let mnemonic = "tensor_map";
+  let summary = "tensor map";
 }
 
 class Plan_Op<string mnemonic, list<Trait> traits = []>
@@ -166,6 +173,36 @@ def Plan_WorkspaceOp : Plan_Op<"workspace", [MemoryEffects<[MemAlloc]>]> {
   let assemblyFormat = "$bytes (`zeroed` $zeroed^)? attr-dict";
 }
 
+def Plan_TensorMapOp : Plan_Op<"tensor_map", [
+    Pure, AttrSizedOperandSegments]> {
+  let summary = "Describes a tensor to the GPU's copy engine";
+  let description = [{
+    Dimensions go from the innermost, whose elements are adjacent. `strides`
+    count bytes and start at the second dimension. A copy moves one `box`; it
+    reads zeros outside the extents, and writes nothing there. With a `swizzle`
+    of 32, 64 or 128, a row of the box has that many bytes.
+
+    A call is refused unless the address and the strides are multiples of 16,
+    and the strides lie from 0 to below 2^40. A map with an extent of 0 may be
+    passed to a kernel, but not used. The kernel takes it as a `byval`,
+    `grid_constant` pointer to 128 bytes.
+
+    ```mlir
+    %map = plan.tensor_map %base extents [%n, %t] strides [%row]
+        element 2 box [64, 64] swizzle 128
+    ```
+  }];
+  let arguments = (ins I64:$address, Variadic<I64>:$extents,
+                       Variadic<I64>:$strides, I64Attr:$element_bytes,
+                       DenseI64ArrayAttr:$box, I64Attr:$swizzle);
+  let results = (outs Plan_TensorMapType:$result);
+  let assemblyFormat = [{
+    $address `extents` ` ` `[` $extents `]` `strides` ` ` `[` $strides `]`
+    `element` $element_bytes `box` $box `swizzle` $swizzle attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
 def Plan_LaunchOp : Plan_Op<"launch"> {
   let summary = "Launches per-thread code on a one-dimensional grid";
   let description = [{
@@ -181,7 +218,7 @@ def Plan_LaunchOp : Plan_Op<"launch"> {
   let arguments = (ins SymbolRefAttr:$kernel, I64:$blocks,
       ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1024>]>:$threads,
       ConfinedAttr<I64Attr, [IntNonNegative]>:$shared, UnitAttr:$overlap,
-      Variadic<AnyTypeOf<[I64, F32]>>:$arguments);
+      Variadic<AnyTypeOf<[I64, F32, Plan_TensorMapType]>>:$arguments);
   let assemblyFormat = [{
     $kernel `blocks` $blocks `threads` $threads `shared` $shared
     (`overlap` $overlap^)? ` ` `(` ($arguments^ `:` type($arguments))? `)`

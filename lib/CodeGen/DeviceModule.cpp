@@ -1,5 +1,6 @@
 // Takes per-thread code through LLVM to PTX.
 
+#include "PTX/PTXOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Pass/PassManager.h"
@@ -8,7 +9,11 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "ssm/CodeGen/CodeGen.h"
+#include "ssm/CodeGen/Passes.h"
 #include "ssm/Conversion/Passes.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
@@ -43,16 +48,45 @@ createTargetMachine(const Target &target) {
                                 llvm::CodeGenOptLevel::Aggressive));
 }
 
+static bool existsOn(Operation *op, const Target &target) {
+  using namespace NVVM;
+  if (isa<ptx::PTXDialect>(op->getDialect()) ||
+      isa<WgmmaFenceAlignedOp, WgmmaGroupSyncAlignedOp, WgmmaWaitGroupSyncOp,
+          SetMaxRegisterOp>(op))
+    return target.hasWarpgroupMma();
+  if (isa<CpAsyncBulkTensorGlobalToSharedClusterOp,
+          CpAsyncBulkTensorSharedCTAToGlobalOp, CpAsyncBulkCommitGroupOp,
+          CpAsyncBulkWaitGroupOp, MBarrierArriveExpectTxOp, MBarrierExpectTxOp,
+          MBarrierTryWaitParityOp, FenceMbarrierInitOp, FenceProxyOp,
+          ElectSyncOp>(op))
+    return target.hasTensorCopies();
+  if (isa<StMatrixOp>(op))
+    return target.hasStoreMatrix();
+  return !isa<GriddepcontrolOp>(op) || target.hasDependentLaunch();
+}
+
 /// LLVM ends the process when it cannot select an instruction.
 static LogicalResult checkInstructions(gpu::GPUModuleOp module,
                                        const Target &target) {
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
-    if ((isa<NVVM::StMatrixOp>(op) && !target.hasStoreMatrix()) ||
-        (isa<NVVM::GriddepcontrolOp>(op) && !target.hasDependentLaunch()))
+    if (!existsOn(op, target))
       return op->emitOpError("does not exist on ") << target.name;
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());
+}
+
+/// Keeps LLVM from copying a warp-wide instruction into the arms of a branch.
+/// `llvm.inline_asm` has no attribute for this.
+static void markConvergent(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (auto *call = dyn_cast<llvm::CallInst>(&instruction))
+        if (auto *text = dyn_cast<llvm::InlineAsm>(call->getCalledOperand());
+            text && text->getAsmString().contains(".aligned")) {
+          call->setConvergent();
+          function.setConvergent();
+        }
 }
 
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
@@ -86,10 +120,12 @@ DeviceModule::~DeviceModule() = default;
 
 FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
                                                 const Target &target) {
-  if (failed(checkInstructions(module, target)))
+  if (failed(checkInstructions(module, target)) ||
+      failed(ptx::checkUnpredicated(module)))
     return failure();
   PassManager passes = PassManager::on<gpu::GPUModuleOp>(module.getContext());
   passes.addPass(createPredicateAccessesPass());
+  passes.addPass(createWriteInlinePtxPass());
   if (failed(passes.run(module)))
     return failure();
   registerGPUDialectTranslation(*module.getContext());
@@ -101,6 +137,7 @@ FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
                                         /*disableVerification=*/true);
   if (!code.module)
     return failure();
+  markConvergent(*code.module);
   return code;
 }
 

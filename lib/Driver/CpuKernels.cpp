@@ -51,6 +51,11 @@ public:
       SmallVector<uint64_t> parameters;
       for (runtime::Register argument : launch.arguments)
         parameters.push_back(registers[argument]);
+      std::array<runtime::TensorMapDescription, runtime::maxTensorMaps> maps;
+      for (auto [map, description] : llvm::zip(launch.tensorMaps, maps)) {
+        description = evaluation.describeTensorMap(launch, map);
+        parameters[map.argument] = reinterpret_cast<uintptr_t>(&description);
+      }
       if (registers[launch.blocks] > 0)
         check(emulator.launch({launch.symbol, registers[launch.blocks],
                                launch.threads, launch.sharedBytes, parameters,

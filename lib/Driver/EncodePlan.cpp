@@ -63,6 +63,16 @@ private:
     }
   }
 
+  runtime::TensorMap encodeTensorMap(plan::TensorMapOp op, uint16_t argument) {
+    runtime::TensorMap map{argument, static_cast<uint8_t>(op.getElementBytes()),
+                           static_cast<uint8_t>(op.getSwizzle())};
+    for (auto [d, extent, box] : llvm::enumerate(op.getExtents(), op.getBox()))
+      map.dimensions.push_back({encode(extent),
+                                d ? encode(op.getStrides()[d - 1]) : Register{},
+                                static_cast<uint16_t>(box)});
+    return map;
+  }
+
   void encodeLaunch(plan::LaunchOp op) {
     if (op.getArguments().size() > runtime::maxLaunchArguments)
       refuse(op, "a launch may have at most " +
@@ -75,8 +85,16 @@ private:
         op.getKernel().getLeafReference().str(), encode(op.getBlocks()),
         static_cast<uint32_t>(op.getThreads()),
         static_cast<uint32_t>(op.getShared()), op.getOverlap()};
-    for (Value argument : op.getArguments())
-      launch.arguments.push_back(encode(argument));
+    for (Value argument : op.getArguments()) {
+      auto map = argument.getDefiningOp<plan::TensorMapOp>();
+      if (map)
+        launch.tensorMaps.push_back(
+            encodeTensorMap(map, launch.arguments.size()));
+      launch.arguments.push_back(encode(map ? map.getAddress() : argument));
+    }
+    if (launch.tensorMaps.size() > runtime::maxTensorMaps)
+      refuse(op, "a launch may have at most " + Twine(runtime::maxTensorMaps) +
+                     " tensor maps");
     plan.launches.push_back(std::move(launch));
   }
 

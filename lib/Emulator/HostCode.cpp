@@ -6,6 +6,7 @@
 #include "HostScalars.h"
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/IR/CFG.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
 
@@ -347,6 +348,12 @@ Parts HostCodeBuilder::emulate(llvm::Instruction &instruction) {
     return *parts;
   if (auto *call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction))
     return emulateIntrinsic(*call);
+  if (auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction))
+    if (auto *text = llvm::dyn_cast<llvm::InlineAsm>(call->getCalledOperand()))
+      if (const Instruction *named = lookupInstruction(text->getAsmString()))
+        return callMachine(*named, describe(*call),
+                           llvm::SmallVector<Value *>(call->args()),
+                           call->getType());
   if (auto *address = llvm::dyn_cast<llvm::GetElementPtrInst>(&instruction))
     return emulateAddress(*address);
   if (auto *load = llvm::dyn_cast<llvm::LoadInst>(&instruction))
@@ -432,6 +439,18 @@ void HostCodeBuilder::completePhis(BasicBlock &block) {
           llvm::cast<llvm::PHINode>(host)->addIncoming(part, hostFrom);
 }
 
+/// One that is not a grid constant would be copied to local memory, where the
+/// copy engine cannot read it.
+bool isTensorMap(llvm::Argument &parameter) {
+  llvm::Function &kernel = *parameter.getParent();
+  return parameter.hasByValAttr() &&
+         parameter.getPassPointeeByValueCopySize(kernel.getDataLayout()) ==
+             128 &&
+         parameter.getParamAlign().valueOrOne() >= 64 &&
+         kernel.getAttributes().hasParamAttr(parameter.getArgNo(),
+                                             "nvvm.grid_constant");
+}
+
 llvm::Error HostCodeBuilder::build(llvm::Module &host, llvm::StringRef name) {
   Type *pointer = builder.getPtrTy();
   function = llvm::Function::Create(
@@ -447,9 +466,12 @@ llvm::Error HostCodeBuilder::build(llvm::Module &host, llvm::StringRef name) {
   builder.SetInsertPoint(&function->getEntryBlock());
   for (llvm::Argument &parameter : kernel.args()) {
     llvm::SmallVector<Type *> types = builder.getPartTypes(parameter.getType());
-    if (types.size() != 1 || parameter.hasByValAttr())
-      return llvm::createStringError("kernel '" + kernel.getName() +
-                                     "': a parameter is not a scalar");
+    if (isTensorMap(parameter))
+      program.tensorMaps.push_back(parameter.getArgNo());
+    else if (types.size() != 1 || parameter.hasByValAttr())
+      return llvm::createStringError(
+          "kernel '" + kernel.getName() +
+          "': a parameter is neither a scalar nor a tensor map");
     values[&parameter] = {builder.CreateLoad(
         types.front(),
         builder.CreateConstGEP1_32(builder.getInt64Ty(), function->getArg(2),

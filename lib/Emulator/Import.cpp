@@ -1,5 +1,6 @@
 #include "Import.h"
 
+#include "PTX/PTXOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
@@ -7,6 +8,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "ssm/Support/Location.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/BinaryFormat/Dwarf.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -50,6 +52,60 @@ static void numberOps(LLVM::LLVMFuncOp function,
   });
 }
 
+/// An op that has no intrinsic becomes inline assembly whose whole text is the
+/// name of one of the machine's instructions.
+static void nameInstruction(Operation *any) {
+  ImplicitLocOpBuilder b(any->getLoc(), any);
+  auto number = [&](int64_t value) -> Value {
+    return LLVM::ConstantOp::create(b, b.getI32Type(), value);
+  };
+  auto call = [&](StringRef name, ValueRange operands, TypeRange results = {}) {
+    return ptx::buildAssembly(b, name, results, operands);
+  };
+  using Results = std::optional<SmallVector<Value>>;
+  Results results =
+      llvm::TypeSwitch<Operation *, Results>(any)
+          .Case([&](ptx::WgmmaOp op) {
+            SmallVector<Value> operands = {
+                number(op.getN()),
+                number(op.hasRegisterA()),
+                number(op.getTransposeA()),
+                number(op.getTransposeB()),
+                number(!op.getAccumulators().empty()),
+                op.getB()};
+            for (unsigned i = 0; i < 4; ++i)
+              operands.push_back(op.getA()[op.hasRegisterA() ? i : 0]);
+            llvm::append_range(operands, op.getAccumulators());
+            return call(op.getElement().isBF16() ? "wgmma.bf16" : "wgmma.f16",
+                        operands, op.getResultTypes());
+          })
+          .Case([&](ptx::WgmmaFenceOp op) {
+            call("wgmma.fence.sync.aligned", {});
+            return SmallVector<Value>(op.getValues());
+          })
+          .Case([&](ptx::WgmmaWaitOp op) {
+            call("wgmma.wait_group.sync.aligned", number(op.getPending()));
+            return llvm::map_to_vector(op.getValues(), [&](Value value) {
+              return value.getType().isF32()
+                         ? call("wgmma.result", value, value.getType()).front()
+                         : value;
+            });
+          })
+          .Case([&](NVVM::MBarrierTryWaitParityOp op) {
+            return call("mbarrier.wait.parity", {op.getAddr(), op.getPhase()});
+          })
+          .Case([&](NVVM::BarrierArriveOp op) {
+            Value id = op.getBarrierId();
+            return call("barrier.cta.arrive.aligned.count",
+                        {id ? id : number(0), op.getNumberOfThreads()});
+          })
+          .Default(std::nullopt);
+  if (!results)
+    return;
+  any->replaceAllUsesWith(*results);
+  any->erase();
+}
+
 llvm::Expected<DeviceCode> importDeviceCode(gpu::GPUModuleOp module,
                                             llvm::LLVMContext &context) {
   registerGPUDialectTranslation(*module.getContext());
@@ -63,13 +119,15 @@ llvm::Expected<DeviceCode> importDeviceCode(gpu::GPUModuleOp module,
       continue;
     addDebugScope(function);
     numberOps(function, code.descriptions);
+    function.walk(nameInstruction);
   }
 
   std::string errors;
   ScopedDiagnosticHandler handler(
       module.getContext(), [&](Diagnostic &error) { errors += error.str(); });
-  code.module = translateModuleToLLVMIR(*copy, context, "kernels",
-                                        /*disableVerification=*/true);
+  if (succeeded(ptx::checkUnpredicated(*copy)))
+    code.module = translateModuleToLLVMIR(*copy, context, "kernels",
+                                          /*disableVerification=*/true);
   llvm::raw_string_ostream stream(errors);
   if (!code.module || llvm::verifyModule(*code.module, &stream))
     return llvm::createStringError("cannot emulate the module: " + errors);

@@ -1,5 +1,6 @@
 #include "ssm/Pipeline/Registration.h"
 
+#include "PTX/PTXOps.h"
 #include "Plan/PlanOps.h"
 #include "SSM/SSMOps.h"
 #include "Tile/TileOps.h"
@@ -24,7 +25,7 @@ void ssm::registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, gpu::GPUDialect,
                   LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
                   scf::SCFDialect, SSMDialect, plan::PlanDialect,
-                  tile::TileDialect>();
+                  ptx::PTXDialect, tile::TileDialect>();
 }
 
 void ssm::registerPasses() {

@@ -43,9 +43,13 @@ void visitFields(Archive &archive, T &r) {
     archive(r.opcode, r.a, r.b, r.c, r.immediate);
   else if constexpr (is<T, ZeroedPiece>)
     archive(r.address, r.bytes);
+  else if constexpr (is<T, TensorMapDimension>)
+    archive(r.extent, r.stride, r.box);
+  else if constexpr (is<T, TensorMap>)
+    archive(r.argument, r.elementBytes, r.swizzleBytes, r.dimensions);
   else if constexpr (is<T, Launch>)
     archive(r.symbol, r.blocks, r.threads, r.sharedBytes, r.overlap,
-            r.arguments);
+            r.arguments, r.tensorMaps);
   else if constexpr (is<T, Plan>)
     archive(r.instructions, r.messages, r.zeroed, r.launches);
   else if constexpr (is<T, Candidate>)
@@ -195,6 +199,15 @@ void validate(const Plan &plan, const Signature &signature,
           "launch");
     for (Register argument : launch.arguments)
       check(argument < size, "launch argument");
+    check(launch.tensorMaps.size() <= maxTensorMaps, "launch");
+    for (const TensorMap &map : launch.tensorMaps) {
+      check(map.argument < launch.arguments.size() && !map.dimensions.empty() &&
+                map.dimensions.size() <= maxTensorMapRank &&
+                std::has_single_bit(map.elementBytes) && map.elementBytes <= 8,
+            "tensor map");
+      for (const TensorMapDimension &dimension : map.dimensions)
+        check(dimension.extent < size && dimension.stride < size, "tensor map");
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #include "ssm/Runtime/Error.h"
 
 #include <atomic>
+#include <bit>
 #include <mutex>
 
 namespace ssm::runtime {
@@ -67,6 +68,32 @@ private:
   std::vector<Handle> kernels;
 };
 
+/// CUtensorMap.
+struct alignas(128) EncodedTensorMap {
+  std::array<uint64_t, 16> opaque;
+};
+
+void encode(const TensorMapDescription &map, EncodedTensorMap &encoded) {
+  static const Function<EncodedTensorMap *, int, uint32_t, uint64_t,
+                        const uint64_t *, const uint64_t *, const uint32_t *,
+                        const uint32_t *, int, int, int, int>
+      encodeTiled("cuTensorMapEncodeTiled");
+  // Values of the driver's enumerations. A copy only moves bits, so the
+  // unsigned types serve for all.
+  static constexpr std::array typeByLogBytes = {0, 1, 2, 4};
+  constexpr int noInterleave = 0, promoteTo128Bytes = 2, fillWithZeros = 0;
+  static constexpr std::array<uint32_t, maxTensorMapRank> steps{1, 1, 1, 1, 1};
+  int swizzle = std::bit_width(map.swizzleBytes / 32U);
+
+  if (map.isEmpty())
+    encoded = {};
+  else
+    encodeTiled(&encoded, typeByLogBytes[std::countr_zero(map.elementBytes)],
+                map.rank, map.address, map.extents.data(), &map.strides[1],
+                map.box.data(), steps.data(), noInterleave, swizzle,
+                promoteTo128Bytes, fillWithZeros);
+}
+
 class CudaDevice final : public Device {
 public:
   explicit CudaDevice(const Bundle &bundle) : variants(bundle.variants.data()) {
@@ -113,6 +140,12 @@ private:
     std::array<const void *, maxLaunchArguments> parameters;
     for (size_t i = 0; i < launch.arguments.size(); ++i)
       parameters[i] = &evaluation.registers[launch.arguments[i]];
+    std::array<EncodedTensorMap, maxTensorMaps> maps;
+    for (size_t i = 0; i < launch.tensorMaps.size(); ++i) {
+      const TensorMap &map = launch.tensorMaps[i];
+      encode(evaluation.describeTensorMap(launch, map), maps[i]);
+      parameters[map.argument] = &maps[i];
+    }
     cuda::LaunchAttribute overlap{
         cuda::LaunchAttribute::programmaticStreamSerialization, {1}};
     cuda::LaunchConfig config{{static_cast<unsigned>(blocks), 1, 1},

@@ -157,6 +157,8 @@ bool Evaluation::run(const Variant &newVariant, const Candidate &newCandidate,
   }
   if (heed != Heed::Nothing)
     checkGrids();
+  if (call.purpose == Call::Purpose::Run)
+    checkTensorMaps();
   return true;
 }
 
@@ -197,6 +199,52 @@ void Evaluation::checkGrids() const {
     if (int64_t blocks = registers[launch.blocks]; blocks > INT32_MAX)
       fail(SSM_INVALID_ARGUMENT, "the call is too large: it needs ", blocks,
            " blocks, and the limit is ", INT32_MAX);
+}
+
+TensorMapDescription Evaluation::describeTensorMap(const Launch &launch,
+                                                   const TensorMap &map) const {
+  TensorMapDescription description{
+      .address =
+          static_cast<uint64_t>(registers[launch.arguments[map.argument]]),
+      .rank = static_cast<uint8_t>(map.dimensions.size()),
+      .elementBytes = map.elementBytes,
+      .swizzleBytes = map.swizzleBytes};
+  for (size_t d = 0; d < map.dimensions.size(); ++d) {
+    const TensorMapDimension &dimension = map.dimensions[d];
+    description.extents[d] = registers[dimension.extent];
+    description.strides[d] = d ? registers[dimension.stride] : map.elementBytes;
+    description.box[d] = dimension.box;
+  }
+  return description;
+}
+
+// These are the driver's limits. A plan should assume them, so that another
+// candidate takes a call that breaks one.
+void Evaluation::checkTensorMaps() const {
+  auto require = [](bool holds, const char *what, uint64_t value,
+                    const char *rule) {
+    if (!holds)
+      fail(SSM_INVALID_ARGUMENT, "a tensor map has ", what,
+           static_cast<int64_t>(value), "; it must be ", rule);
+  };
+  for (const Launch &launch : candidate->plan.launches) {
+    if (registers[launch.blocks] <= 0)
+      continue;
+    for (const TensorMap &stored : launch.tensorMaps) {
+      TensorMapDescription map = describeTensorMap(launch, stored);
+      if (map.isEmpty())
+        continue;
+      require(map.address % 16 == 0, "the address ", map.address,
+              "a multiple of 16");
+      for (size_t d = 0; d < map.rank; ++d) {
+        require(map.extents[d] <= uint64_t{1} << 32, "an extent of ",
+                map.extents[d], "from 0 to 2^32");
+        require(d == 0 || (map.strides[d] % 16 == 0 && !(map.strides[d] >> 40)),
+                "a byte stride of ", map.strides[d],
+                "a multiple of 16 from 0 to below 2^40");
+      }
+    }
+  }
 }
 
 ssm_output Evaluation::describeOutput(size_t index) const {

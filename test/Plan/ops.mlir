@@ -68,3 +68,45 @@ plan.func @f attributes {signature = [#ssm.argument<name = "x", kind = in>], typ
   // expected-error @below {{expects a dimension below 1}}
   %0 = plan.stride "x", 1
 }
+
+// -----
+
+%0 = arith.constant 16 : i64
+// expected-error @below {{expects 1 to 5 extents}}
+%1 = plan.tensor_map %0 extents [] strides [] element 2 box [] swizzle 0
+
+// -----
+
+%0 = arith.constant 16 : i64
+// expected-error @below {{expects a box of rank 2 and 1 strides}}
+%1 = plan.tensor_map %0 extents [%0, %0] strides [] element 2 box [8, 8] swizzle 0
+
+// -----
+
+%0 = arith.constant 16 : i64
+// expected-error @below {{expects elements of 1, 2, 4 or 8 bytes}}
+%1 = plan.tensor_map %0 extents [%0] strides [] element 3 box [16] swizzle 0
+
+// -----
+
+%0 = arith.constant 16 : i64
+// expected-error @below {{expects a swizzle of 0, 32, 64 or 128 bytes}}
+%1 = plan.tensor_map %0 extents [%0] strides [] element 2 box [8] swizzle 16
+
+// -----
+
+%0 = arith.constant 16 : i64
+// expected-error @below {{expects each side of the box to be from 1 to 256}}
+%1 = plan.tensor_map %0 extents [%0] strides [] element 2 box [512] swizzle 0
+
+// -----
+
+%0 = arith.constant 16 : i64
+// expected-error @below {{expects the box's rows to be a multiple of 16 bytes}}
+%1 = plan.tensor_map %0 extents [%0] strides [] element 2 box [4] swizzle 0
+
+// -----
+
+%0 = arith.constant 16 : i64
+// expected-error @below {{expects the box's rows to be as wide as the swizzle}}
+%1 = plan.tensor_map %0 extents [%0] strides [] element 2 box [32] swizzle 128

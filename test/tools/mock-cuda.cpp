@@ -147,6 +147,16 @@ int cuLaunchKernelEx(const LaunchConfig *config, Kernel *kernel,
   return 0;
 }
 
+int cuTensorMapEncodeTiled(void *map, int type, unsigned rank, void *,
+                           const uint64_t *extents, const uint64_t *strides,
+                           const uint32_t *box, const uint32_t *, int,
+                           int swizzle, int, int) {
+  log("cuda: tensor map type=%d rank=%u extents=%lu,%lu stride=%lu box=%u,%u "
+      "swizzle=%d\n",
+      type, rank, extents[0], extents[1], strides[0], box[0], box[1], swizzle);
+  return reinterpret_cast<uintptr_t>(map) % 64 ? invalidValue : 0;
+}
+
 int cuMemAlloc_v2(void **memory, size_t bytes) {
   *memory = std::aligned_alloc(256, (bytes + 255) / 256 * 256);
   return allocations[*memory] = bytes, 0;

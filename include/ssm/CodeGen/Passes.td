@@ -1,5 +1,14 @@
 include "mlir/Pass/PassBase.td"
 
+def WriteInlinePtxPass : Pass<"ssm-write-inline-ptx"> {
+  let summary = "Writes out the instructions that LLVM has no intrinsic for";
+  let description = [{
+    The `ptx` dialect's ops, `nvvm.mbarrier.try_wait.parity` and
+    `nvvm.barrier.arrive` become `llvm.inline_asm`.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
 def GenerateCodePass : Pass<"ssm-generate-code", "::mlir::ModuleOp"> {
   let summary = "Compiles per-thread code to PTX or a cubin";
   let description = [{

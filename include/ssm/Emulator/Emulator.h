@@ -32,7 +32,8 @@ struct EmulatedLaunch {
   int64_t blocks = 0;
   int64_t threads = 0;
   int64_t sharedBytes = 0;
-  /// A slot for each parameter; a narrower value lies in the low bytes.
+  /// A slot for each parameter; a narrower value lies in the low bytes. That of
+  /// a tensor map holds the address of a `TensorMapDescription`.
   llvm::ArrayRef<uint64_t> parameters;
   /// All the global memory that the kernel may touch.
   llvm::ArrayRef<MemoryRegion> memory;

@@ -19,6 +19,9 @@ inline constexpr size_t maxParameters = 64;
 inline constexpr size_t maxAxes = 64;
 inline constexpr size_t maxInstructions = 4096;
 inline constexpr size_t maxLaunchArguments = 500;
+inline constexpr size_t maxTensorMaps = 32;
+
+inline constexpr size_t maxTensorMapRank = 5;
 
 inline constexpr int64_t maxExtent = INT32_MAX;
 
@@ -115,6 +118,21 @@ struct ZeroedPiece {
   Register address = 0, bytes = 0;
 };
 
+struct TensorMapDimension {
+  /// The stride counts bytes; the first dimension's is not used.
+  Register extent = 0, stride = 0;
+  uint16_t box = 0;
+};
+
+/// A `plan.tensor_map`.
+struct TensorMap {
+  /// The launch argument that it replaces, whose register holds the address.
+  uint16_t argument = 0;
+  uint8_t elementBytes = 0;
+  uint8_t swizzleBytes = 0;
+  std::vector<TensorMapDimension> dimensions;
+};
+
 struct Launch {
   std::string symbol;
   Register blocks = 0;
@@ -122,6 +140,7 @@ struct Launch {
   uint32_t sharedBytes = 0;
   bool overlap = false;
   std::vector<Register> arguments;
+  std::vector<TensorMap> tensorMaps;
 };
 
 struct Plan {

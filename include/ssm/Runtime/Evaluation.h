@@ -2,6 +2,7 @@
 #define SSM_RUNTIME_EVALUATION_H
 
 #include "ssm/Runtime/Call.h"
+#include "ssm/Runtime/TensorMap.h"
 
 namespace ssm::runtime {
 
@@ -20,6 +21,9 @@ public:
 
   /// A dense tensor for that output.
   ssm_output describeOutput(size_t index) const;
+
+  TensorMapDescription describeTensorMap(const Launch &launch,
+                                         const TensorMap &map) const;
 
   /// The bytes to ask of the caller, whose workspace may have any alignment.
   int64_t getWorkspaceSize() const {
@@ -40,6 +44,7 @@ private:
   int64_t getStride(size_t index, size_t dimension) const;
   int64_t takeWorkspace(int64_t bytes);
   void checkGrids() const;
+  void checkTensorMaps() const;
 
   int64_t processors;
   std::array<int64_t, maxAxes> extents;

@@ -17,6 +17,7 @@ struct Target {
 
   bool hasStoreMatrix() const { return capability >= 90; }
   bool hasDependentLaunch() const { return capability >= 90; }
+  bool hasTensorCopies() const { return capability >= 90; }
   bool hasWarpgroupMma() const { return capability == 90; }
 
   static llvm::ArrayRef<Target> all();

@@ -63,14 +63,25 @@ void Block::start(uint64_t index) {
     thread.fiber.start(stacks[thread.id], &runThread, &thread);
     thread.trips = 0;
     thread.copies.clear();
+    thread.accumulators.clear();
+    thread.freeAccumulators.clear();
   }
   // Every warp sees all that the previous block in this place did.
   VectorClock now;
-  now.fill(1);
+  now.complete.fill(1);
   for (const Warp &warp : warps)
-    now[warp.id] = warp.seen[warp.id] + 1;
+    now.complete[warp.id] = warp.seen.complete[warp.id] + 1;
+  for (auto [number, mbarrier] : llvm::enumerate(mbarriers)) {
+    mbarrier = {.clock = mbarrier.clock + 1};
+    now.complete[maxWarps + number] = mbarrier.clock;
+  }
+  std::copy_n(now.complete.begin(), maxWarps, now.fenced.begin());
+  for (auto &sequence : products)
+    sequence.clear();
   for (Warp &warp : warps) {
     warp.seen = now;
+    warp.isFenced = false;
+    warp.productCount = 0;
     warp.live = llvm::maskTrailingOnes<LaneMask>(warp.threads.size());
     warp.runnable = warp.live;
   }
@@ -80,19 +91,19 @@ void Block::start(uint64_t index) {
 Error Block::advance() {
   llvm::SmallVector<Warp *, maxWarps> ready;
   for (Warp &warp : warps)
-    if (warp.live && !warp.barrier)
+    if (warp.live && !warp.barrier && !warp.isStalled)
       ready.push_back(&warp);
   if (ready.empty())
     return reportDeadlock();
 
   Warp &warp = *ready[grid.random() % ready.size()];
-  for (unsigned turn = grid.random() % longestTurn + 1; turn && !warp.barrier;
-       --turn) {
+  for (unsigned turn = grid.random() % longestTurn + 1;
+       turn && !warp.barrier && !warp.isStalled; --turn) {
     if (Error error = runLanes(warp))
       return error;
     if (!warp.live) {
       liveWarps &= ~(1U << warp.id);
-      break;
+      return liveWarps ? Error::success() : checkNothingInFlight();
     }
     if (Error error = issue(warp))
       return error;
@@ -138,7 +149,8 @@ Error Block::issue(Warp &warp) {
   // the others again after a branch.
   std::pair<uint64_t, uint32_t> earliest;
   LaneMask behind = 0;
-  for (unsigned lane : Lanes{warp.live}) {
+  LaneMask free = warp.live & ~warp.blocked;
+  for (unsigned lane : Lanes{free}) {
     const Thread &thread = warp[lane];
     if (thread.site->instruction->convergence != Convergence::Active)
       continue;
@@ -152,7 +164,7 @@ Error Block::issue(Warp &warp) {
   if (behind)
     return run(*warp[*Lanes{behind}].site, behind);
 
-  for (unsigned lane : Lanes{warp.live}) {
+  for (unsigned lane : Lanes{free}) {
     Site &site = *warp[lane].site;
     LaneMask required = getRequiredLanes(warp, lane);
     if (!(required >> lane & 1))
@@ -165,7 +177,8 @@ Error Block::issue(Warp &warp) {
         thread.trips = 0;
     return run(site, required);
   }
-  return reportDivergence(warp);
+  warp.isStalled = warp.blocked;
+  return warp.isStalled ? Error::success() : reportDivergence(warp);
 }
 
 Error Block::fault(Actor actor, const Site &site,
@@ -191,6 +204,27 @@ Error Block::reportDivergence(Warp &warp) const {
 }
 
 Error Block::reportDeadlock() const {
+  std::string phases;
+  const Thread *first = nullptr;
+  for (const Warp &warp : warps) {
+    if (!warp.blocked)
+      continue;
+    const Thread &thread = warp.threads[*Lanes{warp.blocked}];
+    auto mbarrier = llvm::find_if(mbarriers, [&](const Mbarrier &mbarrier) {
+      return mbarrier.address == thread.getOperand<uint64_t>(0);
+    });
+    if (first && thread.site == first->site)
+      continue;
+    phases += first ? "; " + describeAbsence(thread) + ", where " : "";
+    phases += llvm::formatv(
+        "the mbarrier at byte {0} still expects {1} arrivals and {2} bytes",
+        mbarrier->address - sharedBase, mbarrier->pendingArrivals,
+        mbarrier->pendingBytes);
+    first = first ? first : &thread;
+  }
+  if (first)
+    return fault(first->getActor(), *first->site, "deadlock: " + phases);
+
   const Warp &waiting = warps[llvm::countr_zero(liveWarps)];
   std::string message = "deadlock: too few threads reach this barrier";
   auto elsewhere = llvm::find_if(
@@ -198,6 +232,28 @@ Error Block::reportDeadlock() const {
   if (elsewhere != warps.end())
     message += "; " + describeAbsence(elsewhere->threads.front());
   return fault({waiting.id, Actor::wholeWarp}, *waiting.barrier, message);
+}
+
+// The next block would get the shared memory while these still use it.
+Error Block::checkNothingInFlight() const {
+  constexpr llvm::StringLiteral unwaited = "the block ends with no wait for it";
+  for (const Thread &thread : threads)
+    for (const AsyncRead &read : thread.tensorStores.reads)
+      return fault(read.actor, *read.site, unwaited);
+  for (const Warp &warp : warps) {
+    for (const AsyncRead &read : warp.products.reads)
+      return fault(read.actor, *read.site, unwaited);
+    if (const auto &sequence = products[warp.id / warpgroupSize];
+        warp.productCount < sequence.size())
+      return fault(warp.getActor(), *sequence[warp.productCount].first,
+                   "divergent warpgroup: the warp exits without it");
+  }
+  for (auto [number, mbarrier] : llvm::enumerate(mbarriers))
+    if (mbarrier.copySite && llvm::none_of(warps, [&](const Warp &warp) {
+          return warp.seen.complete[maxWarps + number] > mbarrier.copyClock;
+        }))
+      return fault(mbarrier.copyIssuer, *mbarrier.copySite, unwaited);
+  return Error::success();
 }
 
 } // namespace mlir::ssm::emulator

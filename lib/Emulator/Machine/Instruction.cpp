@@ -8,8 +8,10 @@ const Instruction *lookupInstruction(llvm::StringRef name) {
   static const auto byName = [] {
     llvm::StringMap<const Instruction *> map;
     for (llvm::ArrayRef<Instruction> table :
-         {getMatrixInstructions(), getMemoryInstructions(),
-          getScalarInstructions(), getSyncInstructions()})
+         {getMatrixInstructions(), getMbarrierInstructions(),
+          getMemoryInstructions(), getScalarInstructions(),
+          getSyncInstructions(), getTensorCopyInstructions(),
+          getWarpgroupInstructions()})
       for (const Instruction &instruction : table)
         map[instruction.name] = &instruction;
     return map;

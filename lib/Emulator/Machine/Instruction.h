@@ -70,9 +70,12 @@ const Instruction *lookupInstruction(llvm::StringRef name);
 uintptr_t lookupScalarFunction(llvm::StringRef name);
 
 llvm::ArrayRef<Instruction> getMatrixInstructions();
+llvm::ArrayRef<Instruction> getMbarrierInstructions();
 llvm::ArrayRef<Instruction> getMemoryInstructions();
 llvm::ArrayRef<Instruction> getScalarInstructions();
 llvm::ArrayRef<Instruction> getSyncInstructions();
+llvm::ArrayRef<Instruction> getTensorCopyInstructions();
+llvm::ArrayRef<Instruction> getWarpgroupInstructions();
 
 } // namespace mlir::ssm::emulator
 

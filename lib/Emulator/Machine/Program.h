@@ -19,7 +19,8 @@ constexpr uint64_t sharedBase = 1024;
 /// Each operand starts a new 8-byte slot; the results are packed.
 struct Exchange {
   static constexpr unsigned slotBytes = 8;
-  static constexpr unsigned capacity = 128;
+  /// The widest `wgmma` needs this many.
+  static constexpr unsigned capacity = 144 * slotBytes;
 
   alignas(16) std::byte operands[capacity];
   alignas(16) std::byte results[capacity];
@@ -39,6 +40,8 @@ struct Program {
   size_t frameBytes = 0;
   /// The narrowest shared-memory access, or 4 if that is less.
   unsigned sharedGranule = 4;
+  /// The positions of the parameters that are tensor maps.
+  std::vector<unsigned> tensorMaps;
   /// Whether it uses atomics, so that its blocks may wait for each other.
   bool blocksCommunicate = false;
 };

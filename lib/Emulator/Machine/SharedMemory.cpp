@@ -19,11 +19,11 @@ class SharedMemory::Observer {
 public:
   Observer(const Block &block, const Access &access)
       : seen(block.warps[access.actor.warp].seen),
-        self{seen[access.actor.warp], access.actor.warp, access.actor.lane,
-             access.site.index} {}
+        self{seen.complete[access.actor.warp], access.actor.warp,
+             access.actor.lane, access.site.index} {}
 
   bool isOrdered(Record earlier) const {
-    return earlier.clock < seen[earlier.warp] ||
+    return earlier.clock < seen.complete[earlier.warp] ||
            (earlier.warp == self.warp && earlier.lane == self.lane);
   }
 
@@ -32,6 +32,15 @@ public:
       return &history.last;
     return isOrdered(history.concurrent) ? nullptr : &history.concurrent;
   }
+
+  const Record *findUnfenced(const History &history) const {
+    for (const Record *record : {&history.last, &history.concurrent})
+      if (record->warp < maxWarps && record->clock >= seen.fenced[record->warp])
+        return record;
+    return nullptr;
+  }
+
+  Record getRecord() const { return self; }
 
   void addTo(History &history) const {
     if (!isOrdered(history.last) &&
@@ -84,31 +93,58 @@ Error SharedMemory::checkBounds(const Access &access,
 Error SharedMemory::reportHazard(const Access &access, size_t granule,
                                  llvm::StringRef kind, llvm::StringRef hazard,
                                  Record earlier, llvm::StringRef reason) const {
+  llvm::StringRef op = block.grid.program.sites[earlier.site].description;
+  if (earlier.warp >= maxWarps)
+    return block.fault(
+        access.actor, access.site,
+        llvm::formatv("shared-memory race: {0} of byte {1} after a tensor copy "
+                      "({2}) with no wait for its mbarrier between",
+                      kind, granule << granuleShift, op));
   return block.fault(
       access.actor, access.site,
       llvm::formatv("shared-memory race: {0} of byte {1} after {2} by {3} "
                     "({4}) {5}",
                     kind, granule << granuleShift, hazard,
-                    Actor{earlier.warp, earlier.lane}.describe(),
-                    block.grid.program.sites[earlier.site].description,
-                    reason));
+                    Actor{earlier.warp, earlier.lane}.describe(), op, reason));
 }
 
 static constexpr llvm::StringLiteral noBarrier = "with no barrier between";
 static constexpr llvm::StringLiteral inFlight = "that is still in flight";
+
+Error SharedMemory::checkNoReader(const Access &access,
+                                  const Observer &observer,
+                                  size_t granule) const {
+  if (!readsInFlight.empty() && readsInFlight[granule].count)
+    return reportHazard(access, granule, "write", "an async read",
+                        readsInFlight[granule].last, inFlight);
+  if (const Record *read = observer.findUnordered(granules[granule].reads))
+    return reportHazard(access, granule, "write", "a read", *read, noBarrier);
+  return Error::success();
+}
+
+Error SharedMemory::checkNoWriter(const Access &access,
+                                  const Observer &observer, size_t granule,
+                                  llvm::StringRef kind, bool isAsync) const {
+  const History &writes = granules[granule].writes;
+  if (writesInFlight[granule])
+    return reportHazard(access, granule, kind, "an async copy", writes.last,
+                        inFlight);
+  if (const Record *write = observer.findUnordered(writes))
+    return reportHazard(access, granule, kind, "a write", *write, noBarrier);
+  if (const Record *write = isAsync ? observer.findUnfenced(writes) : nullptr)
+    return reportHazard(access, granule, kind, "a write", *write,
+                        "with no fence.proxy.async between");
+  return Error::success();
+}
 
 Error SharedMemory::read(const Access &access, std::byte *into) {
   if (Error error = checkBounds(access, "read"))
     return error;
   Observer observer(block, access);
   for (auto [index, end] = getGranules(access); index < end; ++index) {
-    Granule &granule = granules[index];
-    if (writesInFlight[index])
-      return reportHazard(access, index, "read", "an async copy",
-                          granule.writes.last, inFlight);
-    if (const Record *write = observer.findUnordered(granule.writes))
-      return reportHazard(access, index, "read", "a write", *write, noBarrier);
-    observer.addTo(granule.reads);
+    if (Error error = checkNoWriter(access, observer, index, "read", false))
+      return error;
+    observer.addTo(granules[index].reads);
   }
   std::memcpy(into, &data[access.address - sharedBase], access.bytes);
   return Error::success();
@@ -123,8 +159,8 @@ Error SharedMemory::write(const Access &access, const std::byte *from) {
   bool changes = std::memcmp(into, from, access.bytes) != 0;
   for (auto [index, end] = getGranules(access); index < end; ++index) {
     Granule &granule = granules[index];
-    if (const Record *read = observer.findUnordered(granule.reads))
-      return reportHazard(access, index, "write", "a read", *read, noBarrier);
+    if (Error error = checkNoReader(access, observer, index))
+      return error;
     if (changes) {
       if (writesInFlight[index])
         return reportHazard(access, index, "write", "an async copy",
@@ -155,6 +191,67 @@ const std::byte *SharedMemory::endAsyncWrite(const Access &access) {
     observer.addTo(granules[index].writes);
   }
   return &data[access.address - sharedBase];
+}
+
+Error SharedMemory::beginAsyncRead(const Access &access, std::byte *into) {
+  if (Error error = checkBounds(access, "read"))
+    return error;
+  readsInFlight.resize(granules.size());
+  Observer observer(block, access);
+  for (auto [index, end] = getGranules(access); index < end; ++index) {
+    if (Error error = checkNoWriter(access, observer, index, "read", true))
+      return error;
+    ++readsInFlight[index].count;
+    readsInFlight[index].last = observer.getRecord();
+  }
+  std::memcpy(into, &data[access.address - sharedBase], access.bytes);
+  return Error::success();
+}
+
+void SharedMemory::endAsyncRead(const Access &access) {
+  Observer observer(block, access);
+  for (auto [index, end] = getGranules(access); index < end; ++index) {
+    --readsInFlight[index].count;
+    observer.addTo(granules[index].reads);
+  }
+}
+
+Error SharedMemory::writeSignalling(const Access &access, unsigned mbarrier,
+                                    const std::byte *from) {
+  if (Error error = checkBounds(access, "write"))
+    return error;
+  Observer observer(block, access);
+  Record record{block.mbarriers[mbarrier].clock, maxWarps + mbarrier, 0,
+                access.site.index};
+  for (auto [index, end] = getGranules(access); index < end; ++index) {
+    if (Error error = checkNoReader(access, observer, index))
+      return error;
+    if (Error error = checkNoWriter(access, observer, index, "write", true))
+      return error;
+    granules[index] = {.writes = {record}};
+  }
+  std::memcpy(&data[access.address - sharedBase], from, access.bytes);
+  return Error::success();
+}
+
+static SharedMemory::Access getChunk(const AsyncRead &read, uint64_t address) {
+  return {read.actor, *read.site, address, AsyncRead::chunkBytes,
+          AsyncRead::chunkBytes};
+}
+
+Error ReadGroups::read(SharedMemory &shared, uint64_t address, void *into) {
+  reads.back().chunks.push_back(address);
+  return shared.beginAsyncRead(getChunk(reads.back(), address),
+                               static_cast<std::byte *>(into));
+}
+
+void ReadGroups::wait(SharedMemory &shared, uint64_t pending) {
+  completed = std::max(completed, committed - std::min(committed, pending));
+  auto read = reads.begin();
+  for (; read != reads.end() && read->group < completed; ++read)
+    for (uint32_t address : read->chunks)
+      shared.endAsyncRead(getChunk(*read, address));
+  reads.erase(reads.begin(), read);
 }
 
 // A wavefront serves one word from each of 32 banks. Lanes are served in phases

@@ -9,6 +9,10 @@ namespace mlir::ssm::emulator {
 
 class Block;
 
+constexpr unsigned maxWarps = 32;
+constexpr unsigned warpgroupSize = 4;
+constexpr unsigned maxMbarriers = 96;
+
 /// Who makes an access: a thread, or a warp as a whole, as for `ldmatrix`.
 struct Actor {
   static constexpr unsigned wholeWarp = warpSize;
@@ -49,6 +53,16 @@ public:
   /// Returns the bytes that were written.
   const std::byte *endAsyncWrite(const Access &access);
 
+  /// A read through the async proxy. Its bytes may not be written until
+  /// `endAsyncRead`.
+  llvm::Error beginAsyncRead(const Access &access, std::byte *into);
+  void endAsyncRead(const Access &access);
+
+  /// A write through the async proxy. It is complete only for those who have
+  /// seen the end of the current phase of the block's `mbarrier`th mbarrier.
+  llvm::Error writeSignalling(const Access &access, unsigned mbarrier,
+                              const std::byte *from);
+
   /// Counts the wavefronts of a warp's access to `bytes` bytes a lane, at the
   /// addresses in the lanes' first operands.
   void countWavefronts(Warp &warp, LaneMask lanes, Site &site, unsigned bytes);
@@ -57,9 +71,10 @@ private:
   struct Record {
     /// 0 if there was no access.
     uint32_t clock = 0;
-    uint32_t warp : 5 = 0;
+    /// From `maxWarps` on, an mbarrier.
+    uint32_t warp : 7 = 0;
     uint32_t lane : 6 = 0;
-    uint32_t site : 21 = 0;
+    uint32_t site : 19 = 0;
   };
   /// The last access, and one that is not ordered before it: from another warp
   /// if there is one, since that takes a wider barrier to order.
@@ -69,9 +84,19 @@ private:
   struct Granule {
     History reads, writes;
   };
+  struct ReadsInFlight {
+    uint32_t count = 0;
+    Record last;
+  };
   class Observer;
 
   llvm::Error checkBounds(const Access &access, llvm::StringRef kind) const;
+  llvm::Error checkNoReader(const Access &access, const Observer &observer,
+                            size_t granule) const;
+  /// Earlier writes must be complete, and fenced too for the async proxy.
+  llvm::Error checkNoWriter(const Access &access, const Observer &observer,
+                            size_t granule, llvm::StringRef kind,
+                            bool isAsync) const;
   llvm::Error reportHazard(const Access &access, size_t granule,
                            llvm::StringRef kind, llvm::StringRef hazard,
                            Record earlier, llvm::StringRef reason) const;
@@ -83,6 +108,8 @@ private:
   std::vector<std::byte> data;
   std::vector<Granule> granules;
   std::vector<uint16_t> writesInFlight;
+  /// Empty until the first asynchronous read.
+  std::vector<ReadsInFlight> readsInFlight;
 };
 
 } // namespace mlir::ssm::emulator

@@ -1,4 +1,4 @@
-// Barriers, shuffles and votes.
+// Barriers, fences, shuffles and votes.
 
 #include "Machine.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -7,11 +7,6 @@ using llvm::Error;
 
 namespace mlir::ssm::emulator {
 namespace {
-
-void join(VectorClock &into, const VectorClock &from) {
-  for (unsigned warp = 0; warp < maxWarps; ++warp)
-    into[warp] = std::max(into[warp], from[warp]);
-}
 
 enum class BarrierKind : uint8_t {
   /// Every thread of the block waits, at one site.
@@ -50,8 +45,8 @@ Error arriveAtBarrier(Warp &warp, LaneMask, Site &site) {
     return fault("divergent barrier: another warp waits at " +
                  barrier.firstSite->description);
 
-  ++warp.seen[warp.id];
-  join(barrier.seen, warp.seen);
+  warp.tick();
+  barrier.seen.join(warp.seen);
   barrier.arrivedThreads += warpSize;
   if (kind != BarrierKind::Arrive) {
     barrier.waitingWarps |= 1U << warp.id;
@@ -59,7 +54,7 @@ Error arriveAtBarrier(Warp &warp, LaneMask, Site &site) {
   }
   if (barrier.arrivedThreads == expected) {
     for (unsigned waiting : Lanes{barrier.waitingWarps}) {
-      join(block.warps[waiting].seen, barrier.seen);
+      block.warps[waiting].seen.join(barrier.seen);
       block.warps[waiting].barrier = nullptr;
     }
     barrier.arrivedThreads = 0;
@@ -67,12 +62,29 @@ Error arriveAtBarrier(Warp &warp, LaneMask, Site &site) {
   return Error::success();
 }
 
-// Of the warp-level instructions, only this one orders memory accesses.
 Error syncWarp(Warp &warp, LaneMask lanes, Site &site) {
   if (lanes != warp.live)
     return warp.block->fault({warp.id, Actor::wholeWarp}, site,
                              "cannot emulate a barrier for a part of a warp");
-  ++warp.seen[warp.id];
+  warp.tick();
+  return Error::success();
+}
+
+// It covers what is ordered before it, so one lane may fence for the writers
+// that a barrier has brought it.
+Error fenceProxy(Warp &warp, LaneMask lanes, Site &) {
+  if (lanes == warp.live)
+    warp.tick();
+  std::copy_n(warp.seen.complete.begin(), maxWarps, warp.seen.fenced.begin());
+  return Error::success();
+}
+
+Error elect(Warp &warp, LaneMask lanes, Site &) {
+  unsigned leader = *Lanes{lanes};
+  for (unsigned lane : Lanes{lanes}) {
+    warp[lane].setResult<uint32_t>(0, leader);
+    warp[lane].setResult<uint32_t>(1, lane == leader);
+  }
   return Error::success();
 }
 
@@ -160,6 +172,10 @@ constexpr Instruction instructions[] = {
     {"vote.any.sync", masked, vote<VoteMode::Any>},
     {"vote.uni.sync", masked, vote<VoteMode::Uniform>},
     {"vote.ballot.sync", masked, vote<VoteMode::Ballot>},
+    {"elect.sync", masked, elect},
+    {"fence.proxy.async", Convergence::Active, fenceProxy},
+    {"fence.proxy.async.shared_cta", Convergence::Active, fenceProxy},
+    {"fence.proxy.async.global", doNothing},
     {"loop.header", countTrip},
     {"griddepcontrol.wait", doNothing},
     {"griddepcontrol.launch.dependents", doNothing},

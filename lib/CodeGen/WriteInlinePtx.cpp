@@ -1,0 +1,92 @@
+#include "PTX/PTXOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "ssm/CodeGen/Passes.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::ssm {
+
+#define GEN_PASS_DEF_WRITEINLINEPTXPASS
+#include "ssm/CodeGen/Passes.h.inc"
+
+namespace {
+
+std::string listRegisters(unsigned first, unsigned count) {
+  auto names = llvm::map_range(llvm::seq(first, first + count), [](unsigned i) {
+    return "$" + std::to_string(i);
+  });
+  return "{" + llvm::join(names, ", ") + "}";
+}
+
+SmallVector<Value> write(ImplicitLocOpBuilder &b, ptx::WgmmaOp op) {
+  unsigned tied = op.getAccumulators().size();
+  unsigned firstA = op.getNumResults() + tied;
+  std::string a = op.hasRegisterA() ? listRegisters(firstA, 4)
+                                    : "$" + std::to_string(firstA);
+  // The immediates: whether to add C, the signs of A and B, their transposes.
+  std::string text = llvm::formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, "
+      "{5}, 1, 1, {6}{7};",
+      op.getN(), op.getElement(), listRegisters(0, op.getNumResults()), a,
+      firstA + op.getA().size(), tied ? 1 : 0,
+      op.hasRegisterA()    ? ""
+      : op.getTransposeA() ? "1, "
+                           : "0, ",
+      op.getTransposeB() ? 1 : 0);
+  return ptx::buildAssembly(b, text, op.getResultTypes(), op.getOperands(),
+                            tied);
+}
+
+SmallVector<Value> passThrough(ImplicitLocOpBuilder &b, const Twine &text,
+                               ValueRange values) {
+  return ptx::buildAssembly(b, text.str(), values.getTypes(), values,
+                            values.size());
+}
+
+SmallVector<Value> write(ImplicitLocOpBuilder &b, ptx::WgmmaFenceOp op) {
+  return passThrough(b, "wgmma.fence.sync.aligned;", op.getValues());
+}
+
+SmallVector<Value> write(ImplicitLocOpBuilder &b, ptx::WgmmaWaitOp op) {
+  return passThrough(
+      b, "wgmma.wait_group.sync.aligned " + Twine(op.getPending()) + ";",
+      op.getValues());
+}
+
+// The braces keep the label local. The hardware picks its own time limit.
+SmallVector<Value> write(ImplicitLocOpBuilder &b,
+                         NVVM::MBarrierTryWaitParityOp op) {
+  Value address = LLVM::PtrToIntOp::create(b, b.getI32Type(), op.getAddr());
+  return ptx::buildAssembly(
+      b,
+      "{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 "
+      "done, [$0], $1; @!done bra retry; }",
+      {}, {address, op.getPhase()});
+}
+
+SmallVector<Value> write(ImplicitLocOpBuilder &b, NVVM::BarrierArriveOp op) {
+  Value id = op.getBarrierId();
+  if (!id)
+    id = LLVM::ConstantOp::create(b, b.getI32Type(), 0);
+  return ptx::buildAssembly(b, "barrier.arrive.aligned $0, $1;", {},
+                            {id, op.getNumberOfThreads()});
+}
+
+struct WriteInlinePtxPass : impl::WriteInlinePtxPassBase<WriteInlinePtxPass> {
+  void runOnOperation() override {
+    getOperation()->walk([](Operation *any) {
+      llvm::TypeSwitch<Operation *>(any)
+          .Case<ptx::WgmmaOp, ptx::WgmmaFenceOp, ptx::WgmmaWaitOp,
+                NVVM::MBarrierTryWaitParityOp, NVVM::BarrierArriveOp>(
+              [](auto op) {
+                ImplicitLocOpBuilder builder(op.getLoc(), op);
+                op->replaceAllUsesWith(write(builder, op));
+                op->erase();
+              });
+    });
+  }
+};
+
+} // namespace
+} // namespace mlir::ssm
