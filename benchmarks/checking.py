@@ -1,58 +1,84 @@
-"""Holds a slice of a large call against the float64 reference.
+"""Holds the end of a large call against the float64 reference.
 
-The slice is the last row's last channels at its last steps, where a wrong carry, tail or
-offset shows. The reference starts early enough for the steps before it to have decayed.
+A small problem is solved on the CPU, and becomes the last row's last channels at the last
+steps, where a wrong carry, tail or offset shows. It starts early enough for the steps
+before it to have decayed.
 """
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 import problems
 import reference
 from rows import Row
 
-MAIN_OUTPUT = {
-    "linear_scan": ("h", "btc"),
-    "selective_states": ("h", "btcn"),
-    "selective_scan": ("y", "btc"),
-    "state_update": ("y", "bthp"),
-    "chunk_decay": ("segsum", "bh"),
-    "mimo_forward": ("y", "bthp"),
-}
 _RUN_IN, _COMPARED = 1024, 512
-_KEPT = {"b": 1, "S": 1, "K": 1, "g": 1, "h": 1, "c": 8, "t": _RUN_IN + _COMPARED}
+_MOST = {"b": 1, "g": 1, "h": 1, "c": 8, "t": _RUN_IN + _COMPARED}
 
 
-def _cut(tensor: Tensor, axes: str) -> Tensor:
-    index = tuple(slice(-_KEPT[axis] if axis in _KEPT else None, None) for axis in axes)
-    return tensor.detach()[index].to("cpu", copy=True)
+@dataclass(frozen=True)
+class Sample:
+    inputs: dict[str, Tensor]
+    seeds: dict[str, Tensor]
+    """The outputs' gradients."""
+    outputs: list[str]
+    expected: dict[str, Tensor]
 
 
-def cut_inputs(row: Row, arguments: problems.Arguments) -> problems.Arguments:
-    """The slice's inputs. Take them before the call, which may change some in place."""
-    cut = {name: each for name, each in arguments.items() if name != "slots"}
-    for name, each in cut.items():
-        if isinstance(each, Tensor):
-            axes = "bt" if name == "parents" else problems.axes(row.kernel, name)
-            cut[name] = _cut(each, axes.removesuffix("t") if row.kernel == "chunk_decay" else axes)
-    return cut
-
-
-def error(
-    row: Row, inputs: problems.Arguments, results: dict[str, Tensor], seed: Tensor | None
-) -> float:
-    """The largest error in the slice, or infinity if any result is not finite anywhere."""
-    if not all(each.isfinite().all() for each in results.values()):
-        return math.inf
-    name, axes = MAIN_OUTPUT[row.kernel]
-    expected = {name: reference.forward(row.kernel, inputs)[name]}
-    if seed is not None:
-        gradients = reference.backward(row.kernel, inputs, {f"d_{name}": _cut(seed, axes)})
-        # The other gradients sum over what lies outside the slice.
-        expected |= {k: v for k, v in gradients.items() if problems.axes(row.kernel, k[2:]) == axes}
-    first = _RUN_IN if "t" in axes and row.sizes["t"] > _KEPT["t"] else 0
-    return max(
-        reference.error(_cut(results[key], axes)[:, first:], each[:, first:])
-        for key, each in expected.items()
+def solve(row: Row) -> Sample:
+    torch.manual_seed(0)
+    most = _MOST | ({"t": row.sizes["t"]} if row.kernel == "chunk_decay" else {})
+    small = replace(
+        row, sizes={k: min(v, most.get(k, v)) for k, v in row.sizes.items()}, lengths=()
     )
+    inputs = small.draw("cpu")
+    arguments = small.arrange(inputs)
+    with torch.no_grad():
+        expected = reference.forward(row.kernel, arguments)
+    expected = {name: each for name, each in expected.items() if name not in row.unwanted}
+    outputs = [name for name in expected if name not in arguments]
+    seeds = {}
+    if row.backward:
+        seeds = {f"d_{name}": torch.randn(expected[name].shape).to(row.dtype) for name in outputs}
+        for name, gradient in reference.backward(row.kernel, arguments, seeds).items():
+            axes = set(problems.axes(row.kernel, name.removeprefix("d_")))
+            # The other gradients sum over what lies outside the sample.
+            if "t" in axes and axes & set("ch"):
+                expected[name] = gradient
+    if small.sizes.get("t") != row.sizes.get("t"):
+        for name, each in expected.items():
+            time = (problems.axes(row.kernel, name.removeprefix("d_")) or "bt").index("t")
+            expected[name] = each.narrow(time, _RUN_IN, _COMPARED).clone()
+    return Sample(inputs, seeds, outputs, expected)
+
+
+def _end(large: Tensor, small: Tensor) -> Tensor:
+    return large[tuple(slice(-size, None) for size in small.shape)]
+
+
+def plant(large: dict[str, Tensor], small: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    for name, each in small.items():
+        _end(large[name], each).copy_(each)
+    return large
+
+
+def error(sample: Sample, results: Mapping[str, Tensor]) -> tuple[float, str]:
+    """The largest error and its result's name. It is infinite if any element is not finite."""
+    errors = []
+    for name, result in results.items():
+        if not result.isfinite().all():
+            return math.inf, name
+        if name in sample.expected:
+            actual = _end(result, sample.expected[name]).cpu()
+            expected = reference.unwrapped(name, actual, sample.expected[name])
+            errors.append((reference.error(actual, expected), name))
+    return max(errors)
+
+
+def difference(left: Mapping[str, Tensor], right: Mapping[str, Tensor]) -> float:
+    """The largest error between whole results, which must be finite."""
+    return max(reference.error(left[name], each) for name, each in right.items())

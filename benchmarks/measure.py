@@ -1,7 +1,9 @@
 """The jobs that workers run: compile a row, check it and time it."""
 
+import contextlib
 import math
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,33 +16,78 @@ import reference
 import ssm_kernels
 import timing
 from peers import Rival
-from rows import Row, with_sequences_contiguous
+from rows import Row
+from workers import Result
 
-Result = dict[str, Any]
-
-
-class Subject:
-    """An implementation of a row's forward pass, or of both passes."""
-
-    def __init__(self, row: Row, forward: Callable[..., Tensor]) -> None:
-        self._row, self._forward = row, forward
-        self.seed: Tensor | None = None
-
-    def __call__(self, arguments: problems.Arguments) -> dict[str, Tensor]:
-        name = checking.MAIN_OUTPUT[self._row.kernel][0]
-        if not self._row.backward:
-            return {name: self._forward(**arguments)}
-        leaves = {k: v.detach().requires_grad_() for k, v in _tensors(arguments).items()}
-        output = self._forward(**arguments | leaves)
-        if self.seed is None:
-            self.seed = torch.empty_like(output).normal_()
-        gradients = torch.autograd.grad(output, list(leaves.values()), self.seed)
-        named = zip(leaves, gradients, strict=True)
-        return {name: output.detach(), **{f"d_{key}": each for key, each in named}}
+Forward = Callable[..., Any]
+"""An implementation. It returns the row's outputs in order, or only the first."""
 
 
-def _tensors(arguments: problems.Arguments) -> dict[str, Tensor]:
-    return {name: each for name, each in arguments.items() if isinstance(each, Tensor)}
+@contextlib.contextmanager
+def _empty_tensors_poisoned() -> Iterator[None]:
+    """Otherwise an output that is never written may hold an earlier call's right values."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+class Fixture:
+    """A row's inputs on the device, which serve any number of measurements."""
+
+    def __init__(self, row: Row, sample: bytes, device: str, contiguous: str | None) -> None:
+        self.row, self.contiguous = row, contiguous
+        self._sample: checking.Sample = pickle.loads(sample)
+        self.arguments = row.arrange(
+            checking.plant(row.draw(device), self._sample.inputs), contiguous
+        )
+        self.bound = reference.bound(row.kernel, self.arguments, gradient=row.backward)
+        self.default_results: dict[str, Tensor] = {}
+        self._seeds: dict[str, Tensor] = {}
+        self._sets: list[problems.Arguments] = []
+        self._timer = timing.Timer()
+
+    def call(self, forward: Forward, arguments: problems.Arguments) -> dict[str, Tensor]:
+        leaves = {
+            name: each.detach().requires_grad_()
+            for name, each in arguments.items()
+            if self.row.backward and problems.axes(self.row.kernel, name)
+        }
+        found = forward(**arguments | leaves)
+        found = [found] if isinstance(found, Tensor) else list(found)
+        results = dict(zip(self._sample.outputs, found, strict=False))
+        if self.row.backward:
+            if not self._seeds:
+                seeds = {f"d_{name}": torch.randn_like(each) for name, each in results.items()}
+                self._seeds = checking.plant(seeds, self._sample.seeds)
+            gradients = torch.autograd.grad(found, [*leaves.values()], [*self._seeds.values()])
+            results |= zip((f"d_{name}" for name in leaves), gradients, strict=True)
+        return {name: each.detach() for name, each in results.items()}
+
+    def results(self, forward: Forward) -> dict[str, Tensor]:
+        """What one call gives and writes. The inputs stay as they are."""
+        written = {k: v.clone() for k, v in self.arguments.items() if k in problems.IN_PLACE}
+        return self.call(forward, self.arguments | written) | written
+
+    def check(self, results: dict[str, Tensor]) -> Result:
+        error, worst = checking.error(self._sample, results)
+        return {"error": error, "worst": worst, "bound": self.bound, "right": error <= self.bound}
+
+    def time(self, forward: Forward) -> Result:
+        if not self._sets:
+            tensors = [each for each in self.arguments.values() if isinstance(each, Tensor)]
+            size = sum(each.untyped_storage().nbytes() for each in tensors)
+            for _ in range(math.ceil(timing.ROTATED_BYTES / size)):
+                self._sets.append(self.row.arrange(self.row.draw("cuda"), self.contiguous))
+        result = {}
+        if self.row.backward:
+            result["peak_mb"] = timing.peak_mb(lambda: self.call(forward, self.arguments))
+        result["us"] = self._timer.device_us(lambda each: self.call(forward, each), self._sets)
+        return result
+
+
+_latest: list[Fixture] = []
 
 
 @dataclass(frozen=True)
@@ -54,85 +101,88 @@ class Bench:
         major, minor = torch.cuda.get_device_capability()
         return {
             "card": torch.cuda.get_device_name(),
-            "arch": f"sm_{major}{minor}{'a' if major == 9 else ''}",
+            "arch": self.arch or f"sm_{major}{minor}{'a' if major == 9 else ''}",
             "copy_tb_per_s": timing.copy_tb_per_s(),
             "torch": str(torch.__version__),
         }
 
-    def compile(self, row: Row, schedule: str | None, arch: str) -> Result:
-        """Fills the disk cache, without touching the GPU."""
-        kernel, arguments = self._load(row, schedule), row.arguments("meta")
-        kernel.compile(arch, **arguments, **dict.fromkeys(row.unwanted))
-        if row.backward:
-            name = checking.MAIN_OUTPUT[row.kernel][0]
-            like = arguments["x" if "x" in arguments else "u"]
-            given = {key: like for key in (name, f"d_{name}") if key in kernel.backward.parameters}
-            kernel.backward.compile(arch, **arguments, **given)
+    def prepare(self) -> Result:
+        """Does the imports and loads of a first measurement, while the kernels compile."""
+        with _empty_tensors_poisoned():
+            torch.empty(1, device=self.device).normal_().isfinite().all().item()
         return {}
 
-    def ours(self, row: Row, schedule: str | None = None) -> Result:
-        kernel, arguments = self._load(row, schedule), self._arguments(row)
-        result = self._measure(row, self._subject(row, schedule), arguments, None)
-        result["schedule"] = kernel.plan(**arguments, **dict.fromkeys(row.unwanted)).schedule
-        if self.device == "cuda" and row.kernel == "state_update" and row.sizes["b"] == 1:
-            result["host_us"] = timing.host_us(lambda: kernel(**arguments))
-        return result
+    def solve(self, row: Row) -> Result:
+        return {"sample": pickle.dumps(checking.solve(row))}
 
-    def rival(self, row: Row, rival: Rival) -> Result:
-        arguments = self._arguments(row, rival.contiguous)
-        return self._measure(row, Subject(row, rival.function), arguments, rival.contiguous)
+    def compile(self, row: Row, schedule: str | None, arch: str, backward: bool) -> Result:
+        """Fills the disk cache, without touching the GPU."""
+        kernel, arguments = self._load(row, schedule), row.arrange(row.draw("meta"))
+        if not backward:
+            kernel.compile(arch, **arguments, **dict.fromkeys(row.unwanted))
+            return {}
+        leaves = {
+            k: v.requires_grad_() for k, v in arguments.items() if problems.axes(row.kernel, k)
+        }
+        outputs = kernel(**arguments | leaves, **dict.fromkeys(row.unwanted))
+        arguments |= {k: v for k, v in outputs.items() if k in kernel.backward.parameters}
+        kernel.backward.compile(arch, **arguments, **{f"d_{k}": v for k, v in outputs.items()})
+        return {}
 
-    def candidate(self, row: Row, schedule: str, compare: bool) -> Result:
-        """As `ours`; with `compare`, every result is held against the default schedule's too."""
-        result = self.ours(row, schedule)
-        if compare:
-            outputs = []
-            for words in (None, schedule):
-                torch.manual_seed(0)
-                arguments = self._arguments(row)
-                written = {name: arguments[name] for name in arguments.keys() & {"state", "cache"}}
-                outputs.append(self._subject(row, words)(arguments) | written)
-            errors = [reference.error(outputs[1][name], each) for name, each in outputs[0].items()]
-            result["difference"] = math.inf if any(map(math.isnan, errors)) else max(errors)
-            result["right"] &= result["difference"] <= 2 * result["bound"]
-        return result
+    def ours(self, row: Row, sample: bytes, schedule: str | None, compare: bool = False) -> Result:
+        """With `compare`, every element is held against the default schedule's too."""
+        fixture, forward = self._fixture(row, sample), self._forward(row, schedule)
+        with _empty_tensors_poisoned():
+            results = fixture.results(forward)
+        result = fixture.check(results)
+        if compare and result["right"]:
+            fixture.default_results = fixture.default_results or fixture.results(self._forward(row))
+            result["difference"] = checking.difference(results, fixture.default_results)
+            result["right"] = result["difference"] <= 2 * fixture.bound
+        del results
+        arguments = fixture.arguments | dict.fromkeys(row.unwanted)
+        result["schedule"] = self._load(row, schedule).plan(**arguments).schedule
+        return result | (fixture.time(forward) if self.device == "cuda" else {})
+
+    def rival(self, row: Row, sample: bytes, rival: Rival) -> Result:
+        fixture = self._fixture(row, sample, rival.contiguous)
+        result = fixture.check(fixture.results(rival.function))
+        return result | (fixture.time(rival.function) if self.device == "cuda" else {})
+
+    def warm(self, row: Row, sample: bytes, rival: Rival) -> Result:
+        """Has a rival fill its own cache of compiled code."""
+        self._fixture(row, sample, rival.contiguous).results(rival.function)
+        _latest.clear()
+        torch.cuda.empty_cache()
+        return {}
+
+    def host_time(self, row: Row) -> Result:
+        function, arguments = getattr(ssm_kernels, row.kernel), row.arrange(row.draw(self.device))
+        return {"host_us": timing.host_us(lambda: function(**arguments))}
 
     def once(self, row: Row, schedule: str | None) -> None:
         """Makes one call between cudaProfilerStart and cudaProfilerStop."""
-        subject, arguments = self._subject(row, schedule), self._arguments(row)
-        subject(arguments)
+        fixture, forward = (
+            self._fixture(row, self.solve(row)["sample"]),
+            self._forward(row, schedule),
+        )
+        fixture.results(forward)
         if self.device == "cuda":
             torch.cuda.synchronize()
             with torch.cuda.profiler.profile():
-                subject(arguments)
+                fixture.call(forward, fixture.arguments)
                 torch.cuda.synchronize()
 
     def _load(self, row: Row, schedule: str | None) -> ssm_kernels.Kernel:
-        return ssm_kernels.load(row.kernel, schedule=schedule, arch=self.arch)
+        return ssm_kernels.load(problems.source(row.kernel), schedule=schedule, arch=self.arch)
 
-    def _subject(self, row: Row, schedule: str | None) -> Subject:
-        kernel, name = self._load(row, schedule), checking.MAIN_OUTPUT[row.kernel][0]
-        unwanted = dict.fromkeys(row.unwanted)
-        return Subject(row, lambda **arguments: kernel(**arguments, **unwanted)[name])
+    def _forward(self, row: Row, schedule: str | None = None) -> Forward:
+        kernel, unwanted = self._load(row, schedule), dict.fromkeys(row.unwanted)
+        return lambda **arguments: kernel(**arguments, **unwanted).values()
 
-    def _arguments(self, row: Row, contiguous: str | None = None) -> problems.Arguments:
-        made = row.arguments(self.device)
-        return with_sequences_contiguous(row.kernel, made, contiguous) if contiguous else made
-
-    def _measure(
-        self, row: Row, subject: Subject, arguments: problems.Arguments, contiguous: str | None
-    ) -> Result:
-        inputs = checking.cut_inputs(row, arguments)
-        results = subject(arguments)
-        error = checking.error(row, inputs, results, subject.seed)
-        del results
-        bound = reference.bound(row.kernel, arguments, gradient=row.backward)
-        result: Result = {"error": error, "bound": bound, "right": error <= bound}
-        if self.device == "cuda":
-            if row.backward:
-                result["peak_mb"] = timing.peak_mb(lambda: subject(arguments))
-            size = sum(each.untyped_storage().nbytes() for each in _tensors(arguments).values())
-            others = range(1, math.ceil(timing.ROTATED_BYTES / size))
-            sets = [arguments, *(self._arguments(row, contiguous) for _ in others)]
-            result["us"] = timing.device_us(subject, sets)
-        return result
+    def _fixture(self, row: Row, sample: bytes, contiguous: str | None = None) -> Fixture:
+        if not _latest or (_latest[0].row, _latest[0].contiguous) != (row, contiguous):
+            _latest.clear()
+            torch.cuda.empty_cache()
+            _latest.append(Fixture(row, sample, self.device, contiguous))
+        return _latest[0]

@@ -23,7 +23,7 @@ class Rival:
     """"peer" or "original"."""
     name: str
     function: Callable[..., Any]
-    """Returns the kernel's main output, with its axes in our order."""
+    """Returns the kernel's outputs or the first of them, with their axes in our order."""
     contiguous: str | None = None
     """The layout that it is fastest with, where that differs from the row's."""
 
@@ -103,7 +103,7 @@ def _speculative_update(
 
 
 def _chunk_decay(adt: Tensor, chunk: int) -> Any:
-    return import_module("mamba3_mimo_utils").compute_dacs_segsum_triton(adt, chunk)[2]
+    return import_module("mamba3_mimo_utils").compute_dacs_segsum_triton(adt, chunk)
 
 
 def _mimo(threads: int, adt: Tensor, **arguments: Tensor) -> Any:
@@ -122,10 +122,55 @@ def _mimo(threads: int, adt: Tensor, **arguments: Tensor) -> Any:
     )[0]
 
 
+class _MambaMimo(torch.autograd.Function):
+    """mamba-ssm's `mamba3_mimo` without its sums of angles, which is `mimo_forward`."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Tensor) -> Any:
+        q, k, v, adt, dt, trap, q_bias, k_bias, mimo_v, mimo_z, mimo_o, angles, D, z = inputs
+        peer = import_module("mamba_ssm.ops.tilelang.mamba3.mamba3_mimo")
+        ctx.save_for_backward(*inputs)
+        ctx.settings = 64 // q.shape[2], q.shape[4] // angles.shape[3], v.dtype
+        cs, cs_rev, segsum = peer.compute_dacs_segsum_triton(adt, ctx.settings[0])
+        weights = q_bias, k_bias, mimo_v, mimo_o, z, D, mimo_z
+        steps = angles, cs, cs_rev, dt, trap, segsum
+        return peer.mamba_mimo_forward(q, k, v, *weights, *steps, *ctx.settings)[0]
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor) -> Any:
+        inputs = ctx.saved_tensors
+        q, k, v, adt, dt, trap, q_bias, k_bias, mimo_v, mimo_z, mimo_o, angles, D, z = inputs
+        peer = import_module("mamba_ssm.ops.tilelang.mamba3.mamba3_mimo")
+        cs, cs_rev, segsum = peer.compute_dacs_segsum_triton(adt, ctx.settings[0])
+        weights = q_bias, k_bias, mimo_v, mimo_o, z, mimo_z
+        steps = angles, cs, cs_rev, dt, trap, D, segsum
+        return peer.mamba_mimo_bwd_combined(*seeds, q, k, v, *weights, *steps, *ctx.settings)
+
+
+def _mamba_mimo(**arguments: Tensor) -> Any:
+    order = "q k v adt dt trap q_bias k_bias mimo_v mimo_z mimo_o angles D z"
+    return _MambaMimo.apply(*map(arguments.get, order.split()))  # type: ignore[no-untyped-call]
+
+
+def _mamba_ssd(D: Tensor, **arguments: Any) -> Any:
+    scan = import_module("mamba_ssm.ops.triton.ssd_combined").mamba_chunk_scan_combined
+    return scan(**arguments, chunk_size=256, D=D[:, 0])
+
+
+def _mamba_siso(q: Tensor, k: Tensor, q_bias: Tensor, k_bias: Tensor, **rest: Any) -> Any:
+    siso = import_module("mamba_ssm.ops.triton.mamba3.mamba3_siso_combined").mamba3_siso_combined
+    steps = [rest[name] for name in ("v", "adt", "dt", "trap")]
+    biases = q_bias.squeeze(1), k_bias.squeeze(1)
+    y = siso(q.squeeze(2), k.squeeze(2), *steps, *biases, rest["angles"], rest["D"], rest["z"])
+    return y.unsqueeze(2)
+
+
 def rivals(row: Row) -> list[Rival]:
     """Those that compute this row's function."""
     peer, original = functools.partial(Rival, "peer"), functools.partial(Rival, "original")
     match row.kernel:
+        case _ if row.lengths:
+            return []
         case "linear_scan" if row.contiguous == "t":
             return [peer("accelerated-scan", _accelerated_scan)]
         case "linear_scan":
@@ -141,6 +186,12 @@ def rivals(row: Row) -> list[Rival]:
             return [*one_token, original("speculative", _speculative_update)]
         case "chunk_decay":
             return [original("triton", _chunk_decay)]
+        case "ssd":
+            return [peer("mamba-ssm", _mamba_ssd)]
+        case "mamba3":
+            return [peer("mamba-ssm", _mamba_siso)]
+        case "mimo_forward" if row.backward:
+            return [peer("mamba-ssm", _mamba_mimo)]
         case "mimo_forward":
             return [original(f"tilelang-{n}", functools.partial(_mimo, n)) for n in (128, 256)]
     return []

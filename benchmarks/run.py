@@ -7,21 +7,25 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from functools import partial
 from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parents[1]
 sys.path += [str(_ROOT / "python"), str(_ROOT / "test" / "execution")]
+# Children can use CUDA only if no import has started it in this process.
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
 
 import torch  # noqa: E402
 
-import workers  # noqa: E402
-from measure import Bench, Result  # noqa: E402
-from peers import rivals  # noqa: E402
+import report  # noqa: E402
+from measure import Bench  # noqa: E402
+from peers import Rival, rivals  # noqa: E402
 from rows import ROWS, Row  # noqa: E402
+from workers import Job, Pool, Result, Worker  # noqa: E402
 
 Case = tuple[Row, str | None]
-_COLUMNS = "{:<34}{:>8}{:>8}{:>9}{:>8}{:>8}  {}"
+_RIVAL_SECONDS = 300
 
 
 def parse_command_line() -> argparse.Namespace:
@@ -33,13 +37,18 @@ def parse_command_line() -> argparse.Namespace:
     add("--schedule", metavar="WORDS", help="pin our schedule")
     add("--arch", help="compile for this architecture, not the card's own")
     add("--json", type=Path, metavar="FILE", help="write every measurement there too")
-    add("--timeout", type=float, default=90, metavar="SECONDS", help="for each measurement")
+    add("--report", type=Path, metavar="FOLDER", help="write the table and the plot there")
+    add("--timeout", type=float, default=30, metavar="SECONDS", help="for a job of ours")
     add("--dry-run", action="store_true", help="check small sizes on the emulator; time nothing")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--list", action="store_true", help="print the rows' names")
     mode("--once", action="store_true", help="call each row once, for a profiler")
+    mode("--warm", action="store_true", help="only let the rivals compile, on every core")
     mode("--sweep", type=Path, metavar="FILE", help="time each line's `ROW: schedule words`")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.report and (options.sweep or options.dry_run):
+        parser.error("--report needs a table of times, so neither --sweep nor --dry-run")
+    return options
 
 
 def read_sweep(path: Path, rows: list[Row]) -> list[Case]:
@@ -58,105 +67,118 @@ def read_sweep(path: Path, rows: list[Row]) -> list[Case]:
     return cases
 
 
-def show_time(result: Result) -> str:
-    if "failure" in result:
-        return "failed"
-    text = show_us(result["us"]) if "us" in result else "ran"
-    return text if result["right"] else f"!{text}"
-
-
-def show_us(us: float) -> str:
-    return f"{us:.0f}" if us >= 100 else f"{us:.3g}"
-
-
-def show_fault(result: Result) -> str:
-    if "failure" in result:
-        return " ".join(result["failure"].split())[:200]
-    if result["right"]:
-        return ""
-    other = f", {result['difference']:.1e} from the default" if "difference" in result else ""
-    return f"WRONG: error {result['error']:.1e}{other}"
-
-
-def show_row(row: Row, ours: Result, others: list[Result]) -> str:
-    def best(role: str) -> Result | None:
-        found = [each for each in others if each["role"] == role]
-        return min(found, key=lambda each: ("failure" in each, each.get("us", 0)), default=None)
-
-    peer, original = best("peer"), best("original")
-    notes = [ours.get("schedule", ""), show_fault(ours)]
-    if "us" in ours and ours["right"]:
-        notes.append(
-            "met" if ours["us"] <= row.target else f"{ours['us'] / row.target:.2f}x target"
-        )
-    if "peak_mb" in ours:
-        notes.append(f"{ours['peak_mb']:.0f} MB")
-        notes.append(f"(peer {peer['peak_mb']:.0f})" if peer and "peak_mb" in peer else "")
-        notes.append(f"(target {row.memory_target:.0f})" if row.memory_target else "")
-    if "host_us" in ours:
-        notes.append(f"host {ours['host_us']:.1f}")
-    notes += [f"[{each['name']}: {show_fault(each)[:120]}]" for each in others if show_fault(each)]
-    times = [show_time(each) if each else "" for each in (ours, peer, original)]
-    limits = show_us(row.floor), show_us(row.target)
-    return _COLUMNS.format(row.name, *times, *limits, " ".join(filter(None, notes)))
-
-
 class Session:
+    """One process measures. The other cores compile, and solve the rows' samples."""
+
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
-        self.bench = Bench("cpu" if options.dry_run else "cuda", options.arch)
+        self._bench = Bench("cpu" if options.dry_run else "cuda", options.arch)
+        self._device = Worker()
+        self.pool = Pool(max(len(os.sched_getaffinity(0)) - 1, 1))
+        self._samples: dict[str, Future[Result]] = {}
+        self._compiled: dict[tuple[str, str | None], Future[Result]] = {}
         self.card: Result = {}
 
-    def _run(self, jobs: list[workers.Job], processes: int = 1) -> Iterator[Result]:
-        return workers.run(jobs, processes, self._options.timeout)
+    def _submit(self, job: Job) -> Future[Result]:
+        return self.pool.submit(job, self._options.timeout)
 
-    def compile(self, cases: list[Case]) -> list[Result]:
-        """Compiles on every core, so that the GPU never waits for it."""
-        if self._options.dry_run:
-            return [{} for _ in cases]
-        (self.card,) = self._run([self.bench.describe_card])
-        if "failure" in self.card:
-            sys.exit(f"no usable GPU: {self.card['failure']}")
-        print(f"{self.card['card']}, copy {self.card['copy_tb_per_s']:.2f} TB/s, times in µs")
-        arch = self._options.arch or self.card["arch"]
-        jobs: list[workers.Job] = [partial(self.bench.compile, *case, arch) for case in cases]
-        return list(self._run(jobs, len(os.sched_getaffinity(0))))
+    def _measure(self, job: Job) -> Result:
+        return self._device.call(job, self._options.timeout)
+
+    def _solved(self, row: Row) -> Future[Result]:
+        if row.name not in self._samples:
+            self._samples[row.name] = self._submit(partial(self._bench.solve, row))
+        return self._samples[row.name]
+
+    def _needs(self, row: Row, words: str | None) -> list[Future[Result]]:
+        """Starts what must be done before this case is measured."""
+        needs = []
+        for backward in [] if self._options.dry_run else sorted({False, row.backward}):
+            key = row.name if backward else row.name.removesuffix("/fb"), words
+            if key not in self._compiled:
+                job = partial(self._bench.compile, row, words, self.card["arch"], backward)
+                self._compiled[key] = self._submit(job)
+            needs.append(self._compiled[key])
+        return [*needs, self._solved(row)]
+
+    def _start(self, cases: list[Case]) -> list[Future[Result]]:
+        if not self._options.dry_run:
+            self.card = self._measure(self._bench.describe_card)
+            if "failure" in self.card:
+                sys.exit(f"no usable GPU: {self.card['failure']}")
+            print(f"{self.card['card']}, copy {self.card['copy_tb_per_s']:.2f} TB/s, times in µs")
+        started = [future for case in cases for future in self._needs(*case)]
+        self._measure(self._bench.prepare)
+        return started
+
+    def _ours(self, row: Row, words: str | None, compare: bool = False) -> Result:
+        needs = [future.result() for future in self._needs(row, words)]
+        failed = next((each for each in needs if "failure" in each), None)
+        return failed or self._measure(
+            partial(self._bench.ours, row, needs[-1]["sample"], words, compare)
+        )
+
+    def _rivals(self, row: Row) -> list[Rival]:
+        options = self._options
+        roles = [] if options.no_peers else ["peer", "original"][: 2 if options.originals else 1]
+        return [each for each in rivals(row) if each.role in roles]
+
+    def _rival(self, row: Row, rival: Rival) -> Result:
+        result = self._solved(row).result()
+        if "sample" in result:
+            job = partial(self._bench.rival, row, result["sample"], rival)
+            result = self._device.call(job, _RIVAL_SECONDS)
+        return {"role": rival.role, "name": rival.name, **result}
 
     def table(self, rows: list[Row]) -> Iterator[Result]:
-        options = self._options
-        compiled = self.compile([(row, options.schedule) for row in rows])
-        roles = [] if options.no_peers else ["peer", "original"][: 2 if options.originals else 1]
-        chosen = [[each for each in rivals(row) if each.role in roles] for row in rows]
-        jobs: list[workers.Job] = []
-        for row, failed, others in zip(rows, compiled, chosen, strict=True):
-            jobs += [] if failed else [partial(self.bench.ours, row, options.schedule)]
-            jobs += [partial(self.bench.rival, row, each) for each in others]
-        results = self._run(jobs)
-        print(_COLUMNS.format("row", "ours", "peer", "original", "floor", "target", ""))
-        for row, failed, others in zip(rows, compiled, chosen, strict=True):
-            ours = failed or next(results)
-            measured = [{"role": each.role, "name": each.name, **next(results)} for each in others]
-            print(show_row(row, ours, measured), flush=True)
-            limits = {"floor": row.floor, "target": row.target}
-            yield {"row": row.name, **limits, "ours": ours, "others": measured}
+        schedule = self._options.schedule
+        started = self._start([(row, schedule) for row in rows])
+        print(report.HEADER)
+        records: dict[str, Result] = {}
+        for row in rows:
+            ours = self._ours(row, schedule)
+            if "us" in ours and row.host_target:
+                wait(started)  # Busy cores would slow the host.
+                ours |= self._measure(partial(self._bench.host_time, row))
+            others = [self._rival(row, each) for each in self._rivals(row)]
+            records[row.name] = {"row": row.name, **row.limits(), "ours": ours, "others": others}
+            print(report.line(records[row.name], records), flush=True)
+            yield records[row.name]
 
     def sweep(self, cases: list[Case]) -> Iterator[Result]:
-        compiled = self.compile(cases)
-        jobs: list[workers.Job] = []
+        self._start(cases)
         has_default = False
-        for (row, words), failed in zip(cases, compiled, strict=True):
-            has_default = has_default if words else not failed
-            if not failed:
-                candidate = partial(self.bench.candidate, row, words or "", has_default)
-                jobs.append(candidate if words else partial(self.bench.ours, row))
-        results = self._run(jobs)
-        for (row, words), failed in zip(cases, compiled, strict=True):
-            ours = failed or next(results)
+        for row, words in cases:
+            ours = self._ours(row, words, compare=has_default and bool(words))
             if not words:
-                print(f"{row.name} (floor {show_us(row.floor)}, target {show_us(row.target)})")
+                has_default = ours.get("right", False)
+                print(f"{row.name} (floor {row.floor:.3g}, target {row.target or 0:.4g})")
             label = words or f"(default) {ours.get('schedule', '')}"
-            print(f"{show_time(ours):>7} {label} {show_fault(ours)}".rstrip(), flush=True)
+            print(f"{report.show_time(ours):>7} {label} {report.fault(ours)}".rstrip(), flush=True)
             yield {"row": row.name, "words": words, "ours": ours}
+
+    def warm(self, rows: list[Row]) -> None:
+        # The slowest to compile come last among the rows.
+        cases = [(row, each, self._solved(row)) for row in rows[::-1] for each in self._rivals(row)]
+        jobs = [partial(self._bench.warm, r, s.result()["sample"], each) for r, each, s in cases]
+        started = [self.pool.submit(job, _RIVAL_SECONDS) for job in jobs]
+        for (row, rival, _), future in zip(cases, started, strict=True):
+            print(row.name, rival.name, future.result().get("failure", "ready")[:200], flush=True)
+
+
+def measure_rows(session: Session, rows: list[Row], options: argparse.Namespace) -> int:
+    found = session.sweep(read_sweep(options.sweep, rows)) if options.sweep else session.table(rows)
+    records = []
+    for record in found:
+        records.append(record)
+        results = {"version": report.VERSION, **session.card, "rows": records}
+        if options.json:  # After each row, so that an interrupted run leaves what it had.
+            draft = options.json.with_name(f".{options.json.name}.draft")
+            draft.write_text(json.dumps(results, indent=1))
+            draft.replace(options.json)
+    if options.report:
+        report.write(results, options.report)
+    return 0 if all(record["ours"].get("right") for record in records) else 1
 
 
 def main() -> int:
@@ -172,21 +194,18 @@ def main() -> int:
     if options.originals:
         sys.path.append(str(options.originals))
     torch.set_num_threads(1)
-    session = Session(options)
     if options.once:
         for row in rows:
-            session.bench.once(row, options.schedule)
+            Bench("cpu" if options.dry_run else "cuda", options.arch).once(row, options.schedule)
         return 0
-
-    found = session.sweep(read_sweep(options.sweep, rows)) if options.sweep else session.table(rows)
-    records = []
-    for record in found:
-        records.append(record)
-        if options.json:  # After each row, so that an interrupted run leaves what it had.
-            draft = options.json.with_name(f".{options.json.name}.draft")
-            draft.write_text(json.dumps({"version": 1, **session.card, "rows": records}, indent=1))
-            draft.replace(options.json)
-    return 0 if all(record["ours"].get("right") for record in records) else 1
+    session = Session(options)
+    try:
+        if options.warm:
+            session.warm(rows)
+            return 0
+        return measure_rows(session, rows, options)
+    finally:
+        session.pool.close()
 
 
 if __name__ == "__main__":

@@ -10,34 +10,51 @@ from typing import TypeVar
 import torch
 
 ROTATED_BYTES = 300e6
-_TIMED_US, _FEWEST_REPLAYS, _MOST_REPLAYS = 60e3, 7, 50
+_TIMED_US, _FEWEST_REPLAYS, _MOST_REPLAYS = 30e3, 3, 50
 
 Inputs = TypeVar("Inputs")
 
 
-def _replay_us(graph: torch.cuda.CUDAGraph, replays: int) -> float:
+def _replay_us(replay: Callable[[], object], replays: int) -> float:
     timer = functools.partial(torch.cuda.Event, enable_timing=True)
     events = [timer() for _ in range(replays + 1)]
     # The GPU is still busy with this one when the timed replays are queued.
-    graph.replay()
+    replay()
     events[0].record()
     for event in events[1:]:
-        graph.replay()
+        replay()
         event.record()
     torch.cuda.synchronize()
     times = [float(start.elapsed_time(end)) for start, end in itertools.pairwise(events)]
     return 1e3 * statistics.median(times)
 
 
-def device_us(call: Callable[[Inputs], object], sets: Sequence[Inputs]) -> float:
-    """The median time of one call, in replays of a CUDA graph that makes one for each set."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        # While the results live, no call can write where the previous one did.
-        results = [call(inputs) for inputs in sets]
-    replays = int(_TIMED_US / _replay_us(graph, 1))
-    median = _replay_us(graph, min(max(replays, _FEWEST_REPLAYS), _MOST_REPLAYS))
-    return median / len(results)
+class Timer:
+    """Successive graphs share their memory, since allocating it takes longer than the timing."""
+
+    def __init__(self) -> None:
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def device_us(self, call: Callable[[Inputs], object], sets: Sequence[Inputs]) -> float:
+        """The median time of one call, in replays of a CUDA graph that makes one for each set."""
+        graph = torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(_capturing_stream()):
+            graph.capture_begin(pool=self._graph.pool() if self._graph else None)
+            try:
+                # While the results live, no call can write where the previous one did.
+                results = [call(inputs) for inputs in sets]
+            finally:
+                graph.capture_end()
+        self._graph = graph
+        replays = int(_TIMED_US / _replay_us(graph.replay, 1))
+        median = _replay_us(graph.replay, min(max(replays, _FEWEST_REPLAYS), _MOST_REPLAYS))
+        return median / len(results)
+
+
+@functools.cache
+def _capturing_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
 
 def host_us(call: Callable[[], object]) -> float:
@@ -61,5 +78,6 @@ def peak_mb(call: Callable[[], object]) -> float:
 
 def copy_tb_per_s() -> float:
     """Bytes read and written by a large copy."""
-    source, target = torch.empty(2, 2**30, dtype=torch.uint8, device="cuda")
-    return 2.0 * len(source) / device_us(target.copy_, [source]) / 1e6
+    source, target = torch.empty(2, 2**28, device="cuda")
+    # A graph would send it through the slower copy engine.
+    return 2.0 * source.nbytes / _replay_us(lambda: target.copy_(source), 20) / 1e6

@@ -1,75 +1,83 @@
 """Runs jobs in child processes, so that a crash, a hang or a GPU fault costs only one job."""
 
 import multiprocessing
-import time
-from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.connection import Connection, wait
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.connection import Connection
 from typing import Any
 
-Job = Callable[[], dict[str, Any]]
+Result = dict[str, Any]
+Job = Callable[[], Result]
 
-# Children inherit the imports and the jobs. The parent must never use CUDA itself.
+# Children inherit the imports. The parent must never use CUDA itself.
 _CONTEXT = multiprocessing.get_context("fork")
+# A child must not inherit the far end of another's pipe, or that one's death goes unseen.
+_STARTING = threading.Lock()
+# These come before a launch, so they leave the CUDA context usable.
+_HARMLESS = (ImportError, AttributeError, ValueError)
 
 
-def _serve(jobs: Sequence[Job], pipe: Connection) -> None:
+def _serve(pipe: Connection) -> None:
     while True:
-        index = pipe.recv()
+        job = pipe.recv()
         try:
-            pipe.send(jobs[index]())
+            pipe.send((job(), True))
         except Exception as error:
-            pipe.send({"failure": f"{type(error).__name__}: {error}"})
+            failure = {"failure": f"{type(error).__name__}: {error}"}
+            pipe.send((failure, isinstance(error, _HARMLESS)))
 
 
-class _Worker:
-    def __init__(self, jobs: Sequence[Job]) -> None:
-        self.pipe, theirs = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(target=_serve, args=(jobs, theirs), daemon=True)
-        self._process.start()
-        theirs.close()
+class Worker:
+    """One process, which is replaced when a job has ruined it."""
 
-    def begin(self, index: int, seconds: float) -> None:
-        self.index, self.deadline = index, time.monotonic() + seconds
-        self.pipe.send(index)
+    def __init__(self) -> None:
+        self._running: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
 
-    def result(self) -> dict[str, Any]:
-        if not self.pipe.poll():
-            return {"failure": "timed out"}
+    def call(self, job: Job, seconds: float) -> Result:
+        """The job's result, or {"failure": why}."""
+        if not self._running:
+            with _STARTING:
+                ours, theirs = _CONTEXT.Pipe()
+                self._running = _CONTEXT.Process(target=_serve, args=[theirs], daemon=True), ours
+                self._running[0].start()
+                theirs.close()
+        process, pipe = self._running
+        result: Result
         try:
-            return dict(self.pipe.recv())
+            pipe.send(job)
+            result, usable = (
+                pipe.recv() if pipe.poll(seconds) else ({"failure": "timed out"}, False)
+            )
         except (EOFError, ConnectionError):
-            self._process.join()
-            return {"failure": f"the process ended with status {self._process.exitcode}"}
+            process.join()
+            result, usable = {"failure": f"the process ended with status {process.exitcode}"}, False
+        if not usable:
+            process.kill()
+            process.join()
+            self._running = None
+        return result
 
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.join()
-        self.pipe.close()
 
+class Pool:
+    """Workers that take jobs in order, in the background."""
 
-def run(jobs: Sequence[Job], processes: int, seconds: float) -> Iterator[dict[str, Any]]:
-    """Yields each job's result in order. One that fails gives {"failure": why}."""
-    waiting = list(reversed(range(len(jobs))))
-    idle: list[_Worker] = []
-    busy: list[_Worker] = []
-    results: dict[int, dict[str, Any]] = {}
-    try:
-        for index in range(len(jobs)):
-            while index not in results:
-                while waiting and len(busy) < processes:
-                    busy.append(idle.pop() if idle else _Worker(jobs))
-                    busy[-1].begin(waiting.pop(), seconds)
-                patience = min(worker.deadline for worker in busy) - time.monotonic()
-                ready = wait([worker.pipe for worker in busy], max(patience, 0))
-                now = time.monotonic()
-                for worker in [each for each in busy if each.pipe in ready or each.deadline <= now]:
-                    busy.remove(worker)
-                    results[worker.index] = worker.result()
-                    if "failure" in results[worker.index]:
-                        worker.stop()  # Its CUDA context may be beyond use.
-                    else:
-                        idle.append(worker)
-            yield results.pop(index)
-    finally:
-        for worker in idle + busy:
-            worker.stop()
+    def __init__(self, processes: int) -> None:
+        self._threads = ThreadPoolExecutor(processes)
+        self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
+        for _ in range(processes):
+            self._idle.put(Worker())
+
+    def submit(self, job: Job, seconds: float) -> Future[Result]:
+        return self._threads.submit(self._call, job, seconds)
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def _call(self, job: Job, seconds: float) -> Result:
+        worker = self._idle.get()
+        try:
+            return worker.call(job, seconds)
+        finally:
+            self._idle.put(worker)

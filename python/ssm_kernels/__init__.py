@@ -4,9 +4,12 @@ from . import compat
 from ._functions import (
     chunk_decay,
     linear_scan,
+    mamba3,
+    mamba3_step,
     mimo_forward,
     selective_scan,
     selective_states,
+    ssd,
     state_update,
 )
 from ._kernel import Kernel, Plan, load
@@ -21,9 +24,12 @@ __all__ = [
     "compat",
     "linear_scan",
     "load",
+    "mamba3",
+    "mamba3_step",
     "mimo_forward",
     "patch_transformers",
     "selective_scan",
     "selective_states",
+    "ssd",
     "state_update",
 ]

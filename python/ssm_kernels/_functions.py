@@ -1,5 +1,6 @@
 """One typed function for each built-in kernel. docs/kernels.md has the mathematics."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,9 @@ _SELECTIVE_SCAN = load("selective_scan")._program
 _STATE_UPDATE = load("state_update")._program
 _CHUNK_DECAY = load("chunk_decay")._program
 _MIMO_FORWARD = load("mimo_forward")._program
+_SSD = load("ssd")._program
+_MAMBA3 = load("mamba3")._program
+_MAMBA3_STEP = load("mamba3_step")._program
 
 
 def _chunk_extents(known: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,7 +25,12 @@ def _chunk_extents(known: Mapping[str, Any]) -> dict[str, Any]:
     return {"chunks": (known["t"] + chunk - 1) // chunk, "i": chunk, "j": chunk} if chunk else {}
 
 
+def _sequence_extents(known: Mapping[str, Any]) -> dict[str, Any]:
+    return {"seq": known["bounds"] - 1 if "bounds" in known else known["b"]}
+
+
 _CHUNK_DECAY.derived_extents = _chunk_extents
+_SSD.derived_extents = _MAMBA3.derived_extents = _sequence_extents
 
 
 def linear_scan(
@@ -144,3 +153,117 @@ def mimo_forward(
     values.update(angles=angles, adt=adt, dt=dt, trap=trap, mimo_o=mimo_o, z=z, mimo_z=mimo_z, D=D)
     results = run(_MIMO_FORWARD, values, schedule)
     return results["y_ranks" if mimo_o is None else "y"], results["h_last"], results["k_last"]
+
+
+def ssd(
+    x: Tensor,
+    dt: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    z: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+    h0: Tensor | None = None,
+    *,
+    cu_seqlens: Tensor | None = None,
+    resets: Tensor | None = None,
+    dt_softplus: bool = False,
+    dt_min: float = -math.inf,
+    dt_max: float = math.inf,
+    schedule: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Mamba-2's scan.
+
+    Takes x, z [b, t, h, p], dt [b, t, h], A, dt_bias [h], B, C [b, t, g, n], D [h, p],
+    h0 [seq, h, p, n], cu_seqlens [seq + 1] and resets [b, t]. Returns y [b, t, h, p] and
+    h_last [seq, h, p, n]. Without cu_seqlens, each row is a sequence.
+    """
+    values: dict[str, Any] = dict(x=x, dt=dt, A=A, B=B, C=C, D=D, z=z, dt_bias=dt_bias, h0=h0)
+    values.update(cu_seqlens=cu_seqlens, resets=resets)
+    values.update(dt_softplus=dt_softplus, dt_min=dt_min, dt_max=dt_max)
+    results = run(_SSD, values, schedule)
+    return results["y"], results["h_last"]
+
+
+def mamba3(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    q_bias: Tensor,
+    k_bias: Tensor,
+    angles: Tensor,
+    adt: Tensor,
+    dt: Tensor,
+    trap: Tensor,
+    *,
+    mimo_v: Tensor | None = None,
+    mimo_o: Tensor | None = None,
+    z: Tensor | None = None,
+    mimo_z: Tensor | None = None,
+    D: Tensor | None = None,
+    norm_weight: Tensor | None = None,
+    angle0: Tensor | None = None,
+    h0: Tensor | None = None,
+    k0: Tensor | None = None,
+    v0: Tensor | None = None,
+    cu_seqlens: Tensor | None = None,
+    adjacent_pairs: bool = False,
+    rms_norm: bool = False,
+    norm_eps: float = 1e-5,
+    schedule: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """A Mamba-3 layer core: `mimo_forward` on raw angles, with states that continue a call.
+
+    Beside that function's tensors it takes norm_weight [h, p], cu_seqlens [seq + 1] and the
+    states angle0 [seq, h, m], h0 [seq, h, p, n], k0 [seq, r, h, n] and v0 [seq, h, p]. Returns
+    y [b, t, h, p] (without mimo_o, [b, t, r, h, p]) and the last four states, in that order.
+    """
+    values: dict[str, Any] = dict(q=q, k=k, v=v, q_bias=q_bias, k_bias=k_bias, angles=angles)
+    values.update(adt=adt, dt=dt, trap=trap, mimo_v=mimo_v, mimo_o=mimo_o, z=z, mimo_z=mimo_z, D=D)
+    values.update(angle0=angle0, h0=h0, k0=k0, v0=v0, cu_seqlens=cu_seqlens)
+    values.update(adjacent_pairs=adjacent_pairs, rms_norm=rms_norm)
+    values.update(norm_weight=norm_weight, norm_eps=norm_eps)
+    results = run(_MAMBA3, values, schedule)
+    y = results["y_ranks" if mimo_o is None else "y"]
+    return y, results["angle_last"], results["h_last"], results["k_last"], results["v_last"]
+
+
+def mamba3_step(
+    angle_state: Tensor,
+    state: Tensor,
+    k_state: Tensor,
+    v_state: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    q_bias: Tensor,
+    k_bias: Tensor,
+    angles: Tensor,
+    adt: Tensor,
+    dt: Tensor,
+    trap: Tensor,
+    *,
+    mimo_v: Tensor | None = None,
+    mimo_o: Tensor | None = None,
+    z: Tensor | None = None,
+    mimo_z: Tensor | None = None,
+    D: Tensor | None = None,
+    norm_weight: Tensor | None = None,
+    slots: Tensor | None = None,
+    adjacent_pairs: bool = False,
+    rms_norm: bool = False,
+    norm_eps: float = 1e-5,
+    pad_slot: int = -1,
+    schedule: str | None = None,
+) -> Tensor:
+    """Decodes one token a row, and updates the pools of `mamba3`'s four states in place.
+
+    It takes slots [b], and `mamba3`'s tensors and result without their axis t.
+    """
+    values: dict[str, Any] = dict(angle_state=angle_state, state=state, k_state=k_state)
+    values.update(v_state=v_state, q=q, k=k, v=v, q_bias=q_bias, k_bias=k_bias, angles=angles)
+    values.update(adt=adt, dt=dt, trap=trap, mimo_v=mimo_v, mimo_o=mimo_o, z=z, mimo_z=mimo_z, D=D)
+    values.update(slots=slots, pad_slot=pad_slot, adjacent_pairs=adjacent_pairs)
+    values.update(rms_norm=rms_norm, norm_weight=norm_weight, norm_eps=norm_eps)
+    return run(_MAMBA3_STEP, values, schedule)["y_ranks" if mimo_o is None else "y"]

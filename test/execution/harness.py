@@ -13,6 +13,7 @@ from ssm_kernels._source import device_arch
 
 F32, F16, BF16 = torch.float32, torch.float16, torch.bfloat16
 SCANS = ["linear_scan", "selective_states", "selective_scan"]
+CHUNKED = ["mimo_forward", "ssd", "mamba3"]
 SCHEDULES = ["serial", "parallel", "chunked", "lookback"]
 POISON = 0xFF  # Every float type reads these bytes as NaN.
 
@@ -24,11 +25,15 @@ SIZES = {
     "state_update": dict(b=3, t=3, h=4, g=2, p=16, n=32),
     "chunk_decay": dict(b=3, t=37, h=3),
     "mimo_forward": dict(b=3, t=37, h=2, g=1, n=32, p=32, r=4),
+    "ssd": dict(b=3, t=37, h=4, g=2, n=32, p=32),
+    "mamba3": dict(b=3, t=37, h=2, g=1, n=32, p=32, r=2),
+    "mamba3_step": dict(b=3, h=4, g=2, n=32, p=16, r=2),
 }
 OPTIONS = {
     "selective_scan": dict(dt_softplus=True),
     "state_update": dict(dt_softplus=True),
     "chunk_decay": dict(chunk=16),
+    "ssd": dict(dt_softplus=True),
 }
 
 
@@ -39,8 +44,22 @@ def typical(kernel, dtype=F32, **sizes):
     return problems.make(kernel, sizes, dtype, problems.optionals(kernel), **options)
 
 
+def packed(kernel, lengths, dtype=F32, spare=0, **sizes):
+    """As `typical`, for sequences of these lengths and `spare` rows after them."""
+    sizes |= dict(b=1, t=sum(lengths) + spare, Q=len(lengths))
+    return typical(kernel, dtype, **sizes) | {"cu_seqlens": problems.cu_seqlens(lengths)}
+
+
+def without(arguments, names):
+    return {name: each for name, each in arguments.items() if name not in names.split()}
+
+
 def tensors(arguments):
     return {name: each for name, each in arguments.items() if isinstance(each, torch.Tensor)}
+
+
+def floats(arguments):
+    return {name: each for name, each in tensors(arguments).items() if each.is_floating_point()}
 
 
 def restride(tensor, strides, offset=0):
@@ -106,7 +125,7 @@ class Harness:
             arch = "interpreter"
         elif arch and self.on_gpu:
             arch = f"{arch}@{device_arch(torch.cuda.current_device())}"
-        return ssm_kernels.load(kernel, schedule=schedule, arch=arch)
+        return ssm_kernels.load(problems.source(kernel), schedule=schedule, arch=arch)
 
     def place(self, arguments):
         """The arguments on the device, with their strides."""
@@ -125,7 +144,7 @@ class Harness:
         results = kernel(**{**arguments, **outputs, **placed})
         results = {name: each.cpu() for name, each in results.items()}
         for name, buffer in buffers.items():
-            writable = name in outputs or name in ("state", "cache")
+            writable = name in outputs or name in problems.IN_PLACE
             after = buffer.read_back(name, writable)
             if writable:
                 results[name] = after
@@ -173,8 +192,8 @@ class Harness:
     def autograd(self, name, arguments, seeds, schedule=None):
         """`d_<input>` as a training step gets it, where the derivative may reuse outputs."""
         placed = self.place(arguments | seeds)
-        leaves = {key: placed[key].requires_grad_() for key in tensors(arguments)}
-        outputs = self.load(name, schedule)(**(arguments | leaves))
+        leaves = {key: placed[key].requires_grad_() for key in floats(arguments)}
+        outputs = self.load(name, schedule)(**{key: placed[key] for key in arguments})
         seeded = [outputs[key.removeprefix("d_")] for key in seeds]
         gradients = torch.autograd.grad(seeded, [*leaves.values()], [placed[key] for key in seeds])
         return {f"d_{key}": each.cpu() for key, each in zip(leaves, gradients, strict=True)}
@@ -182,6 +201,7 @@ class Harness:
     def _compare(self, kernel, arguments, actual, expected, limit):
         shapes = {name: each.shape for name, each in actual.items()}
         assert shapes == {name: each.shape for name, each in expected.items()}
+        expected = {k: reference.unwrapped(k, actual[k], each) for k, each in expected.items()}
         faults = [
             _describe_fault(name, actual[name], expected[name], limit)
             for name in expected

@@ -1,7 +1,9 @@
 """Random arguments for each kernel, in the ranges that trained models have."""
 
+import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,7 +11,10 @@ from torch import Tensor
 
 Arguments = dict[str, Any]
 
-# Each kernel's float inputs and their axes. A "?" marks an optional one.
+_MAMBA3_WEIGHTS = {"mimo_v?": "hrp", "mimo_o?": "hrp", "mimo_z?": "hrp", "D?": "h"}
+
+# Each kernel's float inputs and their axes. A "?" marks an optional one. The capitals are
+# Q (sequences), S (slots), K (cache slots) and T (the cache's steps).
 INPUTS = {
     "linear_scan": {"a": "btc", "x": "btc", "h0?": "bc"},
     "selective_states": {"u": "btc", "dt": "btc", "A": "cn", "B": "btn"},
@@ -27,8 +32,36 @@ INPUTS = {
         **{"mimo_v": "hrp", "angles": "bthm", "adt": "bht", "dt": "bht", "trap": "bht"},
         **{"mimo_o?": "hrp", "z?": "bthp", "mimo_z?": "hrp", "D?": "h"},
     },
+    "ssd": {
+        **{"x": "bthp", "dt": "bth", "A": "h", "B": "btgn", "C": "btgn"},
+        **{"D?": "hp", "z?": "bthp", "dt_bias?": "h", "h0?": "Qhpn"},
+    },
+    "mamba3": {
+        **{"q": "btrgn", "k": "btrgn", "v": "bthp", "q_bias": "hrn", "k_bias": "hrn"},
+        **{"angles": "bthm", "adt": "bht", "dt": "bht", "trap": "bht", "z?": "bthp"},
+        **{"angle0?": "Qhm", "h0?": "Qhpn", "k0?": "Qrhn", "v0?": "Qhp", "norm_weight?": "hp"},
+        **_MAMBA3_WEIGHTS,
+    },
+    "mamba3_step": {
+        **{"angle_state": "Shm", "state": "Shpn", "k_state": "Srhn", "v_state": "Shp"},
+        **{"q": "brgn", "k": "brgn", "v": "bhp", "q_bias": "hrn", "k_bias": "hrn", "z?": "bhp"},
+        **{"angles": "bhm", "adt": "bh", "dt": "bh", "trap": "bh", "norm_weight?": "hp"},
+        **_MAMBA3_WEIGHTS,
+    },
+    "complex_recurrence": dict.fromkeys(["a_re", "a_im", "x_re", "x_im"], "btc"),
+    "gated_rnn": {"x": "btc", "forget": "btc", "gate": "btc", "h0?": "bc"},
+    "retention": {"q": "bthn", "k": "bthn", "v": "bthp", "log_gamma": "h", "h0?": "Qhpn"},
 }
-_ACTIVATIONS = {"a", "x", "u", "dt", "B", "C", "z", "q", "k", "v", "trap"}
+IN_PLACE = {"state", "cache", "angle_state", "k_state", "v_state"}
+_EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+_ACTIVATIONS = {"a", "x", "u", "dt", "B", "C", "z", "q", "k", "v", "trap", "forget", "gate"}
+_ACTIVATIONS |= {"k0", "v0", "k_state", "v_state"}
+
+
+def source(kernel: str) -> str | Path:
+    """What `ssm_kernels.load` takes for a built-in kernel or an example."""
+    example = _EXAMPLES / f"{kernel}.mlir"
+    return example if example.exists() else kernel
 
 
 def axes(kernel: str, name: str) -> str:
@@ -36,10 +69,17 @@ def axes(kernel: str, name: str) -> str:
 
 
 def optionals(kernel: str) -> list[str]:
-    return [name[:-1] for name in INPUTS[kernel] if name.endswith("?")]
+    """Those that need no option."""
+    return [name[:-1] for name in INPUTS[kernel] if name.endswith("?") and name != "norm_weight?"]
 
 
-def _draw(name: str, shape: list[int], device: str, softplus: bool) -> Tensor:
+def _is_activation(kernel: str, name: str) -> bool:
+    if name == "dt" and "adt" in INPUTS[kernel]:
+        return False
+    return name in _ACTIVATIONS or (name == "angles" and kernel != "mimo_forward")
+
+
+def _draw(kernel: str, name: str, shape: list[int], device: str, softplus: bool) -> Tensor:
     if device == "meta":
         return torch.empty(shape, device=device)
 
@@ -60,7 +100,13 @@ def _draw(name: str, shape: list[int], device: str, softplus: bool) -> Tensor:
             return uniform(-16, -1)
         case "adt":
             return step() * uniform(-16, -1)
-        case "angles":
+        case "log_gamma":
+            return step().neg_()
+        case "a_re" | "a_im":
+            return uniform(-0.7, 0.7)
+        case "angle0" | "angle_state":
+            return uniform(0, 6.28)
+        case "angles" if kernel == "mimo_forward":
             return uniform(0, 2 * math.pi)
         case _:
             return torch.randn(shape, device=device)
@@ -74,21 +120,32 @@ def make(
     device: str = "cpu",
     **options: Any,
 ) -> Arguments:
-    """Dense arguments. Activations have `dtype`; weights, states and decays are f32.
-
-    Beside the kernel's own axes, `sizes` may hold S (slots), K (cache slots) and T (steps).
-    """
-    sizes = {"g": 1, "m": sizes.get("n", 0) // 4, "S": sizes["b"], "T": sizes["t"], **sizes}
+    """Dense arguments. Activations have `dtype`; weights, states and decays are f32."""
+    rows = dict.fromkeys("SQ", sizes["b"])
+    sizes = {"g": 1, "m": sizes.get("n", 0) // 4, "T": sizes.get("t", 1), **rows, **sizes}
     sizes.setdefault("K", sizes["S"])
     arguments: Arguments = {}
     for marked, names in INPUTS[kernel].items():
         name = marked.rstrip("?")
         if name == marked or name in present:
             shape = [sizes[axis] for axis in names]
-            tensor = _draw(name, shape, device, options.get("dt_softplus", False))
-            narrow = name in _ACTIVATIONS and (kernel, name) != ("mimo_forward", "dt")
-            arguments[name] = tensor.to(dtype) if narrow else tensor
+            tensor = _draw(kernel, name, shape, device, options.get("dt_softplus", False))
+            arguments[name] = tensor.to(dtype) if _is_activation(kernel, name) else tensor
     return {**arguments, **options}
+
+
+def cu_seqlens(lengths: Sequence[int], device: str = "cpu") -> Tensor:
+    return torch.tensor([0, *itertools.accumulate(lengths)], dtype=torch.int32, device=device)
+
+
+def part(kernel: str, arguments: Arguments, **ranges: slice | int) -> Arguments:
+    """Views of a range of the named axes."""
+    return {
+        name: each[tuple(ranges.get(axis, slice(None)) for axis in names)]
+        if (names := axes(kernel, name))
+        else each
+        for name, each in arguments.items()
+    }
 
 
 def with_contiguous(kernel: str, arguments: Arguments, axis: str) -> Arguments:

@@ -7,21 +7,20 @@ import torch
 
 import problems
 import reference
-from harness import BF16, F16, F32, SCANS, SIZES, same_bits, sliced, tensors, typical
+from harness import BF16, CHUNKED, F16, F32, SCANS, SIZES, same_bits, sliced, tensors, typical
 
 every_kernel = pytest.mark.parametrize("kernel", list(SIZES))
-MAIN_INPUT = {"linear_scan": "x", "state_update": "x", "mimo_forward": "v", "chunk_decay": "adt"}
 
 
 def main_input(kernel):
-    return MAIN_INPUT.get(kernel, "u")
+    return next(name for name in ("x", "u", "v", "adt") if name in problems.INPUTS[kernel])
 
 
 def narrow(kernel, **sizes):
     return typical(kernel, BF16, **sizes)
 
 
-@every_kernel
+@pytest.mark.parametrize("kernel", [name for name, sizes in SIZES.items() if "t" in sizes])
 def test_ragged_lengths(harness, kernel):
     lengths = [1, 2, 7] if kernel == "state_update" else [1, 2, 15, 16, 17, 64, 65, 131]
     if harness.on_gpu and kernel != "state_update":
@@ -32,7 +31,7 @@ def test_ragged_lengths(harness, kernel):
 
 @every_kernel
 def test_sm_80_lowering(harness, kernel):
-    sizes = dict(b=1, n=128, p=64) if kernel == "mimo_forward" else {}
+    sizes = dict(b=1, n=128, p=64) if kernel in CHUNKED else {}
     harness.check(kernel, narrow(kernel, **sizes), arch="sm_80")
 
 
@@ -44,7 +43,10 @@ def test_zero_sizes(harness, kernel):
 
 @pytest.mark.parametrize(
     ("kernel", "axis"),
-    [("selective_scan", "n"), ("state_update", "n"), ("state_update", "p"), ("mimo_forward", "p")],
+    [
+        *((kernel, "n") for kernel in ("selective_scan", "state_update", "ssd")),
+        *((kernel, "p") for kernel in ("state_update", "mimo_forward")),
+    ],
 )
 def test_zero_state_sizes(harness, kernel, axis):
     harness.check(kernel, typical(kernel, **{axis: 0}))
@@ -58,7 +60,8 @@ def test_types(harness, kernel, types):
         arguments[name] = tensor.to(dtype)
     for name, result in harness.check(kernel, arguments).items():
         like = arguments.get(name, arguments[main_input(kernel)])
-        assert result.dtype == (F32 if name == "h_last" or kernel == "chunk_decay" else like.dtype)
+        wide = name in ("h_last", "angle_last") or kernel == "chunk_decay"
+        assert result.dtype == (F32 if wide else like.dtype)
 
 
 @every_kernel
@@ -87,7 +90,7 @@ def test_no_contiguous_axis(harness, kernel):
 
 @every_kernel
 def test_transposed(harness, kernel):
-    axis = "h" if kernel in ("chunk_decay", "state_update") else "t"
+    axis = "h" if kernel in ("chunk_decay", "state_update", "mamba3_step") else "t"
     for t in (40, 67):
         harness.check(kernel, problems.with_contiguous(kernel, narrow(kernel, t=t), axis))
 
@@ -102,6 +105,8 @@ def test_transposed(harness, kernel):
         ("state_update", dict(x="t", dt="bh", A="h", B="n", C="g")),
         ("chunk_decay", dict(adt="h")),
         ("mimo_forward", dict(q="r", k_bias="hrn", mimo_v="p", angles="h", trap="t", z="b")),
+        ("ssd", dict(dt="h", A="h", B="t", C="g", D="p", z="b", h0="Q")),
+        ("mamba3", dict(k="r", angles="h", dt="t", angle0="Qhm", h0="n", v0="p")),
     ],
 )
 def test_stride_zero(harness, kernel, tied):
@@ -113,7 +118,7 @@ def test_nan_stays_in_its_sequence(harness, kernel):
     loaded, arguments = harness.load(kernel), narrow(kernel)
     clean = harness.run(loaded, arguments)
     for name, tensor in tensors(arguments).items():
-        if problems.axes(kernel, name)[0] in "bS":
+        if problems.axes(kernel, name)[0] in "bSQ":
             tensor[1] = torch.nan
     for name, result in harness.run(loaded, arguments).items():
         assert same_bits(result[::2], clean[name][::2]), name
@@ -148,6 +153,9 @@ def test_overlapping_output_is_refused(harness, kernel):
         ("mimo_forward", dict(n=260), "256"),
         ("mimo_forward", dict(p=257), "256"),
         ("mimo_forward", dict(r=9), "8"),
+        ("ssd", dict(n=257), "256"),
+        ("mamba3", dict(p=257), "256"),
+        ("mamba3_step", dict(r=9), "8"),
     ],
 )
 def test_limit_is_named(harness, kernel, sizes, limit):
@@ -161,6 +169,7 @@ def test_limit_is_named(harness, kernel, sizes, limit):
         ("selective_scan", dict(c=49)),
         ("state_update", dict(h=5)),
         ("mimo_forward", dict(h=3, g=2)),
+        ("ssd", dict(h=5)),
     ],
 )
 def test_uneven_groups_are_refused(harness, kernel, sizes):

@@ -1,14 +1,27 @@
-"""The derivatives that the compiler derives for the three scans."""
+"""The derivatives that the compiler derives."""
 
 import pytest
 import torch
 
 import problems
 import reference
-from harness import BF16, F16, F32, SCANS, SIZES, same_bits, sliced, tensors, typical
+from harness import (
+    BF16,
+    CHUNKED,
+    F16,
+    F32,
+    SCANS,
+    SIZES,
+    packed,
+    same_bits,
+    sliced,
+    tensors,
+    typical,
+)
 
 pytestmark = pytest.mark.gradient
 every_scan = pytest.mark.parametrize("kernel", SCANS)
+every_chunked_kernel = pytest.mark.parametrize("kernel", CHUNKED)
 
 
 @every_scan
@@ -18,9 +31,28 @@ def test_ragged_and_zero_sizes(harness, kernel):
         harness.check_gradients(kernel, typical(kernel, **{"b": 2, **sizes}))
 
 
+@every_chunked_kernel
+def test_ragged_and_zero_sizes_in_chunks(harness, kernel):
+    lengths = [0, 1, 7, 64, 65, 150] + ([1025] if harness.on_gpu else [])
+    for sizes in [*(dict(t=t) for t in lengths), dict(b=0), dict(h=6, g=3, t=9)]:
+        harness.check_gradients(kernel, typical(kernel, BF16, **{"b": 2, **sizes}))
+
+
+@pytest.mark.parametrize("kernel", ["ssd", pytest.param("mimo_forward", marks=pytest.mark.gpu)])
+def test_sm_80_lowering(harness, kernel):
+    arguments = typical(kernel, BF16, b=1, t=75, h=2, n=128, p=64)
+    harness.check_gradients(kernel, arguments, seeded=["y"], arch="sm_80")
+
+
+@pytest.mark.gpu
+def test_mimo_at_its_deployed_shape(harness):
+    arguments = typical("mimo_forward", BF16, b=2, t=203, n=128, p=64)
+    harness.check_gradients("mimo_forward", arguments, seeded=["y"])
+
+
 @pytest.mark.parametrize(
     ("kernel", "dtype"),
-    [*((kernel, BF16) for kernel in SCANS), ("selective_scan", F16)],
+    [*((kernel, BF16) for kernel in SCANS), ("selective_scan", F16), ("ssd", F16), ("ssd", F32)],
     ids=lambda value: str(value).removeprefix("torch."),
 )
 def test_types(harness, kernel, dtype):
@@ -29,14 +61,15 @@ def test_types(harness, kernel, dtype):
         assert gradient.dtype == arguments[name.removeprefix("d_")].dtype
 
 
-@every_scan
+@pytest.mark.parametrize("kernel", [*SCANS, "ssd"])
 def test_through_autograd(harness, kernel):
     arguments = typical(kernel, t=70)
     outputs = reference.forward(kernel, arguments)
     seeds = {f"d_{name}": torch.randn(each.shape) for name, each in outputs.items()}
     actual = harness.autograd(kernel, arguments, seeds)
+    limit = reference.bound(kernel, arguments, gradient=True)
     for name, expected in reference.backward(kernel, arguments, seeds).items():
-        assert reference.error(actual[name], expected) <= 4e-5, name
+        assert reference.error(actual[name], expected) <= limit, name
 
 
 @pytest.mark.parametrize("kernel", ["linear_scan", "selective_scan"])
@@ -46,7 +79,7 @@ def test_time_contiguous(harness, kernel):
         harness.check_gradients(kernel, arguments)
 
 
-@every_scan
+@pytest.mark.parametrize("kernel", [*SCANS, "ssd"])
 def test_unaligned(harness, kernel):
     arguments = typical(kernel)
     arguments |= {name: sliced(each, 3, offset=1) for name, each in tensors(arguments).items()}
@@ -98,3 +131,14 @@ def test_nan_stays_in_its_sequence(harness):
     poisoned = harness.run(backward, arguments)
     for name in ("d_u", "d_dt", "d_B", "d_C", "d_z", "d_h0"):
         assert same_bits(poisoned[name][::2], clean[name][::2]), name
+
+
+def test_nan_stays_in_its_packed_sequence(harness):
+    arguments = packed("ssd", [21, 6, 50], BF16)
+    arguments |= {"d_y": torch.randn_like(arguments["x"]), "d_h_last": arguments["h0"].clone()}
+    backward = harness.load("ssd").backward
+    clean = harness.run(backward, arguments)
+    arguments["x"][:, 21:27] = arguments["d_y"][:, 21:27] = torch.nan
+    poisoned, others = harness.run(backward, arguments), [*range(21), *range(27, 77)]
+    for name in ("d_x", "d_dt", "d_B", "d_C", "d_z"):
+        assert same_bits(poisoned[name][:, others], clean[name][:, others]), name

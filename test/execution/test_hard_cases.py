@@ -4,6 +4,7 @@ HALF is a recurrence whose state halves each step and gains the input: from inpu
 y = 1, 1.5, 1.75, ... COUNT does not decay, so y = 1, 2, 3, ...
 """
 
+import itertools
 import math
 
 import pytest
@@ -11,12 +12,12 @@ import torch
 
 import problems
 import ssm_kernels
-from harness import BF16, F16, F32, SCANS, SCHEDULES, restride, same_bits, typical
+from harness import BF16, CHUNKED, F16, F32, SCANS, SCHEDULES, restride, same_bits, typical
 
 gpu, gradient = pytest.mark.gpu, pytest.mark.gradient
 HALF, COUNT = -math.log(2), 0.0
 ANY_SCHEDULE = [None, *(pytest.param(each, marks=pytest.mark.schedule) for each in SCHEDULES)]
-RECURRENCES = [*SCANS, "state_update", "mimo_forward"]
+RECURRENCES = [*SCANS, "state_update", *CHUNKED]
 
 
 def recurrence(kernel, x, dt=None, rate=HALF):
@@ -38,7 +39,9 @@ def recurrence(kernel, x, dt=None, rate=HALF):
         case "state_update":
             state = ones.new_zeros(b, 1, c, 16)
             return dict(state=state, x=x[:, :, None], dt=steps[:, :, None], A=A[None], B=B, C=B)
-        case "mimo_forward":
+        case "ssd":
+            return dict(x=x[:, :, None], dt=dt[..., None], A=A[:1, 0].clone(), B=B, C=B)
+        case "mimo_forward" | "mamba3":
             keys = dict(q=B[:, :, None], k=B[:, :, None], angles=ones.new_zeros(b, t, 1, 4))
             biases = dict.fromkeys(["q_bias", "k_bias"], ones.new_zeros(1, 1, 16))
             weights = dict.fromkeys(["mimo_v", "mimo_o"], ones.new_ones(1, 1, c))
@@ -59,17 +62,17 @@ def assert_along_time(actual, expected, tolerance):
 
 
 def tolerance(kernel):
-    return 2e-3 if kernel == "mimo_forward" else 2e-5
+    return 2e-3 if kernel in CHUNKED else 2e-5
 
 
 @gpu
-@pytest.mark.parametrize("kernel", ["linear_scan", "selective_scan", "mimo_forward"])
+@pytest.mark.parametrize("kernel", ["linear_scan", "selective_scan", *CHUNKED])
 def test_offsets_past_32_bits(harness, kernel):
     parent = torch.empty(1, 66560, 32768, dtype=BF16, device="cuda")
     x, y = parent[..., :32].fill_(1), parent[..., -32:]
     x[:, 65536:] = 3
     output = {"h": y} if kernel == "linear_scan" else {"y": y}
-    if kernel == "mimo_forward":
+    if kernel in CHUNKED:
         output = {"y": y[:, :, None]}
     harness.load(kernel)(**recurrence(kernel, x), **output)
     assert_along_time(y[:, 65535:65538], [2, 4, 5], 1e-2)
@@ -133,6 +136,41 @@ def test_decay_gradient_under_every_schedule(harness, schedule):
     assert not d_A[:, 1:].any()
 
 
+@gradient
+@pytest.mark.parametrize("schedule", [None, pytest.param("serial", marks=pytest.mark.schedule)])
+def test_decay_gradient_of_a_head(harness, schedule):
+    arguments = recurrence("ssd", torch.ones(1, 300, 4), rate=COUNT)
+    backward = harness.load("ssd", schedule).backward
+    d_A = harness.run(backward, arguments | {"d_y": torch.ones(1, 300, 1, 4)})["d_A"]
+    assert d_A.item() == pytest.approx(4 * 4_499_950, rel=4e-3)
+
+
+@pytest.mark.parametrize("kernel", ["ssd", "mamba3"])
+def test_initial_states_in_a_packed_batch(harness, kernel):
+    arguments = recurrence(kernel, torch.ones(1, 8, 4))
+    arguments["h0"] = torch.tensor([8.0, 16.0])[:, None, None, None].repeat(1, 1, 4, 16)
+    arguments["cu_seqlens"] = problems.cu_seqlens([3, 5])
+    y = readout(kernel, harness.run(harness.load(kernel), arguments))
+    assert_along_time(y, [5, 3.5, 2.75, 9, 5.5, 3.75, 2.875, 2.4375], 2e-3)
+
+
+@gradient
+@pytest.mark.parametrize(("kernel", "name"), [("ssd", "d_x"), ("mamba3", "d_v")])
+def test_rows_past_the_last_sequence(harness, kernel, name):
+    arguments = recurrence(kernel, torch.ones(1, 16, 4), rate=COUNT)
+    arguments["cu_seqlens"] = problems.cu_seqlens([5, 7])
+    d_x = harness.autograd(kernel, arguments, {"d_y": torch.ones(1, 16, 1, 4)})[name]
+    assert_along_time(d_x.flatten(2), [5, 4, 3, 2, 1, 7, 6, 5, 4, 3, 2, 1, 0, 0, 0, 0], 4e-3)
+
+
+def test_angles_do_not_leak_between_sequences(harness):
+    arguments = recurrence("mamba3", torch.ones(1, 6, 4), dt=0.5)
+    arguments["angles"].fill_(30)
+    arguments["cu_seqlens"] = problems.cu_seqlens([3, 2, 1])
+    angles = harness.run(harness.load("mamba3"), arguments)["angle_last"]
+    assert_along_time(angles[:, 0], [1.5 * math.pi, math.pi, 0.5 * math.pi], 2e-6)
+
+
 def test_each_row_starts_from_its_own_state(harness):
     arguments = recurrence("selective_scan", torch.ones(2, 5, 4))
     h0 = torch.tensor([8.0, 16.0])[:, None, None].repeat(1, 4, 16)
@@ -141,14 +179,18 @@ def test_each_row_starts_from_its_own_state(harness):
     assert_along_time(y[1:], [9, 5.5, 3.75, 2.875, 2.4375], 2e-5)
 
 
+def state_of(kernel, value):
+    return torch.full((1, 4, 16) if kernel == "selective_scan" else (1, 1, 4, 16), value)
+
+
 @gradient
-def test_gradient_through_states(harness):
-    arguments = recurrence("selective_scan", torch.ones(1, 3, 4))
-    arguments["h0"] = torch.full((1, 4, 16), 4.0)
-    seeds = {"d_y": torch.ones(1, 3, 4), "d_h_last": torch.ones(1, 4, 16)}
-    gradients = harness.autograd("selective_scan", arguments, seeds)
-    assert_along_time(gradients["d_u"], [2, 2, 2], 4e-5)
-    assert gradients["d_h0"][0, :, 0].tolist() == pytest.approx([1] * 4, rel=4e-5)
+@pytest.mark.parametrize(("kernel", "x"), [("selective_scan", "u"), ("ssd", "x"), ("mamba3", "v")])
+def test_gradient_through_states(harness, kernel, x):
+    arguments = recurrence(kernel, torch.ones(1, 3, 4)) | {"h0": state_of(kernel, 4.0)}
+    seeds = {"d_y": torch.ones_like(arguments[x]), "d_h_last": state_of(kernel, 1.0)}
+    gradients, limit = harness.autograd(kernel, arguments, seeds), 2 * tolerance(kernel)
+    assert_along_time(gradients[f"d_{x}"].flatten(2), [2, 2, 2], limit)
+    assert gradients["d_h0"][..., 0].flatten().tolist() == pytest.approx([1] * 4, rel=limit)
 
 
 @pytest.mark.parametrize("kernel", RECURRENCES)
@@ -158,11 +200,12 @@ def test_odd_strides(harness, kernel):
     assert_along_time(readout(kernel, results), [2 - 0.5**t for t in range(6)], 1e-2)
 
 
-@pytest.mark.parametrize(("kernel", "name"), [("selective_scan", "h0"), ("state_update", "state")])
-def test_absent_optionals(harness, kernel, name):
-    state = torch.full((1, 4, 16) if name == "h0" else (1, 1, 4, 16), 4.0)
-    arguments = recurrence(kernel, torch.ones(1, 1, 4)) | {name: state}
-    assert_along_time(readout(kernel, harness.run(harness.load(kernel), arguments)), [3], 2e-5)
+@pytest.mark.parametrize("kernel", ["selective_scan", "state_update", "ssd", "mamba3"])
+def test_absent_optionals(harness, kernel):
+    arguments = recurrence(kernel, torch.ones(1, 1, 4))
+    arguments["state" if kernel == "state_update" else "h0"] = state_of(kernel, 4.0)
+    y = readout(kernel, harness.run(harness.load(kernel), arguments))
+    assert_along_time(y, [3], tolerance(kernel))
 
 
 def test_absent_term_does_not_turn_infinity_into_nan(harness):
@@ -171,11 +214,12 @@ def test_absent_term_does_not_turn_infinity_into_nan(harness):
     assert harness.run(harness.load("selective_scan"), arguments)["y"].isposinf().all()
 
 
-@pytest.mark.parametrize("kernel", ["selective_scan", "state_update"])
+@pytest.mark.parametrize("kernel", ["selective_scan", "state_update", "ssd"])
 def test_small_step_sizes(harness, kernel):
     arguments = recurrence(kernel, torch.ones(1, 1, 4), dt=-10) | {"dt_softplus": True}
     results = harness.run(harness.load(kernel), arguments)
-    assert_along_time(readout(kernel, results), [math.log1p(math.exp(-10))], 2e-6)
+    limit = 2e-3 if kernel == "ssd" else 2e-6
+    assert_along_time(readout(kernel, results), [math.log1p(math.exp(-10))], limit)
 
 
 @pytest.mark.schedule
@@ -193,11 +237,17 @@ def test_bits_do_not_depend_on_the_batch(harness, kernel, schedule):
 
 @gpu
 @gradient
-@pytest.mark.parametrize("schedule", ANY_SCHEDULE)
-@pytest.mark.parametrize("kernel", ["linear_scan", "selective_scan"])
+@pytest.mark.parametrize(
+    ("kernel", "schedule"),
+    [
+        *itertools.product(["linear_scan", "selective_scan"], [None, *SCHEDULES]),
+        *((kernel, None) for kernel in CHUNKED),
+    ],
+)
 def test_twenty_runs_give_equal_bits(harness, kernel, schedule):
     loaded = harness.load(kernel, schedule)
-    arguments = harness.place(typical(kernel, F32, b=4, t=4096, c=256))
+    dtype = BF16 if kernel in CHUNKED else F32
+    arguments = harness.place(typical(kernel, dtype, b=4, t=4096, c=256, h=8))
     outputs = loaded(**arguments)
     seeds = {f"d_{name}": torch.randn_like(each) for name, each in outputs.items()}
     first = outputs | loaded.backward(**arguments, **seeds)

@@ -14,6 +14,7 @@ KERNELS = Path(__file__).parents[2] / "kernels"
 SHARED = dict(sm_80=166912, sm_86=101376, sm_89=101376, sm_90a=232448, sm_100=232448, sm_120=101376)
 MIMO = "mimo_o=f32 mimo_z=f32 D=f32 "
 MIMO_BF16 = MIMO + "q=bf16 k=bf16 v=bf16 z=bf16 trap=bf16 h_last=none k_last=none "
+MAMBA3_BF16 = "q=bf16 k=bf16 v=bf16 z=bf16 trap=bf16 angles=bf16 D=f32 "
 SCAN_BF16 = "u=bf16 dt=bf16 B=bf16 C=bf16 z=bf16 D=f32 dt_bias=f32 dt_softplus=true "
 HEADLINE = {
     "linear_scan": "",
@@ -22,14 +23,17 @@ HEADLINE = {
     "state_update": "x=bf16 dt.broadcast=p A.broadcast=p+n p=64 n=128",
     "chunk_decay": "chunk=16",
     "mimo_forward": MIMO_BF16 + "n=128 p=64 r=4 m=32",
+    "ssd": "x=bf16 dt=bf16 B=bf16 C=bf16 D=f32 dt_bias=f32 dt_softplus=true n=128 p=64",
+    "mamba3": MAMBA3_BF16 + "adjacent_pairs=true n=128 p=64 r=1 m=32",
+    "mamba3_step": MAMBA3_BF16 + MIMO + "mimo_v=f32 n=128 p=64 r=4 m=32",
 }
 
 
-def launches(tmp_path, kernel, variant, arch):
+def launches(tmp_path, kernel, variant, arch, *flags):
     """Each launch's figures, the preferred candidate's first."""
     tool = Path(os.environ["SSM_LIBRARY_DIR"], "..", "bin", "ssm-compile")
     bindings = [f"-D{word}" for word in variant.split()]
-    command = [tool, KERNELS / f"{kernel}.mlir", *bindings, "--arch", arch, "--report"]
+    command = [tool, KERNELS / f"{kernel}.mlir", *bindings, *flags, "--arch", arch, "--report"]
     finished = subprocess.run([*command, "-o", tmp_path / "bundle"], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     figures = (
@@ -53,3 +57,11 @@ def test_headline_variant_fits(tmp_path, arch, kernel):
 def test_largest_state_fits_a_consumer_card(tmp_path, types):
     found = launches(tmp_path, "mimo_forward", types + "n=256 p=128 r=8 m=64", "sm_86")
     assert max(launch["shared"] for launch in found) <= SHARED["sm_86"]
+
+
+@pytest.mark.gradient
+@pytest.mark.parametrize("arch", ["sm_89", "sm_120"])
+def test_mamba3_backward_fits_a_consumer_card(tmp_path, arch):
+    variant = MAMBA3_BF16 + MIMO + "mimo_v=f32 n=64 p=64 r=4 m=16"
+    found = launches(tmp_path, "mamba3", variant, arch, "--backward")
+    assert max(launch["shared"] for launch in found) <= SHARED[arch]

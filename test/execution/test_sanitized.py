@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import problems
-from harness import BF16, F32, SCANS, SCHEDULES, SIZES, sliced, tensors, typical
+from harness import BF16, CHUNKED, F32, SCANS, SCHEDULES, SIZES, packed, sliced, tensors, typical
 
 pytestmark = [pytest.mark.sanitize, pytest.mark.gpu]
 
@@ -18,9 +18,20 @@ def test_aligned_and_unaligned(harness, kernel):
 
 
 @pytest.mark.parametrize("arch", [None, "sm_80"])
-def test_tensor_cores(harness, arch):
-    arguments = typical("mimo_forward", BF16, b=1, t=75, n=128, p=64)
-    harness.check("mimo_forward", arguments, arch=arch)
+@pytest.mark.parametrize("kernel", CHUNKED)
+def test_tensor_cores(harness, kernel, arch):
+    harness.check(kernel, typical(kernel, BF16, b=1, t=75, n=128, p=64), arch=arch)
+
+
+@pytest.mark.parametrize("kernel", ["ssd", "mamba3"])
+def test_packed(harness, kernel):
+    harness.check(kernel, packed(kernel, [3, 0, 70], BF16, spare=5))
+
+
+@pytest.mark.gradient
+@pytest.mark.parametrize("kernel", CHUNKED)
+def test_chunked_gradients(harness, kernel):
+    harness.check_gradients(kernel, typical(kernel, BF16, b=1, t=150))
 
 
 def test_bad_slots_and_parents(harness):

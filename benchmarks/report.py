@@ -1,0 +1,175 @@
+#!/usr/bin/env python3
+"""Writes the table and the plot of what run.py measured."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+Result = dict[str, Any]
+VERSION = 1
+_COLUMNS = "{:<34}{:>8}{:>8}{:>9}{:>8}{:>8}  {}"
+HEADER = _COLUMNS.format("row", "ours", "peer", "original", "floor", "target", "")
+
+
+def show_us(us: float | None) -> str:
+    return "" if us is None else f"{us:.0f}" if us >= 100 else f"{us:.3g}"
+
+
+def show_time(result: Result | None) -> str:
+    if result is None:
+        return ""
+    if "failure" in result:
+        return "failed"
+    text = show_us(result["us"]) if "us" in result else "ran"
+    return text if result["right"] else f"!{text}"
+
+
+def fault(result: Result) -> str:
+    if "failure" in result:
+        return " ".join(result["failure"].split())[:200]
+    if result["right"]:
+        return ""
+    if "difference" in result:
+        return f"WRONG: {result['difference']:.1e} from the default"
+    return f"WRONG: error {result['error']:.1e} in {result['worst']}"
+
+
+def _best(record: Result, *roles: str) -> Result | None:
+    found = [each for each in record["others"] if each["role"] in roles]
+    return min(found, key=lambda each: ("failure" in each, each.get("us", 0)), default=None)
+
+
+def _target(record: Result, records: Mapping[str, Result]) -> float | None:
+    """The strictest limit on our time. One that needs a missing measurement is left out."""
+    limits = [record["target"]]
+    if record["speedup"] and (rival := _best(record, "peer", "original")) and "us" in rival:
+        limits.append(rival["us"] / record["speedup"])
+    if record["baseline"]:
+        name, factor = record["baseline"]
+        if name in records and "us" in records[name]["ours"]:
+            limits.append(records[name]["ours"]["us"] * factor)
+    return min(filter(None, limits), default=None)
+
+
+def _verdict(value: float, limit: float | None) -> str:
+    return "" if limit is None else "met" if value <= limit else f"{value / limit:.2f}x target"
+
+
+def _times(record: Result, records: Mapping[str, Result]) -> list[str]:
+    ours, target = record["ours"], _target(record, records)
+    times = map(show_time, (ours, _best(record, "peer"), _best(record, "original")))
+    verdict = _verdict(ours["us"], target) if "us" in ours and ours["right"] else ""
+    return [*times, show_us(record["floor"]), show_us(target), verdict]
+
+
+def line(record: Result, records: Mapping[str, Result]) -> str:
+    """A row for the terminal, with its faults."""
+    *times, verdict = _times(record, records)
+    ours, peer = record["ours"], _best(record, "peer") or {}
+    notes = [ours.get("schedule", ""), fault(ours), verdict]
+    if "peak_mb" in ours:
+        notes.append(f"{ours['peak_mb']:.0f} MB")
+        notes.append(f"(peer {peer['peak_mb']:.0f})" if "peak_mb" in peer else "")
+        notes.append(f"(target {record['memory_target']:.0f})" if record["memory_target"] else "")
+    if "host_us" in ours:
+        notes.append(f"host {ours['host_us']:.1f}")
+    notes += [f"[{each['name']}: {fault(each)[:120]}]" for each in record["others"] if fault(each)]
+    return _COLUMNS.format(record["row"], *times, " ".join(filter(None, notes)))
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> list[str]:
+    lines = [header, ["---", *["--:"] * (len(header) - 2), "---"], *rows]
+    return ["", *(f"| {' | '.join(cells)} |" for cells in lines)] if rows else []
+
+
+def _page(results: Result) -> str:
+    records = {record["row"]: record for record in results["rows"]}
+    times, memory, host = [], [], []
+    for name, record in records.items():
+        ours, peer = record["ours"], _best(record, "peer") or {}
+        times.append([f"`{name}`", *_times(record, records)])
+        if "peak_mb" in ours and (limit := record["memory_target"]):
+            sizes = map(show_us, (ours["peak_mb"], peer.get("peak_mb"), limit))
+            memory.append([f"`{name}`", *sizes, _verdict(ours["peak_mb"], limit)])
+        if "host_us" in ours:
+            us = ours["host_us"], record["host_target"]
+            host.append([f"`{name}`", *map(show_us, us), _verdict(*us)])
+    lines = [
+        "# Results",
+        "",
+        f"Measured on one {results['card']}, whose copy bandwidth was"
+        f" {results['copy_tb_per_s']:.2f} TB/s, with code for {results['arch']} under PyTorch"
+        f" {results['torch']}.",
+        "`benchmarks/run.py --report` wrote this page; [benchmarks.md](benchmarks.md) has the"
+        " method. An empty cell was not measured.",
+        "",
+        "![Each row's time as a multiple of its floor](results.svg)",
+        *_markdown(["Time, µs", "Ours", "Peer", "Original", "Floor", "Target", ""], times),
+        *_markdown(["Peak memory, MB", "Ours", "Peer", "Target", ""], memory),
+        *_markdown(["Host time from Python, µs", "Ours", "Target", ""], host),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _plot(results: Result, path: Path) -> None:
+    import matplotlib  # Only the plot needs it.
+    from matplotlib.figure import Figure
+
+    records = results["rows"]
+    figure = Figure(figsize=(8, 1 + 0.17 * len(records)), layout="constrained")
+    axes = figure.subplots()
+    for role, marker in [("ours", "o"), ("peer", "s"), ("original", "^")]:
+        found = [each["ours"] if role == "ours" else _best(each, role) for each in records]
+        timed = {i: each["us"] for i, each in enumerate(found) if each and "us" in each}
+        ratios = [us / records[i]["floor"] for i, us in timed.items()]
+        axes.plot(ratios, list(timed), marker, markersize=4, label=role)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_yticks(range(len(records)), [each["row"] for each in records], fontsize=7)
+    axes.set(xlabel="time / floor (less is better)", ylim=(len(records), -1))
+    axes.set_title(results["card"])
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside lower center", ncols=3)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ssm"}):
+        figure.savefig(path, metadata={"Date": None})
+
+
+def write(results: Result, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.md").write_text(_page(results), "utf-8")
+    _plot(results, folder / "results.svg")
+
+
+def merge(paths: list[Path]) -> Result:
+    """A later file's row replaces an earlier's, but keeps the rivals that it did not time."""
+    merged: Result = {}
+    records: dict[str, Result] = {}
+    for path in paths:
+        try:
+            results = json.loads(path.read_text("utf-8-sig"))
+        except (OSError, ValueError) as error:
+            sys.exit(f"{path}: {error}")
+        if not isinstance(results, dict) or results.get("version") != VERSION:
+            sys.exit(f"{path}: not a file of version {VERSION} from run.py --json")
+        if "card" not in results or any("words" in each for each in results["rows"]):
+            sys.exit(f"{path}: this is from a dry run or a sweep")
+        for key in ("card", "arch"):
+            if merged.get(key, results[key]) != results[key]:
+                sys.exit(f"{path}: measured with {results[key]}, but the others with {merged[key]}")
+        for record in results["rows"]:
+            earlier = records.get(record["row"], {}).get("others", [])
+            others = {each["name"]: each for each in earlier + record["others"]}
+            records[record["row"]] = record | {"others": list(others.values())}
+        merged = results | {"rows": list(records.values())}
+    return merged
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path, metavar="JSON", help="from run.py --json")
+    parser.add_argument("-o", required=True, type=Path, metavar="FOLDER", dest="folder")
+    options = parser.parse_args()
+    write(merge(options.files), options.folder)
