@@ -9,6 +9,7 @@ foreach(tool test-emulator test-interpreter test-rewrites)
   set_target_properties(${tool} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 endforeach()
 add_subdirectory(unit)
+add_subdirectory(fuzz)
 
 add_library(mock_cuda SHARED tools/mock-cuda.cpp)
 set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
@@ -23,4 +24,5 @@ foreach(example host.cpp decode.c)
   cmake_path(GET example STEM name)
   add_executable(test-example-${name} ${PROJECT_SOURCE_DIR}/examples/${example})
   target_link_libraries(test-example-${name} PRIVATE emulated_calls ssm::kernels)
+  set_target_properties(test-example-${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endforeach()

@@ -22,6 +22,7 @@ include = os.path.join(config.ssm_source_dir, "include")
 mock_cuda = os.path.join(config.test_exec_root, "mock-cuda")
 config.substitutions += [
     ("%cc", shlex.join([config.c_compiler, "-I", include])),
+    ("%{python}", shlex.quote(sys.executable)),
     ("%cmake", shlex.quote(config.cmake)),
     ("%python", shlex.quote(sys.executable)),
     ("%lib", shlex.quote(os.path.join(config.ssm_binary_dir, "lib"))),

@@ -61,9 +61,10 @@ static void fill(Tensor &tensor, const Parameter &parameter, StringRef range,
     return tensor.fillWithPositions();
   double low = -1, high = 1;
   if (!range.empty() && (range.split(':').first.getAsDouble(low) ||
-                         range.split(':').second.getAsDouble(high)))
+                         range.split(':').second.getAsDouble(high) ||
+                         !std::isfinite(high - low) || low > high))
     fail(SSM_INVALID_ARGUMENT, "the range of '", parameter.name,
-         "' must be LOW:HIGH, not '", range.str(), "'");
+         "' must be LOW:HIGH, finite and in order, not '", range.str(), "'");
   tensor.fillRandomly(seed ^ llvm::xxh3_64bits(parameter.name), low, high);
 }
 

@@ -7,6 +7,7 @@
 #include "ssm/Pipeline/Registration.h"
 #include "ssm/Schedule/Schedule.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/ProgramStack.h"
 
 namespace mlir::ssm {
 
@@ -78,6 +79,15 @@ Words Session::findTunedSchedules(const CompileOptions &options) {
   return schedules;
 }
 
+/// Passes recurse along chains of ops, and a caller's stack may be small.
+static auto lowerOnLargeStack(ModuleOp source, const LoweringOptions &options) {
+  constexpr unsigned stackBytes = 512 << 20;
+  FailureOr<std::vector<OwningOpRef<ModuleOp>>> modules;
+  llvm::runOnNewStack(stackBytes,
+                      [&] { modules = lowerKernel(source, options); });
+  return modules;
+}
+
 SmallVector<LoweredCandidate> Session::lower(const CompileOptions &options) {
   SmallVector<LoweredCandidate> candidates = findLoweredCandidates();
   if (!candidates.empty()) {
@@ -93,12 +103,12 @@ SmallVector<LoweredCandidate> Session::lower(const CompileOptions &options) {
                            .anyStrides = options.anyStrides};
   if (options.schedule.empty())
     lowering.tuned = findTunedSchedules(options);
-  auto modules = lowerKernel(*module, lowering);
+  auto modules = lowerOnLargeStack(*module, lowering);
   // The kernel or the compiler may have changed since they were saved.
   if (failed(modules) && !lowering.tuned.empty()) {
     diagnostics.clear();
     lowering.tuned.clear();
-    modules = lowerKernel(*module, lowering);
+    modules = lowerOnLargeStack(*module, lowering);
     if (succeeded(modules))
       stream << "warning: the tuned schedules no longer compile, and are "
                 "ignored\n";

@@ -17,9 +17,37 @@ StringRef findBinding(const Words &words, StringRef name) {
   return {};
 }
 
+/// MLIR's parser recurses for each bracket.
+static void checkNesting(StringRef text, StringRef path) {
+  constexpr int maxNesting = 100;
+  int depth = 0, line = 0;
+  for (StringRef rest : llvm::split(text, '\n')) {
+    ++line;
+    for (bool quoted = false; !rest.empty();) {
+      if (!quoted && rest.starts_with("//"))
+        break;
+      if (rest.consume_front("->") || rest.consume_front(">="))
+        continue;
+      char c = rest.front();
+      rest = rest.substr(quoted && c == '\\' ? 2 : 1);
+      quoted ^= c == '"';
+      if (!quoted)
+        depth += StringRef("([{<").contains(c) - StringRef(")]}>").contains(c);
+      if (depth > maxNesting)
+        runtime::fail(SSM_COMPILE_ERROR, path.str(), ":", line,
+                      ": error: brackets nest deeper than the limit of ",
+                      maxNesting);
+    }
+  }
+}
+
 Source::Source(StringRef contents, StringRef path, bool backward) : path(path) {
   contents.consume_front("\xEF\xBB\xBF");
   text = llvm::join(llvm::split(contents, "\r\n"), "\n");
+  if (StringRef(text).starts_with("ML\xEFR"))
+    runtime::fail(SSM_COMPILE_ERROR, path.str(),
+                  ": a kernel file must be text, not MLIR bytecode");
+  checkNesting(text, path);
 
   Session session(*this);
   SmallVector<LoweredCandidate> candidates = session.findLoweredCandidates();
