@@ -160,15 +160,16 @@ def SSM_RequireOp : SSM_Op<"require"> {
 }
 
 def SSM_ScratchOp : SSM_Op<"scratch", [MemoryEffects<[MemAlloc]>]> {
-  let summary = "A dense f32 buffer in the workspace";
+  let summary = "A dense buffer of floats in the workspace";
   let description = [{
     The compiler makes these to pass values from one launch to the next. The
-    last axis is contiguous.
+    last axis is contiguous. It holds f32, unless it has a `storage` type.
 
     ```mlir
     %partial = ssm.scratch : !ssm.buffer<f32, [b, n]>
     ```
   }];
+  let arguments = (ins OptionalAttr<TypeAttrOf<AnyTypeOf<[F16, BF16]>>>:$storage);
   let results = (outs SSM_Buffer:$result);
   let assemblyFormat = "attr-dict `:` custom<ScratchType>(type($result))";
 }

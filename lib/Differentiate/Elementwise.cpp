@@ -41,17 +41,18 @@ Value AdjointBuilder::keepUnless(Value condition, Value adjoint) {
   return arith::SelectOp::create(*this, condition, constant(0), adjoint);
 }
 
-/// `adjoint * factor`, as `a * (b * factor)` if the adjoint is `a * b` and the
-/// kernel has that product already, as it has `decay * previous state`.
+/// `adjoint * factor`, as `(a * factor) * b` if the adjoint is `a * b` and the
+/// kernel has `b * factor`. For `decay * previous state`, the inner product is
+/// what the reverse scan carries anyway.
 static Value multiplySharing(AdjointBuilder &builder, Value adjoint,
                              Value factor) {
   if (auto product = adjoint.getDefiningOp<arith::MulFOp>())
     for (Operation *user : factor.getUsers())
       if (isa<arith::MulFOp>(user) && user != product &&
-          user->getBlock() == builder.getInsertionBlock() &&
           product.getRhs() != factor &&
           llvm::is_contained(user->getOperands(), product.getRhs()))
-        return builder.multiply(product.getLhs(), user->getResult(0));
+        return builder.multiply(builder.multiply(product.getLhs(), factor),
+                                product.getRhs());
   return builder.multiply(adjoint, factor);
 }
 

@@ -124,9 +124,9 @@ ssm::lowerKernel(ModuleOp source, const LoweringOptions &options) {
       strategies = listStrategies(*getOnlyKernel(*core));
     // One candidate serves all other strides, whatever the shape.
     if (!exactStrides)
-      strategies = {llvm::is_contained(strategies, Strategy::Parallel)
-                        ? Strategy::Parallel
-                        : strategies.front()};
+      strategies = {StringRef(words).trim().empty()
+                        ? getGeneralStrategy(*getOnlyKernel(*core))
+                        : pinned.strategy};
     for (Strategy strategy : strategies) {
       std::string own = getStrategyName(strategy).str();
       for (StringRef tuned : options.tuned)

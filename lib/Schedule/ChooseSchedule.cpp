@@ -2,6 +2,7 @@
 
 #include "Profile.h"
 #include "Rewriting.h"
+#include "ssm/Layout/LinearLayout.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -18,6 +19,10 @@ struct Budget {
   int64_t threads;
   /// For each thread.
   int64_t elements;
+  /// The most of those that one axis which is summed over may have.
+  int64_t summed = elements;
+  /// Whether the largest value moves in vectors along the contiguous axis.
+  bool isStreamed = false;
 };
 } // namespace
 
@@ -36,10 +41,12 @@ static int64_t shareOut(const Profile &profile, Budget budget,
   if (profile.row)
     shares.push_back({profile.row, endless});
   auto isWhole = [&](const Share &share) {
-    return share.size != endless && profile.whole.contains(share.axis);
+    return share.size != endless &&
+           (profile.whole.contains(share.axis) ||
+            (!budget.isStreamed && profile.repeating.contains(share.axis)));
   };
   auto isVector = [&](const Share &share) {
-    return profile.isMemoryBound && share.axis == profile.contiguous;
+    return budget.isStreamed && share.axis == profile.contiguous;
   };
   llvm::stable_sort(shares, [&](const Share &a, const Share &b) {
     return std::pair(isVector(a), isWhole(a)) >
@@ -55,10 +62,14 @@ static int64_t shareOut(const Profile &profile, Budget budget,
   };
   Budget left = budget;
   // Registers first for vectors, and for sums, which then need no shuffles.
-  for (Share &share : shares)
-    if (isVector(share) || isWhole(share))
-      grow(share, share.registers, left.elements,
-           isVector(share) ? 16 / profile.elementBytes : endless);
+  for (Share &share : shares) {
+    int64_t limit = isWhole(share) ? budget.summed : 1;
+    // Four lanes side by side fill a burst from memory.
+    if (isVector(share))
+      limit =
+          std::max(16 / profile.elementBytes, std::min(limit, share.size / 4));
+    grow(share, share.registers, left.elements, limit);
+  }
   for (Share &share : shares) {
     grow(share, share.threads, left.threads, isWhole(share) ? 32 : endless);
     if (isWhole(share))
@@ -139,48 +150,94 @@ static void scheduleTiles(const Profile &profile, Schedule &schedule) {
 
 static void scheduleCarry(const Profile &profile, Schedule &schedule) {
   schedule.chunk = static_cast<int64_t>(CarryOp(profile.carry).getChunk());
-  int64_t elements =
-      std::max<int64_t>(32 / llvm::PowerOf2Ceil(schedule.chunk), 1);
-  int64_t threads = shareOut(profile, {128, elements}, schedule);
-  schedule.warps = llvm::divideCeil(threads, 32);
+  Budget budget{128, std::clamp<int64_t>(
+                         128 / llvm::PowerOf2Ceil(schedule.chunk), 1, 32)};
+  budget.isStreamed = profile.isMemoryBound || schedule.chunk == 1;
+  if (!budget.isStreamed) {
+    budget.elements = 1;
+    for (StringAttr axis : profile.repeating)
+      budget.elements = std::min(budget.elements * profile.statics.lookup(axis),
+                                 budget.summed);
+    // The launch may already be a tile of another's.
+    if (profile.getStaticVolume() >= warpSize * budget.elements)
+      budget.threads =
+          std::min(budget.threads, profile.getStaticVolume() / budget.elements);
+  }
+  schedule.warps = llvm::divideCeil(shareOut(profile, budget, schedule), 32);
   schedule.stages = schedule.shrink ? 0 : 2;
+  schedule.peel = schedule.chunk > 1;
+}
+
+namespace {
+/// The shape of a block that scans.
+struct ScanShape {
+  Budget budget;
+  /// The threads that should be side by side along the walk, with those of the
+  /// budget, and the steps of each.
+  int64_t threadsInAll, steps;
+  int64_t stages, fill;
+};
+} // namespace
+
+/// For a scan whose states all go to or from memory.
+static ScanShape shapeStreamedScan(const Profile &profile, Strategy strategy) {
+  bool alongWalk = profile.contiguous == profile.walked;
+  bool isScalar = profile.getStaticVolume() == 1;
+  switch (strategy) {
+  case Strategy::Parallel:
+    return alongWalk ? ScanShape{{1, 1}, 256, 4, 2, 90}
+                     : ScanShape{{8, 4}, isScalar ? 128 : 256, 8, 4, 90};
+  case Strategy::LookBack:
+    return alongWalk ? ScanShape{{1, 1}, 256, 16, 0, 0}
+                     : ScanShape{{8, 4}, 128, 8, 0, 0};
+  default:
+    // Threads that walk a contiguous axis are a last resort.
+    return isScalar ? ScanShape{{128, 1}, 0, 16, 4, alongWalk ? 100000 : 130}
+                    : ScanShape{{128, 4}, 0, 16, 2, 130};
+  }
+}
+
+/// For a scan whose arithmetic is the limit.
+static ScanShape shapeComputedScan(const Profile &profile, Strategy strategy) {
+  if (strategy == Strategy::Parallel || strategy == Strategy::LookBack)
+    return {{8, 4}, 256, 8, 2, 90};
+  // A scan that is replayed keeps a chunk of its states in registers, and its
+  // sums go both along the state and across it.
+  if (profile.hasBothDirections())
+    return {{128, std::min<int64_t>(profile.getStaticVolume(), 8), 4},
+            0,
+            8,
+            2,
+            130};
+  return {
+      {128, std::min<int64_t>(profile.getStaticVolume(), 16)}, 0, 16, 2, 130};
 }
 
 static void scheduleScan(const Profile &profile, bool exactStrides,
                          Schedule &schedule) {
-  bool alongWalk = profile.contiguous == profile.walked;
-  bool isLight = profile.isMemoryBound && profile.getStaticVolume() == 1;
-  // A scan that is replayed keeps a chunk of its states in registers.
-  int64_t states =
-      profile.hasBothDirections() || profile.isMemoryBound ? 4 : 16;
-  Budget budget{128, isLight ? 1 : states};
-  int64_t steps = 16;
-  int64_t threadsInAll = 0;
-  schedule.stages = isLight ? 4 : 2;
-  schedule.fill = isLight && alongWalk ? 100000 : 130;
-
-  if (schedule.strategy == Strategy::Parallel ||
-      schedule.strategy == Strategy::LookBack) {
-    threadsInAll = 256;
-    budget = {isLight ? (alongWalk ? 1 : 8) : 32, isLight && alongWalk ? 1 : 4};
-    steps = isLight ? 4 : 8;
-    schedule.fill = 90;
-    if (schedule.strategy == Strategy::LookBack)
-      steps = 8;
-  }
+  ScanShape shape = profile.isMemoryBound
+                        ? shapeStreamedScan(profile, schedule.strategy)
+                        : shapeComputedScan(profile, schedule.strategy);
+  // A scan across segments: the larger the state, the fewer of them there are.
+  if (profile.isBetweenLaunches && profile.getStaticVolume() > 1)
+    shape = profile.getStaticVolume() > 2048 ? ScanShape{{128, 4}, 0, 4, 2, 0}
+                                             : ScanShape{{8, 4}, 256, 4, 3, 0};
+  shape.budget.isStreamed = profile.isMemoryBound;
   if (!exactStrides)
-    steps = std::min<int64_t>(steps, 8);
-  steps = std::max<int64_t>(steps >> schedule.shrink, 1);
+    shape.steps = std::min<int64_t>(shape.steps, 4);
   if (schedule.shrink)
-    schedule.stages = schedule.shrink > 4 ? 0 : 2;
+    shape.stages = schedule.shrink > 4 ? 0 : 2;
 
-  int64_t threads = shareOut(profile, budget, schedule);
-  int64_t along = std::max<int64_t>(threadsInAll / threads, 1);
+  int64_t threads = shareOut(profile, shape.budget, schedule);
+  int64_t along = std::max<int64_t>(shape.threadsInAll / threads, 1);
   if (along > 1)
     schedule.threads.emplace_back(profile.walked.str(), along);
   schedule.warps = llvm::divideCeil(threads * along, 32);
-  schedule.chunk = steps * along;
-  schedule.peel = !isLight && exactStrides;
+  schedule.chunk = std::max<int64_t>(shape.steps >> schedule.shrink, 1) * along;
+  schedule.stages = shape.stages;
+  schedule.fill = shape.fill;
+  schedule.peel = exactStrides && profile.getStaticVolume() > 1 &&
+                  !profile.isBetweenLaunches;
 }
 
 SmallVector<Strategy> ssm::listStrategies(KernelOp kernel) {
@@ -190,22 +247,31 @@ SmallVector<Strategy> ssm::listStrategies(KernelOp kernel) {
   bool isSplittable = llvm::all_of(profile.scans, [](ScanOp scan) {
     return llvm::all_of(scan.getResultTypes(), llvm::IsaPred<FloatType>);
   });
-  bool isInPlace = llvm::any_of(kernel.getBody()->getArguments(), [](Value v) {
+  isSplittable &= llvm::none_of(kernel.getBody()->getArguments(), [](Value v) {
     return getArgumentInfo(v).getKind() == ArgumentKind::InOut;
   });
   if (profile.carry || (!profile.mimo && profile.scans.empty()))
     return {Strategy::Serial};
+  // Threads side by side along the walk cost more arithmetic than a second
+  // pass does, and reading the inputs once matters only if memory is the limit.
   SmallVector<Strategy> strategies = {Strategy::Serial};
-  if (!profile.mimo)
+  bool isStreamed = !profile.mimo && profile.isMemoryBound;
+  if (isStreamed || (!profile.mimo && !isSplittable))
     strategies.push_back(Strategy::Parallel);
-  // Reading the inputs once matters only if memory is the limit.
-  if (isSplittable && !isInPlace)
-    strategies.push_back(!profile.mimo && profile.isMemoryBound &&
-                                 profile.getStaticVolume() == 1 &&
-                                 !profile.hasBothDirections()
+  if (isSplittable)
+    strategies.push_back(isStreamed && !profile.hasBothDirections()
                              ? Strategy::LookBack
                              : Strategy::Chunked);
   return strategies;
+}
+
+Strategy ssm::getGeneralStrategy(KernelOp kernel) {
+  AxisTable table(kernel);
+  Profile profile(kernel.getBody(), table.getWalkedAxis(kernel.getBody()),
+                  table, AxisAnalysis(kernel));
+  return profile.carry || profile.mimo || profile.scans.empty()
+             ? Strategy::Serial
+             : Strategy::Parallel;
 }
 
 /// Moves all but the declarations and the host's arithmetic into a launch.
@@ -251,7 +317,7 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
       Schedule schedule;
       schedule.strategy = isFirst ? pinned.strategy : Strategy::Parallel;
       schedule.shrink = pinned.shrink;
-      schedule.overlap = pinned.overlap;
+      schedule.overlap = 1;
 
       Block *body = launch.getBody();
       Profile profile(body, table.getWalkedAxis(body), table, analysis);
@@ -271,6 +337,8 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
                         StringAttr::get(&getContext(), schedule.str()));
       } else {
         schedule.fill = 0;
+        if (auto main = kernel->getAttrOfType<StringAttr>(scheduleAttrName))
+          schedule.overlap = Schedule::parse(main, kernel)->overlap;
       }
       launch.setSchedule(schedule.str());
     }

@@ -37,8 +37,10 @@ struct Group {
 
 class Outliner {
 public:
-  explicit Outliner(LaunchOp launch)
-      : launch(launch), kernel(launch.getParentOp()), table(kernel) {}
+  Outliner(LaunchOp launch, const Schedule &schedule)
+      : launch(launch), kernel(launch.getParentOp()), table(kernel),
+        sharesWalk(schedule.strategy == Strategy::Parallel ||
+                   schedule.strategy == Strategy::LookBack) {}
 
   LogicalResult run();
 
@@ -52,6 +54,8 @@ private:
   LaunchOp launch;
   KernelOp kernel;
   AxisTable table;
+  /// Whether threads lie side by side along the walk.
+  bool sharesWalk;
   DenseMap<Value, Sweep> sweeps;
   DenseMap<Operation *, Sweep> opSweeps;
   /// The stage in which each scratch buffer is written.
@@ -59,6 +63,8 @@ private:
   /// The stage that a carry waits for, to run once for all of its consumers.
   DenseMap<Operation *, unsigned> delays;
   IRMapping replayed;
+  /// The carries that save their states, and those that load them.
+  DenseSet<Operation *> savers, loaders;
   DenseMap<Value, Value> passedOn;
 };
 } // namespace
@@ -98,6 +104,8 @@ LogicalResult Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
   CarryOp copy = buildCarry(builder, carry.getAxisAttr(), carry.getChunk(),
                             false, inputs, {}, carry.getOutputs().getTypes());
   copy.setInnerAttr(carry.getInnerAttr());
+  savers.insert(carry);
+  loaders.insert(copy);
   replayed.map(carry.getOutputs(), copy.getOutputs());
   replayed.map(carry.getBody()->getArguments(), copy.getBody()->getArguments());
 
@@ -108,6 +116,7 @@ LogicalResult Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
   loader.setInsertionPointToStart(copy.getBody());
   for (auto [state, last] : llvm::zip(carry.getStates(), carry.getFinals())) {
     Scratch saved(table, analysis.getAxes(last), {}, counter);
+    saved.narrowLikeOutput();
     saved.store(saver, state,
                 arith::DivUIOp::create(saver, carry.getStart(), chunk));
     replayed.map(state,
@@ -170,7 +179,12 @@ FailureOr<bool> Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
     Sweep source = sweeps.lookup(value);
     bool otherLoop = source.axis &&
                      (source.axis != sweep.axis || (source.finished && inLoop));
-    if (otherLoop || sweep.opposes(source)) {
+    // Once a carry is replayed, its own launch need only save the states.
+    bool ends =
+        !walked.empty() ? isa<ReduceOp, ContractOp>(op) : isa<StoreOp>(op);
+    bool prefersReplay =
+        ends && !source.finished && savers.contains(source.leader);
+    if (otherLoop || prefersReplay || sweep.opposes(source)) {
       bool canReplay = !otherLoop && !source.finished &&
                        isa<CarryOp>(source.leader) &&
                        isa<CarryOp>(sweep.leader);
@@ -253,12 +267,18 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
 
 void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
   FoldingBuilder builder(launch);
-  auto part = LaunchOp::create(builder, group.sweep.axis == mainAxis
-                                            ? launch.getScheduleAttr()
-                                            : StringAttr());
+  SmallVector<Operation *> cone = getCone(launch.getBody(), group.sinks);
+  // A schedule that was chosen for a replay is slow for the walks before it.
+  bool isLighter =
+      !loaders.empty() && !sharesWalk &&
+      llvm::none_of(cone, [&](Operation *op) { return loaders.contains(op); });
+  auto part =
+      LaunchOp::create(builder, group.sweep.axis == mainAxis && !isLighter
+                                    ? launch.getScheduleAttr()
+                                    : StringAttr());
   builder.createBlock(&part.getRegion());
   IRMapping mapping;
-  for (Operation *op : getCone(launch.getBody(), group.sinks)) {
+  for (Operation *op : cone) {
     Operation *copy = builder.clone(*op, mapping);
     if (!llvm::is_contained(group.sinks, op))
       copy->walk([](StoreOp store) { store.erase(); });
@@ -309,10 +329,10 @@ LogicalResult Outliner::run() {
 namespace {
 struct OutlineLaunches : ssm::impl::OutlineLaunchesPassBase<OutlineLaunches> {
   void runOnOperation() override {
-    if (failed(
-            forEachScheduled(getOperation(), [](LaunchOp launch, Schedule &) {
-              return Outliner(launch).run();
-            })))
+    if (failed(forEachScheduled(getOperation(),
+                                [](LaunchOp launch, Schedule &schedule) {
+                                  return Outliner(launch, schedule).run();
+                                })))
       signalPassFailure();
   }
 };

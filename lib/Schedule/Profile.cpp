@@ -10,9 +10,12 @@ namespace {
 struct Access {
   /// The axes of its indices, in the buffer's order.
   AxisSet axes;
+  /// Those of the indices that come from memory.
+  AxisSet gathered;
   StringAttr contiguous;
   int64_t elementBytes = 4;
   double bytes = 0;
+  bool isInput = false;
 };
 } // namespace
 
@@ -39,9 +42,15 @@ template <typename AccessOp>
 static Access describe(AccessOp op, const AxisTable &table,
                        const AxisAnalysis &analysis) {
   Access access;
-  for (Value index : op.getIndices())
+  for (Value index : op.getIndices()) {
     access.axes.set_union(analysis.getAxes(index));
+    if (index.getDefiningOp<LoadOp>())
+      for (StringAttr axis : analysis.getAxes(index))
+        if (!table.getBound(axis))
+          access.gathered.insert(axis);
+  }
   ArgumentAttr info = getArgumentInfo(op.getBuffer());
+  access.isInput = info && std::is_same_v<AccessOp, LoadOp>;
   if (info)
     access.elementBytes = info.getStorage().getIntOrFloatBitWidth() / 8;
   if (!info && !op.getIndices().empty())
@@ -54,7 +63,7 @@ static Access describe(AccessOp op, const AxisTable &table,
 
 Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
                  const AxisAnalysis &analysis)
-    : walked(walked) {
+    : walked(walked), isBetweenLaunches(walked && table.numbersBlocks(walked)) {
   SmallVector<Access> accesses;
   AxisSet largest;
   body->walk([&](Operation *op) {
@@ -82,27 +91,43 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
   if (accesses.empty())
     return;
 
+  // A walk of single steps is taken to be short, so its state counts most.
+  if (carry && carry.getChunk() == 1)
+    for (Access &access : accesses)
+      if (access.axes.contains(walked))
+        access.bytes /= guessVolume(AxisSet(&walked, &walked + 1), table);
   const Access &heaviest = *llvm::max_element(
       accesses, [](auto &a, auto &b) { return a.bytes < b.bytes; });
   contiguous = heaviest.contiguous;
   elementBytes = heaviest.elementBytes;
-  isMemoryBound = heaviest.bytes >= guessVolume(largest, table) / 2;
+  isMemoryBound = llvm::any_of(accesses, [&](const Access &access) {
+    return guessVolume(access.axes, table) >= guessVolume(largest, table);
+  });
 
   // Tile the contiguous axis; or else the one that most loads do not vary
   // over, as a block then shares them; or else the innermost.
   AxisSet candidates = heaviest.axes;
   candidates.set_union(largest);
   // A block has one position of an axis that another's extent depends on.
+  // Nor is a tile worth turning a view into a gather.
   AxisSet untiled;
+  for (const Access &access : accesses)
+    untiled.set_union(access.gathered);
   for (StringAttr axis : largest)
     if (Value extent = table.getDefinition(axis))
       untiled.set_union(analysis.getAxes(extent));
+  const Access *input = nullptr;
+  for (const Access &access : accesses)
+    if (access.isInput && (!input || access.bytes > input->bytes))
+      input = &access;
   double bestScore = -1;
   for (StringAttr axis : candidates) {
     if (axis == walked || untiled.contains(axis) || !largest.contains(axis))
       continue;
     if (std::optional<int64_t> bound = table.getBound(axis)) {
       statics[axis] = llvm::PowerOf2Ceil(std::max<int64_t>(*bound, 1));
+      if (input && !input->axes.contains(axis))
+        repeating.insert(axis);
       continue;
     }
     double score = axis == contiguous ? INFINITY : 0;

@@ -24,6 +24,8 @@ struct Profile {
   llvm::MapVector<StringAttr, int64_t> statics;
   /// The static axes that some op works across, so a block must hold whole.
   AxisSet whole;
+  /// Those along which the largest input repeats, and all work on it too.
+  AxisSet repeating;
   /// The run-time axis to tile, if any.
   StringAttr row;
   /// The axis along which most bytes are contiguous, and their element size.
@@ -31,6 +33,8 @@ struct Profile {
   int64_t elementBytes = 4;
   /// Whether the largest value goes to or from memory.
   bool isMemoryBound = false;
+  /// Whether the positions of the walked axis are an earlier launch's blocks.
+  bool isBetweenLaunches = false;
 
   /// The elements of the largest value at one position of the run-time axes.
   int64_t getStaticVolume() const;

@@ -168,7 +168,19 @@ Scratch::Scratch(AxisTable &table, const AxisSet &varying, StringAttr walked,
       axes, [&](StringAttr a, StringAttr b) { return rank(a) < rank(b); });
   FoldingBuilder host = table.getHostBuilder();
   buffer = ScratchOp::create(
-      host, BufferType::get(host.getContext(), host.getF32Type(), axes));
+      host, BufferType::get(host.getContext(), host.getF32Type(), axes),
+      TypeAttr());
+}
+
+void Scratch::narrowLikeOutput() {
+  auto scratch = buffer.getDefiningOp<ScratchOp>();
+  // Not f16, whose range a state may leave.
+  for (Value argument : scratch->getBlock()->getArguments())
+    if (ArgumentAttr info = getArgumentInfo(argument);
+        info.getKind() == ArgumentKind::Out && info.getStorage())
+      return scratch.setStorage(info.getStorage().isBF16()
+                                    ? std::optional(info.getStorage())
+                                    : std::nullopt);
 }
 
 SmallVector<Value> Scratch::buildIndices(FoldingBuilder &builder,

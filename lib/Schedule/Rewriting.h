@@ -51,6 +51,10 @@ public:
   Scratch(AxisTable &table, const AxisSet &axes, StringAttr walked,
           StringAttr counter = {});
 
+  /// Stores bf16 if the kernel's first output does. It suits values that are
+  /// rounded once and not passed on from chunk to chunk.
+  void narrowLikeOutput();
+
   void store(FoldingBuilder &builder, Value value, Value count = {}) const;
   Value load(FoldingBuilder &builder, Value count = {}) const;
 

@@ -92,11 +92,12 @@ Pending BarrierPlacer::visit(Block &block, Pending pending) {
     }
     auto conflicts = [&](Operation *earlier) { return conflict(earlier, op); };
     if (llvm::any_of(pending, conflicts)) {
-      // Place it ahead of the reads and arithmetic that lead up to `op`, whose
-      // results would otherwise be held over it.
+      // Place it ahead of the reads and arithmetic that lead up to a write,
+      // whose results would otherwise be held over it.
       Operation *next = op;
       for (Operation *previous = op->getPrevNode();
-           previous && !conflicts(previous) && !holdsBarrier(previous) &&
+           previous && !isa<ReadOp>(op) && !conflicts(previous) &&
+           !holdsBarrier(previous) &&
            (isa<ReadOp>(previous) || isMemoryEffectFree(previous));
            previous = previous->getPrevNode())
         next = previous;

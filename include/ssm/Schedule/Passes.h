@@ -15,6 +15,8 @@ namespace mlir::ssm {
 /// The strategies that some shape would want for a kernel in core form, in the
 /// order in which a call tries them.
 SmallVector<Strategy> listStrategies(KernelOp kernel);
+/// The strategy that is tolerable at every shape.
+Strategy getGeneralStrategy(KernelOp kernel);
 
 } // namespace mlir::ssm
 

@@ -101,7 +101,8 @@ BufferPlace HostBuilder::placeArgument(Value buffer) {
 
 BufferPlace HostBuilder::placeScratch(Value buffer) {
   BufferPlace place;
-  place.storage = builder.getF32Type();
+  place.storage = buffer.getDefiningOp<ScratchOp>().getStorage().value_or(
+      builder.getF32Type());
   Value volume = builder.i64(1);
   for (StringAttr axis :
        llvm::reverse(cast<BufferType>(buffer.getType()).getAxes())) {
@@ -111,7 +112,10 @@ BufferPlace HostBuilder::placeScratch(Value buffer) {
     volume = builder.mul(volume, extent);
   }
   place.address = plan::WorkspaceOp::create(
-      builder, builder.mul(volume, builder.i64(sizeof(float))), false);
+      builder,
+      builder.mul(volume,
+                  builder.i64(place.storage.getIntOrFloatBitWidth() / 8)),
+      false);
   return place;
 }
 

@@ -2,6 +2,7 @@
 
 #include "LaunchTiler.h"
 
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -13,7 +14,6 @@ constexpr uint64_t maxElementsPerThread = 2048;
 
 FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
   AxisSet used;
-  SmallVector<LoadOp> loads;
   launch.walk([&](Operation *op) {
     for (Value value : op->getResults())
       used.set_union(analysis.getAxes(value));
@@ -23,8 +23,6 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
       sizes[carry.getInnerAttr()] = llvm::PowerOf2Ceil(carry.getChunk());
     else
       used.insert_range(getCombinedAxes(op));
-    if (auto load = dyn_cast<LoadOp>(op))
-      loads.push_back(load);
     if (op->hasAttr(lookBackAttrName))
       lookBack = cast<ScanOp>(op);
   });
@@ -39,19 +37,7 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
       gridAxes.push_back(axis);
     }
   }
-  // Blocks that load the same data run side by side, and share it in L2.
-  auto rank = [&](StringAttr axis) -> int64_t {
-    if (lookBack && axis == lookBack.getAxisAttr())
-      return -1;
-    return table.numbersBlocks(axis) + 2 * llvm::count_if(loads, [&](Value v) {
-                                         return !analysis.variesOver(v, axis);
-                                       });
-  };
-  std::reverse(gridAxes.begin(), gridAxes.end());
-  llvm::stable_sort(
-      gridAxes, [&](StringAttr x, StringAttr y) { return rank(x) > rank(y); });
-  for (StringAttr axis : gridAxes)
-    grid[axis];
+  orderGrid(gridAxes);
 
   for (unsigned bit = 0; bit < llvm::Log2_64(schedule.warps); ++bit)
     sizes[tile::Space::getWarpAxis(b.getContext(), bit)] = 2;
@@ -68,6 +54,60 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
   if (!layout)
     return failure();
   return layout;
+}
+
+/// Blocks that stream the same data run side by side, and share it in L2.
+/// Otherwise they follow the largest access through memory.
+void LaunchTiler::orderGrid(SmallVector<StringAttr> axes) {
+  auto getVolume = [&](const AxisSet &varying) {
+    return llvm::product_of(llvm::map_range(
+        varying, [&](StringAttr axis) { return getSize(axis); }));
+  };
+  DenseMap<StringAttr, int64_t> shared;
+  AxisSet largest;
+  launch.walk([&](Operation *op) {
+    auto load = dyn_cast<LoadOp>(op);
+    if (!isa<LoadOp, StoreOp>(op))
+      return;
+    AxisSet varying;
+    for (Value index :
+         load ? load.getIndices() : cast<StoreOp>(op).getIndices())
+      varying.set_union(analysis.getAxes(index));
+    if (getVolume(varying) > getVolume(largest))
+      largest = varying;
+    bool isStreamed =
+        load && getVolume(varying) >= 16 &&
+        (op->getParentOp() != launch || launch.getOps<CarryOp>().empty());
+    for (StringAttr axis : axes)
+      if (isStreamed && !varying.contains(axis))
+        shared[axis] += getVolume(varying);
+  });
+  auto rank = [&](StringAttr axis) {
+    return std::tuple(!lookBack || axis != lookBack.getAxisAttr(),
+                      shared.lookup(axis),
+                      llvm::find(largest, axis) - largest.begin());
+  };
+  llvm::stable_sort(
+      axes, [&](StringAttr x, StringAttr y) { return rank(x) > rank(y); });
+  for (StringAttr axis : axes)
+    grid[axis];
+}
+
+/// Divides two numbers below 2^31, by a reciprocal that the host works out.
+Value LaunchTiler::divide(Value number, Value hostDivisor) {
+  if (matchPattern(hostDivisor, m_Constant()))
+    return b.createOrFold<arith::DivUIOp>(number, b.resize(hostDivisor, 32));
+  FoldingBuilder &onHost = host.getBuilder();
+  Value reciprocal = onHost.add(
+      arith::DivSIOp::create(onHost, onHost.i64(int64_t{1} << 62), hostDivisor),
+      onHost.i64(1));
+  auto shift = [&](Value value, int64_t bits) -> Value {
+    return arith::ShRUIOp::create(b, value, b.i64(bits));
+  };
+  Value wide = b.resize(number, 64);
+  Value low = b.mul(wide, b.resize(b.resize(reciprocal, 32), 64));
+  Value high = b.mul(wide, shift(reciprocal, 32));
+  return b.resize(shift(b.add(high, shift(low, 32)), 30), 32);
 }
 
 Value LaunchTiler::buildBlockCount() {
@@ -110,9 +150,8 @@ void LaunchTiler::decodeBlockId() {
     Value extent = host.getExtent(axis);
     position = rest;
     if (axis != grid.back().first) {
-      Value divisor = b.resize(extent, 32);
-      position = b.createOrFold<arith::RemUIOp>(rest, divisor);
-      rest = b.createOrFold<arith::DivUIOp>(rest, divisor);
+      rest = divide(rest, extent);
+      position = b.sub(position, b.mul(rest, b.resize(extent, 32)));
     }
     bool isChain = lookBack && axis == lookBack.getAxisAttr();
     if (isChain)

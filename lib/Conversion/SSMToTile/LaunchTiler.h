@@ -33,6 +33,8 @@ private:
 
   // LaunchTiler.cpp: axes, values and control.
   FailureOr<tile::LayoutAttr> assignRoles();
+  void orderGrid(SmallVector<StringAttr> axes);
+  Value divide(Value number, Value hostDivisor);
   Value buildBlockCount();
   void decodeBlockId();
   LogicalResult convertBlock(Block &block);

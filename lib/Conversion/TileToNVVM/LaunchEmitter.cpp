@@ -212,9 +212,33 @@ void LaunchEmitter::unflatten(ValueRange tiles, ValueRange flat) {
       set(tile, coord, *next++);
 }
 
+/// The extents from outside `loop` that its body masks tiles by, with their
+/// values where there is no padding.
+static FullExtents findMaskedExtents(LoopOp loop, const Space &space) {
+  auto strip = [](Value value) {
+    while (auto broadcast = value.getDefiningOp<BroadcastOp>())
+      value = broadcast.getSource();
+    return value;
+  };
+  FullExtents extents;
+  for (arith::CmpIOp compare : loop.getOps<arith::CmpIOp>()) {
+    Value position = strip(compare.getLhs());
+    Value extent = strip(compare.getRhs());
+    // The last tile of an axis has the least of its size and what is left.
+    auto narrowed = extent.getDefiningOp<arith::TruncIOp>();
+    if (position.getDefiningOp<IotaOp>() && !space.getBits(extent) &&
+        narrowed && narrowed.getIn().getDefiningOp<arith::MinSIOp>() &&
+        extent.getParentBlock() != loop.getBody())
+      extents[extent] =
+          static_cast<int64_t>(countPositions(space.getBits(position)));
+  }
+  return extents;
+}
+
 LaunchEmitter::Tuple LaunchEmitter::emitIteration(LoopOp loop,
                                                   ValueRange position,
-                                                  ValueRange states) {
+                                                  ValueRange states,
+                                                  const FullExtents &known) {
   // Nothing emitted here is visible elsewhere.
   llvm::SaveAndRestore outerElements(elements);
   llvm::SaveAndRestore outerSums(partialSums);
@@ -222,6 +246,8 @@ LaunchEmitter::Tuple LaunchEmitter::emitIteration(LoopOp loop,
   walksBackwards = loop.getReverse();
   unflatten(loop.getBody()->getArguments().take_front(3), position);
   unflatten(loop.getStates(), states);
+  for (auto [extent, size] : known)
+    set(extent, 0, b.integer(size, extent.getType()));
   emitBlock(*loop.getBody());
   return flatten(loop.getBody()->back().getOperands());
 }
@@ -249,16 +275,21 @@ void LaunchEmitter::emitLoop(LoopOp loop) {
   b.setInsertionPointToStart(body);
   auto [start, count] = loop.buildChunk(b, extent, iteration);
   auto chunk = static_cast<int64_t>(loop.getChunk());
-  if (launch.schedule.peel && chunk > 1) {
+  FullExtents full = findMaskedExtents(loop, space);
+  if (launch.schedule.peel && (chunk > 1 || !full.empty())) {
     Block *whole = b.addBlock();
     Block *partial = b.addBlock();
-    LLVM::CondBrOp::create(b, b.equals(count, chunk), whole, partial);
+    Value isWhole = b.equals(count, chunk);
+    for (auto [masked, size] : full)
+      isWhole = b.bitAnd(isWhole, b.equals(get(masked), size));
+    LLVM::CondBrOp::create(b, isWhole, whole, partial);
     b.setInsertionPointToStart(whole);
-    Tuple next = emitIteration(loop, {iteration, start, b.i32(chunk)}, states);
+    Tuple next =
+        emitIteration(loop, {iteration, start, b.i32(chunk)}, states, full);
     LLVM::BrOp::create(b, next, latch);
     b.setInsertionPointToStart(partial);
   }
-  Tuple next = emitIteration(loop, {iteration, start, count}, states);
+  Tuple next = emitIteration(loop, {iteration, start, count}, states, {});
   LLVM::BrOp::create(b, next, latch);
 
   b.setInsertionPointToStart(latch);

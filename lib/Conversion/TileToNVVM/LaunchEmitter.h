@@ -7,6 +7,9 @@
 
 namespace mlir::ssm::tile {
 
+/// Scalars that are the extents of tile axes, and the sizes of those axes.
+using FullExtents = llvm::SmallMapVector<Value, int64_t, 4>;
+
 /// Writes the function that each thread of a launch runs.
 ///
 /// An op with an effect is emitted where it stands. The elements of most other
@@ -39,7 +42,8 @@ private:
   void interleaveSteps(Operation *first);
   void emitBlock(Block &block);
   void emitLoop(LoopOp loop);
-  Tuple emitIteration(LoopOp loop, ValueRange position, ValueRange states);
+  Tuple emitIteration(LoopOp loop, ValueRange position, ValueRange states,
+                      const FullExtents &known);
   void emitBlockId(BlockIdOp op);
   void emitBarrier(Operation *point);
   Tuple flatten(ValueRange tiles);
