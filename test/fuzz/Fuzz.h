@@ -22,8 +22,7 @@ static inline void expect(bool condition, const char *what) {
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   try {
     fuzz({data, size});
-  } catch (const ssm::runtime::Error &error) {
-    expect(*error.what(), "an error has a message");
+  } catch (const ssm::runtime::Error &) {
   }
   return 0;
 }

@@ -28,6 +28,6 @@ echo 'flag=true count=-7 gain=1e-3 shift=0.5' >words/numbers
 # that their headers do.
 export ASAN_OPTIONS=allow_user_poisoning=0
 for target in "${targets[@]}"; do
-  "fuzz-$target" -max_total_time="$seconds" -timeout=20 -verbosity=0 -print_final_stats=1 \
-    -artifact_prefix="$target-" "$target"
+  "fuzz-$target" -max_total_time="$seconds" -timeout=20 -verbosity=0 -print_funcs=0 \
+    -print_final_stats=1 -artifact_prefix="$target-" "$target"
 done

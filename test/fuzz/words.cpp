@@ -6,7 +6,8 @@
 using namespace mlir::ssm;
 
 static constexpr llvm::StringLiteral kernel = R"(
-ssm.kernel @k(in %x[t, n], in %z?[t, n], in %slots?[t] : int,
+ssm.kernel @k(in %x[t, n], in optional %z[t, n],
+              in optional %slots[t] : int,
               out %y[t, n] like %x, option %flag : i1 = false,
               option %count : i64 = 1, option %gain : f32 = 1.0,
               scalar %shift : f32 = 0.0) {
@@ -16,8 +17,14 @@ ssm.kernel @k(in %x[t, n], in %z?[t, n], in %slots?[t] : int,
   ssm.store %scaled, %y
 })";
 
-static void fuzz(std::string_view input) {
+/// A refusal of the kernel itself must end the run.
+static const Source &getSource() noexcept {
   static const Source source(kernel, "input", /*backward=*/false);
+  return source;
+}
+
+static void fuzz(std::string_view input) {
+  const Source &source = getSource();
   Words words = splitWords(input);
   Arguments arguments(
       source.signature,
