@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import importlib.metadata
 import os
 import threading
 
@@ -19,6 +20,14 @@ def device_arch(index: int) -> str:
     arch = ctypes.c_char_p()
     check(library.ssm_device_arch(index, ctypes.byref(arch)))
     return (arch.value or b"").decode()
+
+
+def _find_ptxas() -> bytes | None:
+    """The one that this package depends on. With None, the compiler looks for one."""
+    if "SSM_PTXAS" not in os.environ:
+        for package in importlib.metadata.distributions(name="nvidia-cuda-nvcc-cu12"):
+            return os.fsencode(str(package.locate_file("nvidia/cuda_nvcc/bin/ptxas")))
+    return None
 
 
 class Source:
@@ -68,7 +77,8 @@ class Source:
             return _load(entry.read_bytes())
         memory, size = ctypes.c_void_p(), ctypes.c_size_t()
         results = ctypes.byref(memory), ctypes.byref(size)
-        check(library.ssm_source_compile(self._handle, variant, arch, schedule, None, *results))
+        ptxas = _find_ptxas()
+        check(library.ssm_source_compile(self._handle, variant, arch, schedule, ptxas, *results))
         bundle = take_bytes(memory, size.value)
         _cache.store(entry, bundle)
         return _load(bundle)
