@@ -2,7 +2,10 @@
 
 import contextlib
 import math
+import os
 import pickle
+import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -159,6 +162,25 @@ class Bench:
     def host_time(self, row: Row) -> Result:
         function, arguments = getattr(ssm_kernels, row.kernel), row.arrange(row.draw(self.device))
         return {"host_us": timing.host_us(lambda: function(**arguments))}
+
+    def first_call(self, row: Row) -> Result:
+        """The seconds that each direction takes with an empty cache. It needs a new process."""
+        arguments, seconds = row.arrange(row.draw(self.device)), {}
+        leaves = [
+            v.requires_grad_(row.backward)
+            for k, v in arguments.items()
+            if problems.axes(row.kernel, k)
+        ]
+        with tempfile.TemporaryDirectory() as os.environ["SSM_CACHE_DIR"]:
+            start = time.perf_counter()
+            outputs = list(self._forward(row)(**arguments))
+            outputs[0].cpu()
+            seconds["forward"] = time.perf_counter() - start
+            if row.backward:
+                seeds = [each.detach() for each in outputs]
+                torch.autograd.grad(outputs, leaves, seeds)[0].cpu()
+                seconds["backward"] = time.perf_counter() - start - seconds["forward"]
+        return seconds
 
     def once(self, row: Row, schedule: str | None) -> None:
         """Makes one call between cudaProfilerStart and cudaProfilerStop."""

@@ -149,7 +149,7 @@ class _MambaMimo(torch.autograd.Function):
 
 def _mamba_mimo(**arguments: Tensor) -> Any:
     order = "q k v adt dt trap q_bias k_bias mimo_v mimo_z mimo_o angles D z"
-    return _MambaMimo.apply(*map(arguments.get, order.split()))  # type: ignore[no-untyped-call]
+    return _MambaMimo.apply(*map(arguments.get, order.split()))
 
 
 def _mamba_ssd(D: Tensor, **arguments: Any) -> Any:

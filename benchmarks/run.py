@@ -2,12 +2,13 @@
 """Times the kernels beside peers, originals, floors and targets. See docs/benchmarks.md."""
 
 import argparse
+import contextlib
 import json
 import os
 import re
 import sys
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from workers import Job, Pool, Result, Worker  # noqa: E402
 
 Case = tuple[Row, str | None]
 _RIVAL_SECONDS = 300
+_CORES = len(os.sched_getaffinity(0))
 
 
 def parse_command_line() -> argparse.Namespace:
@@ -43,6 +45,7 @@ def parse_command_line() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--list", action="store_true", help="print the rows' names")
     mode("--once", action="store_true", help="call each row once, for a profiler")
+    mode("--first-call", action="store_true", help="time each row's first call, with no cache")
     mode("--warm", action="store_true", help="only let the rivals compile, on every core")
     mode("--sweep", type=Path, metavar="FILE", help="time each line's `ROW: schedule words`")
     options = parser.parse_args()
@@ -74,7 +77,7 @@ class Session:
         self._options = options
         self._bench = Bench("cpu" if options.dry_run else "cuda", options.arch)
         self._device = Worker()
-        self.pool = Pool(max(len(os.sched_getaffinity(0)) - 1, 1))
+        self.pool = Pool(max(_CORES - 1, 1))
         self._samples: dict[str, Future[Result]] = {}
         self._compiled: dict[tuple[str, str | None], Future[Result]] = {}
         self.card: Result = {}
@@ -157,6 +160,20 @@ class Session:
             print(f"{report.show_time(ours):>7} {label} {report.fault(ours)}".rstrip(), flush=True)
             yield {"row": row.name, "words": words, "ours": ours}
 
+    def first_calls(self, rows: list[Row]) -> int:
+        def measure(row: Row) -> Result:
+            with contextlib.closing(Worker()) as worker:
+                return worker.call(partial(self._bench.first_call, row), self._options.timeout)
+
+        results = []
+        # Half of the cores stay idle, so that the compiles hardly slow each other.
+        with ThreadPoolExecutor(max(_CORES // 2, 1)) as threads:
+            for row, result in zip(rows, threads.map(measure, map(Row.shrunk, rows)), strict=True):
+                times = (f"{direction} {seconds:.2f} s" for direction, seconds in result.items())
+                print(f"{row.name:<34}{result.get('failure') or ', '.join(times)}", flush=True)
+                results.append(result)
+        return int(any("failure" in each for each in results))
+
     def warm(self, rows: list[Row]) -> None:
         # The slowest to compile come last among the rows.
         cases = [(row, each, self._solved(row)) for row in rows[::-1] for each in self._rivals(row)]
@@ -200,6 +217,8 @@ def main() -> int:
         return 0
     session = Session(options)
     try:
+        if options.first_call:
+            return session.first_calls(rows)
         if options.warm:
             session.warm(rows)
             return 0

@@ -80,4 +80,4 @@ def copy_tb_per_s() -> float:
     """Bytes read and written by a large copy."""
     source, target = torch.empty(2, 2**28, device="cuda")
     # A graph would send it through the slower copy engine.
-    return 2.0 * source.nbytes / _replay_us(lambda: target.copy_(source), 20) / 1e6
+    return 2.0 * 4 * len(source) / _replay_us(lambda: target.copy_(source), 20) / 1e6

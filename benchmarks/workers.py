@@ -54,10 +54,14 @@ class Worker:
             process.join()
             result, usable = {"failure": f"the process ended with status {process.exitcode}"}, False
         if not usable:
-            process.kill()
-            process.join()
-            self._running = None
+            self.close()
         return result
+
+    def close(self) -> None:
+        if self._running:
+            self._running[0].kill()
+            self._running[0].join()
+        self._running = None
 
 
 class Pool:

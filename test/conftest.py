@@ -14,6 +14,11 @@ def pytest_addoption(parser):
         help="where kernels run",
     )
     parser.addoption(
+        "--alone",
+        action="store_true",
+        help="nothing else uses the GPU, so run the tests that measure it",
+    )
+    parser.addoption(
         "--no-guard-bands",
         action="store_true",
         help="leave no slack around tensors, so that compute-sanitizer sees every stray access",
@@ -34,6 +39,8 @@ def pytest_runtest_setup(item):
     device = item.config.getoption("device")
     if item.get_closest_marker("gpu") and device != "gpu":
         pytest.skip("needs --device gpu")
+    if item.get_closest_marker("alone") and not item.config.getoption("alone"):
+        pytest.skip("needs --alone")
     if item.get_closest_marker("compiled") and device == "interpreter":
         pytest.skip("the interpreter compiles nothing")
     torch.manual_seed(0)

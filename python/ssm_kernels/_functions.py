@@ -6,7 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from ._kernel import load, run
+from ._kernel import load
+from ._operators import run
+from ._shortcut import Buffers, Shortcut
 
 # They are parsed now, since torch.compile cannot trace the parser. Nothing is compiled yet.
 _LINEAR_SCAN = load("linear_scan")._program
@@ -79,6 +81,17 @@ def selective_scan(
     return results["y"], results["h_last"]
 
 
+def name_state_update(
+    buffers: Buffers, dt_softplus: bool, pad_slot: int, write_state: bool
+) -> dict[str, Any]:
+    names = "state x dt A B C D z dt_bias slots cache cache_slots parents y"
+    values = {k: v for k, v in zip(names.split(), buffers, strict=True) if v is not None}
+    return {**values, "dt_softplus": dt_softplus, "pad_slot": pad_slot, "write_state": write_state}
+
+
+_UPDATE = Shortcut(_STATE_UPDATE, name_state_update)
+
+
 def state_update(
     state: Tensor,
     x: Tensor,
@@ -106,12 +119,8 @@ def state_update(
     D, dt_bias [h, p], slots, cache_slots [b], cache [cache_slot, steps, h, p, n] and
     parents [b, t]. Returns y [b, t, h, p], in `out` if that is given.
     """
-    values: dict[str, Any] = dict(state=state, x=x, dt=dt, A=A, B=B, C=C, D=D, z=z, dt_bias=dt_bias)
-    values.update(slots=slots, cache=cache, cache_slots=cache_slots, parents=parents)
-    values.update(dt_softplus=dt_softplus, pad_slot=pad_slot, write_state=write_state)
-    if out is not None:
-        values["y"] = out
-    return run(_STATE_UPDATE, values, schedule)["y"]
+    buffers = state, x, dt, A, B, C, D, z, dt_bias, slots, cache, cache_slots, parents, out
+    return _UPDATE.run(buffers, schedule, dt_softplus, pad_slot, write_state)["y"]
 
 
 def chunk_decay(
@@ -229,6 +238,19 @@ def mamba3(
     return y, results["angle_last"], results["h_last"], results["k_last"], results["v_last"]
 
 
+def _name_mamba3_step(
+    buffers: Buffers, adjacent_pairs: bool, rms_norm: bool, norm_eps: float, pad_slot: int
+) -> dict[str, Any]:
+    names = "angle_state state k_state v_state q k v q_bias k_bias angles adt dt trap"
+    names += " mimo_v mimo_o z mimo_z D norm_weight slots"
+    values: dict[str, Any] = dict(zip(names.split(), buffers, strict=True))
+    values.update(adjacent_pairs=adjacent_pairs, rms_norm=rms_norm)
+    return {**values, "norm_eps": norm_eps, "pad_slot": pad_slot}
+
+
+_STEP = Shortcut(_MAMBA3_STEP, _name_mamba3_step)
+
+
 def mamba3_step(
     angle_state: Tensor,
     state: Tensor,
@@ -261,9 +283,7 @@ def mamba3_step(
 
     It takes slots [b], and `mamba3`'s tensors and result without their axis t.
     """
-    values: dict[str, Any] = dict(angle_state=angle_state, state=state, k_state=k_state)
-    values.update(v_state=v_state, q=q, k=k, v=v, q_bias=q_bias, k_bias=k_bias, angles=angles)
-    values.update(adt=adt, dt=dt, trap=trap, mimo_v=mimo_v, mimo_o=mimo_o, z=z, mimo_z=mimo_z, D=D)
-    values.update(slots=slots, pad_slot=pad_slot, adjacent_pairs=adjacent_pairs)
-    values.update(rms_norm=rms_norm, norm_weight=norm_weight, norm_eps=norm_eps)
-    return run(_MAMBA3_STEP, values, schedule)["y_ranks" if mimo_o is None else "y"]
+    inputs = angle_state, state, k_state, v_state, q, k, v, q_bias, k_bias, angles, adt, dt, trap
+    buffers = *inputs, mimo_v, mimo_o, z, mimo_z, D, norm_weight, slots
+    results = _STEP.run(buffers, schedule, adjacent_pairs, rms_norm, norm_eps, pad_slot)
+    return results["y_ranks" if mimo_o is None else "y"]

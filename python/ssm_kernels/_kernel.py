@@ -1,11 +1,9 @@
 """A kernel file as a function of tensors."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from . import _operators
@@ -17,7 +15,6 @@ _PACKAGE = Path(__file__).parent
 _KERNELS = (
     _PACKAGE.parents[1] / "kernels" if os.environ.get("SSM_LIBRARY_DIR") else _PACKAGE / "kernels"
 )
-_PLAIN = (Tensor, torch.nn.Parameter)
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class Kernel:
         Arguments have the names that the kernel file gives them. An output is allocated,
         unless it is passed too: as a tensor to write into, or as None if it is not wanted.
         """
-        return run(self._program, arguments, self._schedule)
+        return _operators.run(self._program, arguments, self._schedule)
 
     @property
     def backward(self) -> "Kernel":
@@ -76,19 +73,6 @@ class Kernel:
         variant = source.variant(Arguments(source.signature, arguments))
         source.kernel(variant, arch, self._schedule, on_gpu=True)
         return variant
-
-
-def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor]:
-    """Launches directly when PyTorch's dispatcher has nothing to add, since it is slow."""
-    if torch.compiler.is_compiling():
-        return _operators.dispatch(program, values, schedule)
-    tracking = torch.is_grad_enabled()
-    for value in values.values():
-        if isinstance(value, Tensor) and (
-            type(value) not in _PLAIN or (tracking and value.requires_grad) or value.is_neg()
-        ):
-            return _operators.dispatch(program, values, schedule)
-    return program.launcher.run(values, schedule)
 
 
 def load(

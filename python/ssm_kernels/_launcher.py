@@ -9,6 +9,7 @@ import threading
 from collections.abc import Mapping
 
 import torch
+from torch.autograd.graph import increment_version
 
 from . import _library
 from ._arguments import Arguments, Layout, Value, common_device
@@ -16,7 +17,6 @@ from ._library import check, library
 from ._source import INTERPRETER, Source, device_arch
 
 EMULATED_ARCH = "sm_90a"
-_ALIGNMENT_BITS = 63
 _MOST_CALLS = 4096
 
 
@@ -30,7 +30,7 @@ class Call:
         self._device = device = common_device(values)
         if device.type not in ("cpu", "cuda"):
             raise ValueError(f"the tensors are on {device}; kernels run on cuda or cpu")
-        self._on_gpu = device.type == "cuda"
+        self._on_gpu, self._index = device.type == "cuda", device.index
         if self._on_gpu and arch == INTERPRETER:
             raise ValueError(f"the interpreter takes CPU tensors, but these are on {device}")
         arch = arch or (device_arch(device.index) if self._on_gpu else EMULATED_ARCH)
@@ -38,19 +38,21 @@ class Call:
         self._kernel = source.kernel(self.variant, arch, schedule, on_gpu=self._on_gpu)
 
         self._given = list(arguments.tensors.values())
-        self._written = [name for name in source.signature.written if name in arguments.tensors]
+        places = {name: index for index, name in enumerate(arguments.tensors)}
+        self._written = [places[name] for name in source.signature.written if name in places]
         self.schedule, self.workspace_size = arguments.plan(self._kernel)
         self._launch = _library.Launch(workspace_size=self.workspace_size)
         layouts = arguments.outputs(self._kernel)
-        self._outputs: list[tuple[str, Layout | None, _library.DLTensor]] = []
+        # Each output, with how to allocate it or its place among the given tensors.
+        self._outputs: list[tuple[str, Layout | int, _library.DLTensor]] = []
         for name in source.signature.outputs:
-            layout = None
             if name not in values:
-                arguments.set(name, layout := layouts.get(name))
+                arguments.set(name, layouts.get(name))
             if described := arguments.tensors.get(name):
                 described.device_type = self._given[0].device_type
                 described.device_id = self._given[0].device_id
-                self._outputs.append((name, layout, described))
+                origin = places[name] if name in places else layouts[name]
+                self._outputs.append((name, origin, described))
         self._call = (
             ctypes.c_void_p(self._kernel),
             ctypes.c_void_p(ctypes.addressof(arguments.pointers)),
@@ -58,32 +60,41 @@ class Call:
             ctypes.c_void_p(ctypes.addressof(self._launch)),
         )
 
-    def run(self, values: Mapping[str, Value], addresses: list[int]) -> dict[str, torch.Tensor]:
+    def run(self, tensors: list[torch.Tensor]) -> dict[str, torch.Tensor]:
         device = self._device
         if self._on_gpu:
-            if device.index != torch._C._cuda_getDevice():
+            if self._index != torch._C._cuda_getDevice():
                 with torch.cuda.device(device):
-                    return self.run(values, addresses)
+                    return self.run(tensors)
             # What Triton calls too: torch.cuda.current_stream takes microseconds.
-            self._launch.stream = torch._C._cuda_getCurrentRawStream(device.index)
-        for described, address in zip(self._given, addresses):  # noqa: B905
-            described.data = address
+            self._launch.stream = torch._C._cuda_getCurrentRawStream(self._index)
+        for described, tensor in zip(self._given, tensors):  # noqa: B905
+            described.data = tensor.data_ptr()
         results = {}
-        for name, layout, described in self._outputs:
-            if layout is None:
-                results[name] = values[name]
+        for name, origin, described in self._outputs:
+            if isinstance(origin, int):
+                results[name] = tensors[origin]
             else:
                 results[name] = result = torch.empty_strided(
-                    layout.shape, layout.strides, dtype=layout.dtype, device=device
+                    origin.shape, origin.strides, dtype=origin.dtype, device=device
                 )
                 described.data = result.data_ptr()
         if self.workspace_size:
             workspace = torch.empty(self.workspace_size, dtype=torch.uint8, device=device)
             self._launch.workspace = workspace.data_ptr()
-        check(library.ssm_kernel_call(*self._call))
-        for name in self._written:
-            torch.autograd.graph.increment_version(values[name])  # type: ignore[arg-type]
-        return results  # type: ignore[return-value]
+        if status := library.ssm_kernel_call(*self._call):
+            try:
+                check(status)
+            except ValueError:
+                # Addresses of another alignment can select code that needs more workspace.
+                _, size = self._arguments.plan(self._kernel)
+                if size <= self.workspace_size:
+                    raise
+                self.workspace_size = self._launch.workspace_size = size
+                return self.run(tensors)
+        for index in self._written:
+            increment_version(tensors[index])
+        return results
 
 
 class Launcher(threading.local):
@@ -93,18 +104,20 @@ class Launcher(threading.local):
         self._source, self._arch = source, arch
         self._calls: dict[tuple[object, ...], Call] = {}
 
-    def run(self, values: Mapping[str, Value], schedule: str | None) -> dict[str, torch.Tensor]:
+    def prepare(
+        self, values: Mapping[str, Value], schedule: str | None
+    ) -> tuple[Call, list[torch.Tensor]]:
         facts: list[object] = [schedule, *values]
-        addresses = []
+        tensors = []
         for value in values.values():
-            if isinstance(value, torch.Tensor):
-                address = value.data_ptr()
-                addresses.append(address)
-                alignment = address & _ALIGNMENT_BITS
-                facts += value.shape, value.stride(), value.dtype, value.device, alignment
+            if value is None:
+                facts.append(None)
+            elif isinstance(value, torch.Tensor):
+                tensors.append(value)
+                facts += value.shape, value.stride(), value.dtype, value.device
             else:
                 # The text tells apart what compares equal, such as 0.0 and -0.0.
-                facts.append(None if value is None else repr(value))
+                facts.append(repr(value))
         key = tuple(facts)
         calls = self._calls
         call = calls.get(key)
@@ -112,4 +125,8 @@ class Launcher(threading.local):
             if len(calls) >= _MOST_CALLS:
                 calls.clear()
             call = calls[key] = Call(self._source, values, self._arch, schedule)
-        return call.run(values, addresses)
+        return call, tensors
+
+    def run(self, values: Mapping[str, Value], schedule: str | None) -> dict[str, torch.Tensor]:
+        call, tensors = self.prepare(values, schedule)
+        return call.run(tensors)

@@ -20,12 +20,36 @@ from ._program import PROGRAMS, Program
 from ._source import INTERPRETER
 
 Numbers = Sequence[float | int | bool]
+_PLAIN = (Tensor, torch.nn.Parameter)
 
 
-def dispatch(
-    program: Program, values: Mapping[str, Value], schedule: str | None
-) -> dict[str, Tensor]:
-    """Runs a call through PyTorch's dispatcher. torch.compile traces this function."""
+def _is_plain(values: Mapping[str, Value], refuse_gradients: bool) -> bool:
+    """Whether PyTorch's dispatcher, which is slow, has nothing to add."""
+    if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
+        return False
+    for value in values.values():
+        if (
+            value is not None
+            and isinstance(value, Tensor)
+            and (
+                type(value) not in _PLAIN
+                or (refuse_gradients and value.requires_grad)
+                or value.is_neg()
+                or value.is_meta
+            )
+        ):
+            return False
+    return True
+
+
+def can_launch(values: Mapping[str, Value]) -> bool:
+    return _is_plain(values, torch.is_grad_enabled())
+
+
+def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor]:
+    """Runs a call, with autograd. torch.compile traces this function."""
+    if can_launch(values):
+        return program.launcher.run(values, schedule)
     signature = program.signature
     tensors = {name: each for name, each in values.items() if isinstance(each, Tensor)}
     read = {name: each for name, each in tensors.items() if name not in signature.written}
@@ -37,7 +61,9 @@ def dispatch(
     names = [" ".join(list(group)) for group in (read, written, numbers, unwanted)]
     form = "\n".join([program.key, " ".join((schedule or "").split()), *names])
 
-    if not written:
+    if not written and _is_plain(values, refuse_gradients=False):
+        results = _Eager.apply(form, list(numbers.values()), *read.values())
+    elif not written:
         results = _call(form, list(read.values()), list(numbers.values()))
     else:
         if torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values()):
@@ -162,9 +188,9 @@ def _save(ctx: Any, inputs: tuple[str, list[Tensor], Numbers], output: list[Tens
     ctx.set_materialize_grads(False)
 
 
-def _differentiate(
-    ctx: Any, gradients: list[Tensor | None]
-) -> tuple[None, list[Tensor | None], list[None] | None]:
+def _gradients(
+    ctx: Any, gradients: Sequence[Tensor | None], wanted: Sequence[bool]
+) -> list[Tensor | None]:
     saved = ctx.saved_tensors
     program, values, schedule = _decode(ctx.form, saved[: ctx.reads], (), ctx.numbers)
     derivative = program.derivative
@@ -174,15 +200,33 @@ def _differentiate(
     for name, gradient in zip(program.signature.outputs, gradients, strict=True):
         if gradient is not None and gradient.is_floating_point():
             values[f"d_{name}"] = gradient
-    for name, needed in zip(read, ctx.needs_input_grad[1], strict=True):
+    for name, needed in zip(read, wanted, strict=True):
         if not needed and f"d_{name}" in derivative.signature.outputs:
             values[f"d_{name}"] = None
-    results = dispatch(derivative, values, schedule)
+    results = run(derivative, values, schedule)
+    return [results.get(f"d_{name}") for name in read]
+
+
+def _differentiate(ctx: Any, gradients: list[Tensor | None]) -> tuple[object, ...]:
     # PyTorch takes an empty list for a list of tensors, and wants a list back.
-    return None, [results.get(f"d_{name}") for name in read], None if ctx.numbers else []
+    return None, _gradients(ctx, gradients, ctx.needs_input_grad[1]), None if ctx.numbers else []
 
 
 _call.register_autograd(_differentiate, setup_context=_save)
+
+
+class _Eager(torch.autograd.Function):
+    """`_call` for plain tensors. An operator's first call spends seconds on imports."""
+
+    @staticmethod
+    def forward(ctx: Any, form: str, numbers: Numbers, *read: Tensor) -> tuple[Tensor, ...]:
+        results = _run(form, read, (), numbers)
+        _save(ctx, (form, list(read), numbers), results)
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        return None, None, *_gradients(ctx, gradients, ctx.needs_input_grad[2:])
 
 
 # --- Calls that write to the caller's tensors ---

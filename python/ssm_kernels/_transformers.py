@@ -7,13 +7,24 @@ from typing import Any
 
 from . import compat
 
-_MAMBA = {
+
+def _unfused(*arguments: Any, **keywords: Any) -> None:
+    """Declines the whole layer, which mamba-ssm would take, so that the model calls the scan."""
+
+
+_ZAMBA = {
     "mamba_selective_scan": compat.selective_scan_fn,
     "mamba_selective_state_update": compat.selective_state_update,
 }
-_MAMBA2 = {"mamba2_selective_state_update": compat.selective_state_update}
+_MAMBA = {**_ZAMBA, "mamba_inner_fn": _unfused}
+_MAMBA2 = {
+    "mamba2_chunk_scan": compat.mamba_chunk_scan_combined,
+    "mamba2_selective_state_update": compat.selective_state_update,
+    "mamba2_split_conv1d_scan_combined": _unfused,
+}
 _FAMILIES: dict[str, Any] = {
-    **dict.fromkeys(["mamba", "falcon_mamba", "jamba", "zamba"], _MAMBA),
+    **dict.fromkeys(["mamba", "falcon_mamba", "jamba"], _MAMBA),
+    "zamba": _ZAMBA,
     **dict.fromkeys(
         ["mamba2", "bamba", "falcon_h1", "granitemoehybrid", "nemotron_h", "zamba2"], _MAMBA2
     ),
@@ -31,10 +42,7 @@ def _taking_known_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def patch_transformers() -> None:
-    """Makes every Mamba-family model in this process use our kernels, loaded already or not.
-
-    That covers Mamba-1 layers in prefill, decode and training, and Mamba-2 layers in decode.
-    """
+    """Makes every Mamba and Mamba-2 layer of this process use our kernels, now and later."""
     replacements = []
     for family, functions in _FAMILIES.items():
         module = importlib.import_module(f"transformers.models.{family}.modeling_{family}")

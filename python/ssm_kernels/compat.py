@@ -1,19 +1,25 @@
 """Drop-ins with the parameter names, order, defaults and results of other packages' functions.
 
-`selective_scan_fn` and `selective_state_update` follow mamba-ssm. The others follow the
-stand-alone PyTorch, Triton and TileLang kernels of the same names.
+docs/python.md says which package each follows, and how it differs.
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from . import _functions
+from ._operators import run
+from ._shortcut import Buffers, Shortcut
 
 __all__ = [
     "compute_dacs_segsum_triton",
     "fused_ssm_scan",
+    "mamba3_mimo",
+    "mamba3_siso_combined",
+    "mamba_chunk_scan_combined",
     "mamba_mimo_forward",
     "pscan",
     "selective_scan_fn",
@@ -22,6 +28,13 @@ __all__ = [
 ]
 
 _WIDEST_HEAD = 64
+# For each tensor of `state_update`: its rank, where missing axes go, and its axis of heads.
+_UPDATE_AXES: dict[str, tuple[int, int, int | None]] = {
+    **dict.fromkeys(["x", "dt", "z", "y"], (4, 1, 2)),
+    **dict.fromkeys(["B", "C"], (4, 1, None)),
+    **dict.fromkeys(["D", "dt_bias"], (2, 0, 0)),
+    **{"state": (4, 1, 1), "A": (3, 0, 0), "cache": (5, 2, 2)},
+}
 
 
 def _by_group(name: str, projection: Tensor, u: Tensor) -> Tensor:
@@ -70,6 +83,29 @@ def _with_rank(tensor: Tensor, rank: int, dim: int) -> Tensor:
     return tensor
 
 
+def _name_update(buffers: Buffers, cache_steps: int | None, *options: Any) -> dict[str, Any]:
+    """Gives each tensor the axes of `state_update`."""
+    detached = tuple(None if each is None else each.detach() for each in buffers)
+    values = _functions.name_state_update(detached, *options)
+    state = _with_rank(values["state"], 4, 1)
+    heads, width = state.shape[1], state.shape[2]
+    cache = values.get("cache")
+    if cache is not None and cache_steps is not None and cache.shape[1:-2] != (cache_steps, heads):
+        values["cache"] = cache.view(-1, cache_steps, *state.shape[1:])
+    # Mamba-1 has one head of every channel, which is past the limit on p.
+    parts = width // math.gcd(width, _WIDEST_HEAD) if heads == 1 and width > _WIDEST_HEAD else 1
+    for name, (rank, new_dim, head_dim) in _UPDATE_AXES.items():
+        if name in values:
+            tensor = _with_rank(values[name], rank, new_dim)
+            if parts > 1 and head_dim is not None:
+                tensor = torch.unflatten(tensor, head_dim + 1, (parts, -1)).squeeze(head_dim)
+            values[name] = tensor
+    return values
+
+
+_UPDATE = Shortcut(_functions._STATE_UPDATE, _name_update)
+
+
 def selective_state_update(
     state: Tensor,
     x: Tensor,
@@ -94,42 +130,135 @@ def selective_state_update(
 
     The parameters from `pad_slot_id` on are those of the speculative-decoding form.
     """
-    state = _with_rank(state, 4, 1)
-    heads, width = state.shape[1], state.shape[2]
-    # Mamba-1 has one head of every channel, which is past the limit on p.
-    parts = width // math.gcd(width, _WIDEST_HEAD) if heads == 1 and width > _WIDEST_HEAD else 1
+    if out is None:
+        # Callers take views of the result, so it must be contiguous whatever x is.
+        out = torch.empty_like(x, memory_format=torch.contiguous_format)
+    cache = intermediate_states_buffer, intermediate_state_indices, retrieve_parent_token
+    buffers = state, x, dt, A, B, C, D, z, dt_bias, state_batch_indices, *cache, out
+    _UPDATE.run(buffers, None, cache_steps, dt_softplus, pad_slot_id, not disable_state_update)
+    return out
 
-    def shaped(tensor: Tensor, rank: int, new_dim: int, head_dim: int) -> Tensor:
-        tensor = _with_rank(tensor, rank, new_dim)
-        if parts == 1:
-            return tensor
-        return torch.unflatten(tensor, head_dim + 1, (parts, -1)).squeeze(head_dim)
 
-    cache = intermediate_states_buffer
-    if cache is not None and cache_steps is not None and cache.shape[1:-2] != (cache_steps, heads):
-        cache = cache.view(-1, cache_steps, *state.shape[1:])
-    with torch.no_grad():
-        y = _functions.state_update(
-            shaped(state, 4, 1, 1),
-            shaped(x, 4, 1, 2),
-            shaped(dt, 4, 1, 2),
-            shaped(A, 3, 0, 0),
-            _with_rank(B, 4, 1),
-            _with_rank(C, 4, 1),
-            None if D is None else shaped(D, 2, 0, 0),
-            None if z is None else shaped(z, 4, 1, 2),
-            None if dt_bias is None else shaped(dt_bias, 2, 0, 0),
-            slots=state_batch_indices,
-            cache=None if cache is None else shaped(cache, 5, 2, 2),
-            cache_slots=intermediate_state_indices,
-            parents=retrieve_parent_token,
-            dt_softplus=dt_softplus,
-            pad_slot=pad_slot_id,
-            write_state=not disable_state_update,
-            out=None if out is None else shaped(out, 4, 1, 2),
-        )
-    # Callers take views of the result, so it must be contiguous whatever x is.
-    return y.contiguous().view(x.shape) if out is None else out
+def _rows_contiguous(tensor: Tensor) -> Tensor:
+    """Tensor cores want this of their operands. Models hand over convolutions' transposes."""
+    return tensor if tensor.stride(-1) == 1 else tensor.contiguous()
+
+
+def mamba_chunk_scan_combined(
+    x: Tensor,
+    dt: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    chunk_size: int,
+    D: Tensor | None = None,
+    z: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+    initial_states: Tensor | None = None,
+    seq_idx: Tensor | None = None,
+    cu_seqlens: Tensor | None = None,
+    dt_softplus: bool = False,
+    dt_limit: tuple[float, float] = (0.0, float("inf")),
+    return_final_states: bool = False,
+    return_varlen_states: bool = False,
+) -> Tensor | tuple[Tensor, ...]:
+    """`ssd`. `chunk_size` tuned the original's schedule and does not change the result.
+
+    The state is forgotten wherever `seq_idx` changes; `initial_states` belongs to index 0.
+    `cu_seqlens` only says which states `return_varlen_states` gives.
+    """
+    if return_varlen_states and cu_seqlens is None:
+        raise ValueError("'return_varlen_states' needs 'cu_seqlens'")
+    x, B, C = _rows_contiguous(x), _rows_contiguous(B), _rows_contiguous(C)
+    values: dict[str, Any] = dict(x=x, dt=dt, A=A, B=B, C=C, z=z, dt_bias=dt_bias)
+    values.update(dt_softplus=dt_softplus, dt_min=dt_limit[0], dt_max=dt_limit[1])
+    values["D"] = D[:, None].expand(-1, x.shape[-1]) if D is not None and D.dim() == 1 else D
+    if seq_idx is not None:
+        values["resets"] = seq_idx.diff(prepend=seq_idx.new_zeros(seq_idx.shape[0], 1))
+    unwanted = {} if return_final_states else {"h_last": None}
+    results = run(_functions._SSD, {**values, "h0": initial_states, **unwanted}, None)
+    found = [results["y"].contiguous()]
+    if return_final_states:
+        found.append(results["h_last"].contiguous())
+    if return_varlen_states and cu_seqlens is not None:
+        if initial_states is not None:
+            values["h0"] = pad(initial_states, (0, 0) * 3 + (0, cu_seqlens.shape[0] - 2))
+        states = run(_functions._SSD, {**values, "cu_seqlens": cu_seqlens, "y": None}, None)
+        found.append(states["h_last"].to(C.dtype).contiguous())
+    return tuple(found) if len(found) > 1 else found[0]
+
+
+def _run_mamba3(values: dict[str, Any], return_states: bool) -> list[Tensor]:
+    """The output, then the four states if they are wanted."""
+    states = [] if return_states else ["angle_last", "h_last", "k_last", "v_last"]
+    results = run(_functions._MAMBA3, {**values, **dict.fromkeys(states)}, None)
+    return [each.contiguous() for each in results.values()]
+
+
+def mamba3_siso_combined(
+    Q: Tensor,
+    K: Tensor,
+    V: Tensor,
+    ADT: Tensor,
+    DT: Tensor,
+    Trap: Tensor,
+    Q_bias: Tensor,
+    K_bias: Tensor,
+    Angles: Tensor,
+    D: Tensor | None = None,
+    Z: Tensor | None = None,
+    Input_States: tuple[Tensor, Tensor, Tensor, Tensor] | None = None,
+    chunk_size: int = 64,
+    return_final_states: bool = False,
+    cu_seqlens: Tensor | None = None,
+) -> Tensor | tuple[Tensor, ...]:
+    """`mamba3` at rank 1, with adjacent pairs. As upstream, it rounds activations to bf16.
+
+    `chunk_size` tuned the original's schedule and does not change the result.
+    """
+    narrow = dict(q=Q[:, :, None], k=K[:, :, None], v=V, trap=Trap, angles=Angles, z=Z)
+    values: dict[str, Any] = {
+        name: each.bfloat16() for name, each in narrow.items() if each is not None
+    }
+    values.update(adt=ADT, dt=DT, q_bias=Q_bias[:, None], k_bias=K_bias[:, None], D=D)
+    values.update(cu_seqlens=cu_seqlens, adjacent_pairs=True)
+    if Input_States is not None:
+        angle0, h0, k0, v0 = Input_States
+        values.update(angle0=angle0, h0=h0, k0=None if k0 is None else k0[:, None], v0=v0)
+    y, *states = _run_mamba3(values, return_final_states)
+    if not return_final_states:
+        return y.squeeze(2)
+    return y.squeeze(2), states[0], states[1], states[2].squeeze(1).float(), states[3]
+
+
+def mamba3_mimo(
+    Q: Tensor,
+    K: Tensor,
+    V: Tensor,
+    ADT: Tensor,
+    DT: Tensor,
+    Trap: Tensor,
+    Q_bias: Tensor,
+    K_bias: Tensor,
+    MIMO_V: Tensor,
+    MIMO_Z: Tensor | None,
+    MIMO_Out: Tensor | None,
+    Angles: Tensor,
+    D: Tensor | None,
+    Z: Tensor | None,
+    chunk_size: int,
+    rotary_dim_divisor: int,
+    dtype: torch.dtype,
+    return_state: bool = False,
+    cu_seqlens: Tensor | None = None,
+) -> Tensor | tuple[Tensor, ...]:
+    """`mamba3`. `chunk_size` tuned the original's schedule and does not change the result."""
+    _check_mimo_settings(Q, V, Angles, rotary_dim_divisor, dtype)
+    values: dict[str, Any] = dict(q=Q, k=K, v=V, adt=ADT, dt=DT, trap=Trap, angles=Angles, D=D)
+    values.update(q_bias=Q_bias, k_bias=K_bias, mimo_v=MIMO_V, mimo_o=MIMO_Out)
+    values.update(z=Z, mimo_z=None if Z is None else MIMO_Z, cu_seqlens=cu_seqlens)
+    results = _run_mamba3(values, return_state)
+    return tuple(results) if return_state else results[0]
 
 
 def _check_length(T_s: int, sequence: Tensor) -> None:
@@ -162,6 +291,15 @@ def compute_dacs_segsum_triton(da: Tensor, chunk_size: int) -> tuple[Tensor, Ten
     return cs.to(da.dtype), cs_rev.to(da.dtype), segsum.to(da.dtype)
 
 
+def _check_mimo_settings(
+    q: Tensor, v: Tensor, angles: Tensor, rotary_dim_divisor: int, dtype: torch.dtype | str
+) -> None:
+    if str(dtype).removeprefix("torch.") != str(v.dtype).removeprefix("torch."):
+        raise ValueError(f"'dtype' is {dtype}, but the values are {v.dtype}")
+    if angles.shape[-1] != q.shape[-1] // rotary_dim_divisor:
+        raise ValueError(f"the angles must have n / {rotary_dim_divisor} elements a head")
+
+
 def mamba_mimo_forward(
     q: Tensor,
     k: Tensor,
@@ -190,10 +328,7 @@ def mamba_mimo_forward(
 
     `threads` and `num_stages` tuned the original's schedule and do not change the result.
     """
-    if str(dtype).removeprefix("torch.") != str(v.dtype).removeprefix("torch."):
-        raise ValueError(f"'dtype' is {dtype}, but 'v' is {v.dtype}")
-    if angles.shape[-1] != q.shape[-1] // rotary_dim_divisor:
-        raise ValueError(f"'angles' must have n / {rotary_dim_divisor} elements a head")
+    _check_mimo_settings(q, v, angles, rotary_dim_divisor, dtype)
     if segsum.shape[-1] != chunk_size or dA_cs_rev.shape != dA_cs.shape:
         raise ValueError(f"'segsum' and 'dA_cs_rev' must be sums over chunks of {chunk_size}")
     # These sums have one term each, so they give the steps back without cancellation.

@@ -34,3 +34,17 @@ def test_sweep_goes_on_past_a_bad_schedule(tmp_path):
     assert finished.returncode == 1
     outcomes = [(row["words"], row["ours"].get("right")) for row in rows]
     assert outcomes == [(None, True), ("sideways", None), ("serial", True)]
+
+
+def test_report_merges_runs_and_shows_a_lost_row(tmp_path):
+    limits = dict(floor=10, target=None, speedup=2, baseline=None, memory_target=None)
+    peer = dict(role="peer", name="other", us=50, right=True)
+    card = dict(version=1, card="A card", arch="sm_90a", copy_tb_per_s=3, torch="2")
+    for name, us, others in [("first", 99, [peer]), ("second", 30, [])]:
+        row = dict(row="ssd", **limits, ours=dict(us=us, right=True), others=others)
+        (tmp_path / name).write_text(json.dumps(card | {"rows": [row]}))
+    command = [sys.executable, SCRIPT.with_name("report.py"), "first", "second", "-o", "out"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    page = (tmp_path / "out" / "results.md").read_text("utf-8")
+    assert "| `ssd` | 30 | 50 |  | 10 | 25 | 1.20x target |" in page
+    assert "A card" in (tmp_path / "out" / "results.svg").read_text("utf-8")

@@ -1,52 +1,62 @@
-"""The disk cache. Each process is fresh, so it has only the disk to remember by."""
+"""The disk cache."""
 
+import itertools
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import torch
+
+import ssm_kernels
 
 pytestmark = pytest.mark.compiled
 
+KERNEL = Path(__file__).parents[2] / "kernels" / "linear_scan.mlir"
 COMPILE = """
-import sys, torch, ssm_kernels
-for t in map(int, sys.argv[1:]):
-    x = torch.empty(2, t, 8, device="meta")
-    ssm_kernels.load("linear_scan", schedule="serial").compile("sm_90a", a=x, x=x)
+import torch, ssm_kernels
+x = torch.empty(2, 1, 8, device="meta")
+ssm_kernels.load("linear_scan", schedule="serial").compile("sm_90a", a=x, x=x)
 """
 
 
-def compile_in_processes(cache, *lengths_of_each):
-    settings = {"SSM_CACHE_DIR": str(cache), "PYTHONPATH": os.pathsep.join(sys.path)}
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-c", COMPILE, *map(str, lengths)],
-            env=os.environ | settings,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        for lengths in lengths_of_each
-    ]
-    messages = "".join(process.communicate()[1] for process in processes)
-    assert not any(process.returncode for process in processes), messages
-    return messages
+@pytest.fixture
+def compile_afresh(tmp_path):
+    """A file of another name shares nothing in memory, so it has only the disk to go by."""
+    names = itertools.count()
+
+    def compile_for(t):
+        copy = shutil.copy(KERNEL, tmp_path / f"{next(names)}.mlir")
+        x = torch.empty(2, t, 8, device="meta")
+        ssm_kernels.load(copy, schedule="serial").compile("sm_90a", a=x, x=x)
+
+    return compile_for
 
 
-def test_entry_is_shared_reused_and_repaired(tmp_path):
-    compile_in_processes(tmp_path, [1], [17])
-    (entry,) = (path for path in tmp_path.rglob("*") if path.is_file())
+def test_entry_is_shared_reused_and_repaired(tmp_path, monkeypatch, compile_afresh):
+    cache = tmp_path / "cache"
+    monkeypatch.setenv("SSM_CACHE_DIR", str(cache))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    processes = [subprocess.Popen([sys.executable, "-c", COMPILE]) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    (entry,) = (path for path in cache.rglob("*") if path.is_file())
     bundle, written = entry.read_bytes(), entry.stat().st_mtime_ns
 
-    compile_in_processes(tmp_path, [128, 2049])
-    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [entry]
+    for t in (17, 128, 2049):
+        compile_afresh(t)
+    assert [path for path in cache.rglob("*") if path.is_file()] == [entry]
     assert entry.stat().st_mtime_ns == written
 
     middle = len(bundle) // 2
     entry.write_bytes(bundle[:middle] + bytes([bundle[middle] ^ 1]) + bundle[middle + 1 :])
-    compile_in_processes(tmp_path, [5])
+    compile_afresh(5)
     assert entry.read_bytes() == bundle
 
 
-def test_unwritable_cache_only_warns(tmp_path):
+def test_unwritable_cache_only_warns(tmp_path, monkeypatch, compile_afresh):
     (tmp_path / "file").touch()
-    assert "SSM_CACHE_DIR" in compile_in_processes(tmp_path / "file", [5])
+    monkeypatch.setenv("SSM_CACHE_DIR", str(tmp_path / "file"))
+    with pytest.warns(UserWarning, match="SSM_CACHE_DIR"):
+        compile_afresh(5)

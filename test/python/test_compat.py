@@ -5,7 +5,7 @@ import torch
 
 import problems
 import reference
-from harness import typical
+from harness import BF16, packed, typical, without
 from ssm_kernels import compat
 
 
@@ -124,3 +124,109 @@ def test_mimo_from_precomputed_sums(harness):
     assert compat.mamba_mimo_forward(**theirs)[1:] == (None, None)
     with pytest.raises(ValueError, match="'dtype'"):
         compat.mamba_mimo_forward(**theirs | {"dtype": "bfloat16"})
+
+
+def test_repeated_state_updates_follow_their_arguments(harness):
+    """A repeated call skips the work of the first, so each of these differs in one respect."""
+    for b, present in [(2, "D"), (2, "D"), (3, "D"), (2, "dt_bias")]:
+        sizes = dict(b=b, t=1, h=4, g=2, p=16, n=32)
+        ours = problems.make("state_update", sizes, present=[present], dt_softplus=True)
+        for change in ({}, {"dt_softplus": False, "dt": ours["dt"].abs() / 100}):
+            theirs = harness.place(problems.part("state_update", ours | change, t=0))
+            expected = reference.forward("state_update", ours | change)
+            assert_right(compat.selective_state_update(**theirs), expected["y"][:, 0])
+            assert_right(theirs["state"], expected["state"])
+
+
+def chunk_scan(harness, ours, **extra):
+    theirs = without(ours, "h0 cu_seqlens") | {"initial_states": ours.get("h0")} | extra
+    return compat.mamba_chunk_scan_combined(**harness.place(theirs), chunk_size=256)
+
+
+def test_chunk_scan(harness):
+    ours = problems.with_broadcast("ssd", typical("ssd", BF16), D="p")
+    transposed = problems.with_contiguous("ssd", {name: ours[name] for name in "xBC"}, "t")
+    y, last = chunk_scan(harness, ours | transposed, D=ours["D"][:, 0], return_final_states=True)
+    expected = reference.forward("ssd", ours)
+    assert_right(y, expected["y"], 1e-2)
+    assert_right(last, expected["h_last"], 1e-2)
+    assert y.is_contiguous()
+
+
+def test_chunk_scan_clamps_a_negative_step(harness):
+    ours = typical("ssd", BF16) | {"dt": torch.randn(3, 37, 4).to(BF16) / 10, "dt_softplus": False}
+    expected = reference.forward("ssd", ours | {"dt_min": 0})
+    assert_right(chunk_scan(harness, ours), expected["y"], 1e-2)
+
+
+def indexed_sequences():
+    """A packed batch, of which only the first sequence has an initial state, and its seq_idx."""
+    lengths = [5, 70, 1, 9]
+    ours = packed("ssd", lengths, BF16)
+    ours["h0"][1:] = 0
+    return ours, torch.arange(4).repeat_interleave(torch.tensor(lengths))[None].int()
+
+
+def test_chunk_scan_with_seq_idx(harness):
+    ours, seq_idx = indexed_sequences()
+    extra = dict(seq_idx=seq_idx, cu_seqlens=ours["cu_seqlens"], initial_states=ours["h0"][:1])
+    wanted = dict(return_final_states=True, return_varlen_states=True)
+    y, last, each_last = chunk_scan(harness, ours, **extra, **wanted)
+    expected = reference.forward("ssd", ours)
+    assert_right(y, expected["y"], 1e-2)
+    assert_right(last, expected["h_last"][-1:], 1e-2)
+    assert_right(each_last, expected["h_last"], 1e-2)
+    with pytest.raises(ValueError, match="cu_seqlens"):
+        chunk_scan(harness, ours, **wanted)
+
+
+@pytest.mark.gradient
+def test_chunk_scan_gradients_with_seq_idx(harness):
+    ours, seq_idx = indexed_sequences()
+    seed = torch.randn_like(ours["x"])
+    theirs = harness.place(without(ours, "h0 cu_seqlens") | {"seq_idx": seq_idx})
+    leaves = {name: theirs[name].requires_grad_() for name in ("x", "dt", "A", "B")}
+    compat.mamba_chunk_scan_combined(**theirs, chunk_size=64).backward(seed.to(harness.device))
+    expected = reference.backward("ssd", without(ours, "h0"), {"d_y": seed})
+    for name, leaf in leaves.items():
+        assert_right(leaf.grad, expected[f"d_{name}"], 2e-2)
+
+
+@pytest.mark.gpu
+def test_seq_idx_needs_no_synchronisation(harness):
+    ours, seq_idx = indexed_sequences()
+    theirs = harness.place(without(ours, "h0 cu_seqlens") | {"seq_idx": seq_idx})
+    expected = compat.mamba_chunk_scan_combined(**theirs, chunk_size=64)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = compat.mamba_chunk_scan_combined(**theirs, chunk_size=64)
+    graph.replay()
+    assert torch.equal(y, expected)
+
+
+def test_mamba3_siso_combined(harness):
+    ours = without(packed("mamba3", [9, 30], BF16, r=1), "mimo_v mimo_o mimo_z")
+    placed = harness.place(problems.part("mamba3", ours, r=0))
+    order = "q k v adt dt trap q_bias k_bias angles D z"
+    states = tuple(placed[name] for name in ("angle0", "h0", "k0", "v0"))
+    theirs = *(placed[name] for name in order.split()), states, 64
+    results = compat.mamba3_siso_combined(*theirs, True, placed["cu_seqlens"])
+    expected = reference.forward("mamba3", ours | {"adjacent_pairs": True})
+    expected |= {"y_ranks": expected["y_ranks"][:, :, 0], "k_last": expected["k_last"][:, 0]}
+    for actual, right in zip(results, expected.values(), strict=True):
+        assert_right(actual, right, 1e-2)
+    alone = compat.mamba3_siso_combined(*theirs, False, placed["cu_seqlens"])
+    assert_right(alone, expected["y_ranks"], 1e-2)
+
+
+def test_mamba3_mimo(harness):
+    ours = without(typical("mamba3", BF16), "angle0 h0 k0 v0")
+    order = "q k v adt dt trap q_bias k_bias mimo_v mimo_z mimo_o angles D z"
+    theirs = list(map(harness.place(ours).get, order.split()))
+    results = compat.mamba3_mimo(*theirs, 16, 4, BF16, return_state=True)
+    for actual, (name, right) in zip(
+        results, reference.forward("mamba3", ours).items(), strict=True
+    ):
+        assert_right(actual, reference.unwrapped(name, actual.cpu(), right), 1e-2)
+    with pytest.raises(ValueError, match="n / 2"):
+        compat.mamba3_mimo(*theirs, 16, 2, BF16)

@@ -1,6 +1,7 @@
 """`load`, and what a call accepts, returns and refuses."""
 
 import concurrent.futures
+import subprocess
 
 import pytest
 import torch
@@ -104,6 +105,13 @@ def test_bad_argument_is_named(change, error, message):
 def test_bad_schedule_or_arch_is_named(choice):
     with pytest.raises(ValueError, match=next(iter(choice.values()))):
         ssm_kernels.load("linear_scan", **choice)(**typical("linear_scan"))
+
+
+def test_library_is_tied_to_no_pytorch_or_python():
+    needed = subprocess.check_output(["ldd", ssm_kernels._library.PATH], text=True)
+    names = [line.split()[0] for line in needed.splitlines()]
+    assert "libc.so.6" in names
+    assert not [name for name in names if name.startswith(("libtorch", "libc10", "libpython"))]
 
 
 def test_threads_share_a_kernel(harness):

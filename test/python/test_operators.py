@@ -5,11 +5,13 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import problems
 import reference
 import ssm_kernels
-from harness import BF16, SCANS, SIZES, same_bits, tensors, typical
+from harness import BF16, CHUNKED, SCANS, SIZES, packed, same_bits, tensors, typical
 
 gradient = pytest.mark.gradient
+DIFFERENTIABLE = [*SCANS, *CHUNKED]
 
 
 def call(kernel, arguments):
@@ -60,7 +62,10 @@ def test_second_derivative_is_refused(harness):
 
 def test_in_place_kernel_refuses_autograd(harness):
     arguments = harness.place(typical("state_update"))
+    ssm_kernels.state_update(**arguments)
     arguments["D"].requires_grad_()
+    with torch.no_grad():
+        ssm_kernels.state_update(**arguments)
     with pytest.raises(RuntimeError, match=r"writes to 'state'.*no_grad"):
         ssm_kernels.state_update(**arguments)
 
@@ -95,8 +100,22 @@ def test_compiles_once_for_every_length(harness, kernel):
     assert counter.frame_count == 1
 
 
+@pytest.mark.parametrize("kernel", ["ssd", "mamba3"])
+def test_compiles_once_for_every_packing(harness, kernel):
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(call, backend=counter, fullgraph=True)
+    for lengths in ([9, 11], [5, 20, 5], [1, 2, 3, 4, 30]):
+        arguments = copied(harness.place(packed(kernel, lengths, BF16)))
+        for name, tensor in tensors(arguments).items():
+            for dim, axis in enumerate(problems.axes(kernel, name) or "Q"):
+                if axis in "tQ":
+                    torch._dynamo.maybe_mark_dynamic(tensor, dim)
+        assert all(map(same_bits, compiled(kernel, arguments), call(kernel, arguments)))
+    assert counter.frame_count == 1
+
+
 @gradient
-@pytest.mark.parametrize("kernel", SCANS)
+@pytest.mark.parametrize("kernel", [*SCANS, "ssd"])
 def test_compiled_gradients_equal_eager(harness, kernel):
     backend = "inductor" if harness.on_gpu else "aot_eager"
     compiled = torch.compile(call, backend=backend, fullgraph=True, dynamic=True)
@@ -117,22 +136,17 @@ class Recorder(TorchDispatchMode):
         return operator(*arguments, **(keywords or {}))
 
 
-class Subclass(torch.Tensor):
-    __torch_function__ = torch._C._disabled_torch_function_impl
-
-
 @pytest.mark.parametrize(
-    "kernel", [pytest.param(each, marks=[gradient] * (each in SCANS)) for each in SIZES]
+    "kernel", [pytest.param(each, marks=[gradient] * (each in DIFFERENTIABLE)) for each in SIZES]
 )
 def test_opcheck(harness, kernel):
     arguments = copied(harness.place(typical(kernel)))
-    # A subclass sends the call through the operator, where its arguments can be recorded.
-    arguments |= {name: each.as_subclass(Subclass) for name, each in tensors(arguments).items()}
+    call(kernel, arguments)  # A mode must see a call that repeats an earlier one, too.
     with Recorder() as recorder:
         call(kernel, arguments)
     operator, (form, read, *rest) = recorder.call
-    read = [each.detach().clone().requires_grad_(kernel in SCANS) for each in read]
-    if kernel == "state_update":
+    read = [each.detach().clone().requires_grad_(kernel in DIFFERENTIABLE) for each in read]
+    if "state" in arguments:
         rest[0] = [each.clone() for each in rest[0]]
     results = torch.library.opcheck(operator, (form, read, *rest))
     assert set(results.values()) == {"SUCCESS"}

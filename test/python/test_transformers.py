@@ -1,5 +1,7 @@
 """Randomly initialised models give the same results with our kernels as with their own."""
 
+import sys
+
 import pytest
 import torch
 import transformers
@@ -9,6 +11,7 @@ import ssm_kernels
 from ssm_kernels import _launcher
 
 COMMON = dict(vocab_size=64, hidden_size=32, num_hidden_layers=2)
+LAYERS = {"mamba": 2, "mamba2": 2, "nemotron_h": 1}
 CONFIGS = {
     "mamba": lambda: transformers.MambaConfig(**COMMON, expand=4),
     "mamba2": lambda: transformers.Mamba2Config(
@@ -31,11 +34,17 @@ CONFIGS = {
 @pytest.fixture
 def launches(monkeypatch):
     """Counts our kernels' launches, and undoes the patch after the test."""
+    monkeypatch.setitem(sys.modules, "mamba_ssm", None)  # The models would prefer it to their own.
     seen = []
     run = _launcher.Call.run
     monkeypatch.setattr(_launcher.Call, "run", lambda *given: seen.append(1) or run(*given))
     monkeypatch.setattr(ssm_kernels._transformers, "setattr", monkeypatch.setattr, raising=False)
     return seen
+
+
+def bound(family):
+    """Mamba-2's GEMMs use tf32."""
+    return 2e-5 if family == "mamba" else 2e-3
 
 
 def build(family, device):
@@ -53,13 +62,14 @@ def test_prefill_and_cached_decode(harness, launches, family):
 
     expected = logits()
     ssm_kernels.patch_transformers()
-    assert reference.error(logits(), expected) <= 2e-5
-    assert len(launches) == {"mamba": 8, "mamba2": 6, "nemotron_h": 3}[family]
+    assert reference.error(logits(), expected) <= bound(family)
+    assert len(launches) == 4 * LAYERS[family]
 
 
 @pytest.mark.gradient
-def test_training_step(harness, launches):
-    model = build("mamba", harness.device).train()
+@pytest.mark.parametrize("family", list(CONFIGS))
+def test_training_step(harness, launches, family):
+    model = build(family, harness.device).train()
     tokens = torch.randint(64, (2, 19), device=harness.device)
 
     def gradients():
@@ -68,5 +78,5 @@ def test_training_step(harness, launches):
 
     expected = gradients()
     ssm_kernels.patch_transformers()
-    assert max(map(reference.error, gradients(), expected)) <= 4e-5
-    assert len(launches) == 4
+    assert max(map(reference.error, gradients(), expected)) <= 2 * bound(family)
+    assert len(launches) == 2 * LAYERS[family]
