@@ -50,9 +50,13 @@ def test_entry_is_shared_reused_and_repaired(tmp_path, monkeypatch, compile_afre
     assert entry.stat().st_mtime_ns == written
 
     middle = len(bundle) // 2
-    entry.write_bytes(bundle[:middle] + bytes([bundle[middle] ^ 1]) + bundle[middle + 1 :])
+    damaged = bundle[:middle] + bytes([bundle[middle] ^ 1]) + bundle[middle + 1 :]
+    entry.write_bytes(damaged)
     compile_afresh(5)
-    assert entry.read_bytes() == bundle
+    repaired = entry.read_bytes()
+    assert repaired != damaged
+    compile_afresh(5)  # A bundle names its file, so compiling again would change it.
+    assert entry.read_bytes() == repaired
 
 
 def test_unwritable_cache_only_warns(tmp_path, monkeypatch, compile_afresh):
