@@ -75,6 +75,20 @@ def Tile_BarrierOp : Tile_Op<"barrier"> {
   let assemblyFormat = "attr-dict";
 }
 
+def Tile_InitSignalsOp : Tile_Op<"init_signals"> {
+  let summary = "Makes each slot of some rings an mbarrier; holds a barrier";
+  let arguments = (ins Variadic<Tile_Shared>:$signals);
+  let assemblyFormat = "$signals attr-dict `:` qualified(type($signals))";
+}
+
+def Tile_AwaitOp : Tile_Op<"await"> {
+  let summary = "Waits for the tensor copy that an iteration reads";
+  let arguments = (ins Tile_Shared:$signals, I32:$iteration);
+  let assemblyFormat = [{
+    $signals `for` $iteration attr-dict `:` qualified(type($signals))
+  }];
+}
+
 def Tile_CommitOp : Tile_Op<"commit"> {
   let summary = "Closes a group of asynchronous copies";
   let assemblyFormat = "attr-dict";

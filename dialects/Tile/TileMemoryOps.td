@@ -85,17 +85,39 @@ def Tile_ReadOp : Tile_Op<"read", [AttrSizedOperandSegments]> {
   }];
 }
 
-def Tile_CopyOp : Tile_Op<"copy"> {
+def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
   let summary = "Copies a view to shared memory, with zeros out of bounds";
   let description = [{
     `threads` says which thread moves which elements. With a `slot` the copy is
-    asynchronous: it is done once a `tile.wait` has passed its group.
+    asynchronous: it is done once a `tile.wait` has passed its group. One with a
+    tensor `map` becomes a `tile.tensor_copy` when it is pipelined.
   }];
   let arguments = (ins Arg<Tile_View, "", [MemRead]>:$view,
       Arg<Tile_Shared, "", [MemWrite]>:$buffer, Optional<I32>:$slot,
-      Tile_Layout:$threads);
+      Optional<AnyType>:$map, Tile_Layout:$threads);
   let assemblyFormat = [{
-    qualified($threads) $view `,` $buffer (`[` $slot^ `]`)? attr-dict `:`
-    qualified(type($view)) `,` qualified(type($buffer))
+    qualified($threads) $view `,` $buffer (`[` $slot^ `]`)?
+    (`by` $map^ `:` type($map))? attr-dict `:` qualified(type($view)) `,`
+    qualified(type($buffer))
+  }];
+}
+
+def Tile_TensorCopyOp : Tile_Op<"tensor_copy"> {
+  let summary = "Has the copy engine fill a slot of a ring, if a condition holds";
+  let description = [{
+    The engine signals the same slot of `signals` when it is done. `base` is the
+    address in `map`, whose last two dimensions spell the distance from there.
+  }];
+  let arguments = (ins Arg<Tile_View, "", [MemRead]>:$view,
+      Arg<Tile_Shared, "", [MemWrite]>:$buffer, I32:$slot, AnyType:$map,
+      I64:$base, Tile_Shared:$signals, I1:$condition);
+  let extraClassDeclaration = [{
+    static constexpr unsigned addressBits = 30;
+    static constexpr unsigned addressShifts[] = {4, 4 + addressBits};
+  }];
+  let assemblyFormat = [{
+    $view `,` $buffer `[` $slot `]` `by` $map `from` $base `signals` $signals
+    `if` $condition attr-dict `:` qualified(type($view)) `,`
+    qualified(type($buffer)) `,` type($map) `,` qualified(type($signals))
   }];
 }

@@ -9,8 +9,10 @@ using llvm::SmallVector;
 
 GemmLayouts ssm::getGemmLayouts(const GemmBits &bits, unsigned warpBits) {
   const auto &[m, n, k, batch] = bits;
-  SmallVector<Coord> warps(batch);
-  llvm::append_range(warps, ArrayRef(m).drop_front(4));
+  ArrayRef<Coord> rows = ArrayRef(m).drop_front(4);
+  SmallVector<Coord> warps(rows.take_front(2));
+  warps.append(batch);
+  llvm::append_range(warps, rows.drop_front(std::min<size_t>(rows.size(), 2)));
   llvm::append_range(warps, llvm::reverse(ArrayRef(n).drop_front(3)));
   warps.resize(warpBits);
 

@@ -89,22 +89,28 @@ static LinearLayout colourBits(ArrayRef<SharedUse> uses, Coord axes,
   return LinearLayout(offsets);
 }
 
+uint64_t ssm::getSharedCost(ArrayRef<SharedUse> uses, Coord axes,
+                            unsigned bytes, const LinearLayout &offsets) {
+  uint64_t cost = 0;
+  for (const SharedUse &use : uses) {
+    SharedAccess access = planSharedAccess(use, axes, bytes, offsets);
+    cost += uint64_t{access.instructions} *
+            (1 + access.wavefronts * access.conflictFactor);
+    // Only ldmatrix leaves pairs packed as a GEMM wants them.
+    if (use.operand != SharedUse::Operand::None && bytes == 2 &&
+        access.kind == SharedAccess::Kind::Vector)
+      cost += countPositions(axes & ~use.threads.getSupport());
+  }
+  return cost;
+}
+
 LinearLayout ssm::chooseSwizzle(ArrayRef<SharedUse> uses, Coord axes,
                                 unsigned bytes, ArrayRef<Coord> leading) {
   LinearLayout best;
   uint64_t bestCost = ~uint64_t{0};
   for (ArrayRef<Coord> run : listRuns(uses, axes, bytes, leading)) {
     LinearLayout offsets = colourBits(uses, axes, bytes, run);
-    uint64_t cost = 0;
-    for (const SharedUse &use : uses) {
-      SharedAccess access = planSharedAccess(use, axes, bytes, offsets);
-      cost += uint64_t{access.instructions} *
-              (1 + access.wavefronts * access.conflictFactor);
-      // Only ldmatrix leaves pairs packed as a GEMM wants them.
-      if (use.operand != SharedUse::Operand::None && bytes == 2 &&
-          access.kind == SharedAccess::Kind::Vector)
-        cost += countPositions(axes & ~use.threads.getSupport());
-    }
+    uint64_t cost = getSharedCost(uses, axes, bytes, offsets);
     if (cost < bestCost)
       std::tie(best, bestCost) = std::pair(offsets, cost);
   }

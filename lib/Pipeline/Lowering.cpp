@@ -18,7 +18,8 @@ using namespace mlir::ssm;
 constexpr int maxShrink = 5;
 
 /// Adds the passes from the core form to tiles with barriers.
-static void addTilingPasses(OpPassManager &passes, StringRef schedule) {
+static void addTilingPasses(OpPassManager &passes, StringRef schedule,
+                            const Target &target) {
   passes.addPass(createApproximateMathPass());
   OpPassManager &kernel = passes.nest<KernelOp>();
   auto cleanUp = [&] {
@@ -44,6 +45,10 @@ static void addTilingPasses(OpPassManager &passes, StringRef schedule) {
   passes.addPass(createCSEPass());
   passes.addPass(createAssignLayoutsPass());
   passes.addPass(createStageSharedPass());
+  if (target.hasWarpgroupMma())
+    passes.addPass(createUseWarpgroupsPass({/*remarks=*/true}));
+  if (target.hasTensorCopies())
+    passes.addPass(createUseTensorCopiesPass());
   passes.addPass(createSwizzlePass());
   passes.addPass(createOrderOpsPass());
   passes.addPass(createPipelinePass());
@@ -75,7 +80,10 @@ void ssm::registerLoweringPipeline() {
         passes.addPass(createCheckPass());
         addCoreFormPasses(passes, llvm::to_vector(options.bindings),
                           options.backward, options.exactStrides);
-        addTilingPasses(passes, options.schedule);
+        // The last pass reports an unknown architecture.
+        addTilingPasses(passes, options.schedule,
+                        llvm::expectedToOptional(Target::lookup(options.arch))
+                            .value_or(Target::all().front()));
         passes.addPass(createConvertTileToNVVMPass({options.arch}));
       });
 }
@@ -87,7 +95,8 @@ lowerCandidate(ModuleOp core, StringRef words, const Target &target) {
   for (int shrink = 0; shrink <= maxShrink; ++shrink) {
     module = core.clone();
     PassManager passes(core.getContext());
-    addTilingPasses(passes, ("shrink=" + Twine(shrink) + " " + words).str());
+    addTilingPasses(passes, ("shrink=" + Twine(shrink) + " " + words).str(),
+                    target);
     if (failed(passes.run(*module)))
       return failure();
     uint64_t shared = 0;
@@ -133,6 +142,10 @@ ssm::lowerKernel(ModuleOp source, const LoweringOptions &options) {
         if (exactStrides && words.empty() &&
             tuned.split(' ').first == getStrategyName(strategy))
           own = tuned;
+      // A pinned schedule gives a row the same bits in any batch.
+      if (!StringRef(words).trim().empty() &&
+          !StringRef(words).contains("waves="))
+        own += " segment=16";
       if (exactStrides)
         own += " " + words;
       if (strategy == strategies.back())

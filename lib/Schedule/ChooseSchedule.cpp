@@ -126,7 +126,8 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   schedule.stages = schedule.shrink > 2 ? 0 : 1;
   schedule.occupancy = 8 / schedule.warps;
   schedule.waves = schedule.occupancy;
-  schedule.fill = 60;
+  schedule.fill = 70;
+  schedule.wgmma = schedule.tma = 1;
 }
 
 /// With nothing to walk, or only a sum, the layouts are left to the cost model.

@@ -25,7 +25,10 @@ static constexpr Field fields[] = {
     {"occupancy", &Schedule::occupancy, 1, 16, false},
     {"peel", &Schedule::peel, 0, 1, false},
     {"overlap", &Schedule::overlap, 0, 1, false},
+    {"wgmma", &Schedule::wgmma, 0, 1, false},
+    {"tma", &Schedule::tma, 0, 1, false},
     {"waves", &Schedule::waves, 1, 1024, false},
+    {"segment", &Schedule::segment, 0, maxSize, false},
     {"fill", &Schedule::fill, 0, 100000, false},
     {"shrink", &Schedule::shrink, 0, 16, false}};
 

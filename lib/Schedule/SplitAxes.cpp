@@ -112,6 +112,8 @@ LogicalResult LaunchSplitter::splitTiles() {
 
 /// Enough segments to fill the card, each a whole number of chunks.
 Value LaunchSplitter::buildSegmentSize() {
+  if (schedule.segment)
+    return table.getHostBuilder().i64(schedule.segment * schedule.chunk);
   AxisAnalysis analysis(kernel);
   AxisSet grid;
   for (Operation &op : *launch.getBody())

@@ -36,6 +36,9 @@ static LogicalResult allocateShared(const Launch &launch) {
       if (placement.last->isBeforeInBlock(user))
         placement.last = user;
     }
+    // An mbarrier would have to be invalidated before its memory is reused.
+    if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<InitSignalsOp>))
+      placement = {alloc, &root.getBody()->front(), &root.getBody()->back()};
     placement.bytes =
         static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
     placements.push_back(placement);
@@ -52,7 +55,10 @@ static LogicalResult allocateShared(const Launch &launch) {
         if (placement.livesWith(other) &&
             placement.offset < other.offset + other.bytes &&
             other.offset < placement.offset + placement.bytes) {
-          placement.offset = other.offset + other.bytes;
+          // The hardware's swizzles repeat every 1024 bytes.
+          placement.offset = llvm::alignTo(
+              other.offset + other.bytes,
+              std::min<int64_t>(placement.alloc.getSlotBytes(), 1024));
           moved = true;
         }
     placement.alloc.setOffset(placement.offset);

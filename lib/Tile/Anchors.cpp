@@ -34,7 +34,6 @@ void Anchors::decodeSchedule() {
   op.walk([&](ScanOp scan) { scanned |= space.getBits(scan.getAxisAttr()); });
   op.walk([&](ViewOp view) {
     Coord axis = space.getBits(view.getContiguousAttr());
-    contiguous |= axis;
     ViewOp &largest = largestViews[axis];
     if (!largest || llvm::popcount(space.getBits(view.getType())) >
                         llvm::popcount(space.getBits(largest.getType())))
@@ -99,22 +98,7 @@ LinearLayout Anchors::spread(Value value) {
 }
 
 GemmLayouts Anchors::getGemm(MmaOp mma) const {
-  auto order = [&](Coord bits) {
-    SmallVector<Coord> axes = space.splitAxes(bits);
-    llvm::stable_sort(axes, [&](Coord x, Coord y) {
-      return std::pair((x & contiguous) != 0, llvm::popcount(x)) >
-             std::pair((y & contiguous) != 0, llvm::popcount(y));
-    });
-    SmallVector<Coord> result;
-    for (Coord axis : axes)
-      result.append(splitBits(axis));
-    return result;
-  };
-  Coord a = space.getBits(mma.getA());
-  Coord b = space.getBits(mma.getB());
-  Coord result = space.getBits(mma.getResult());
-  return getGemmLayouts({order(a & ~b), order(b & ~a), order(a & b & ~result),
-                         order(a & b & result)},
+  return getGemmLayouts(launch.getGemmBits(mma),
                         space.getThreadBits() - laneBits);
 }
 
@@ -124,7 +108,8 @@ void Anchors::visitMma(MmaOp mma) {
   Value b = mma.getB();
   while (auto rename = b.getDefiningOp<RenameOp>())
     b = rename.getSource();
-  if (!homes.contains(b) && !b.getDefiningOp<LoadOp>())
+  if (auto load = b.getDefiningOp<LoadOp>();
+      !homes.contains(b) && !(load && launch.isStaged(load)))
     homes[b] = spread(b);
 }
 

@@ -41,9 +41,8 @@ private:
   const Space &space;
   /// What the schedule's `threads` say, if anything.
   std::optional<LinearLayout> scheduled;
-  /// The axis of the loop's chunks, and those along which some view is
-  /// contiguous.
-  Coord walked = 0, contiguous = 0;
+  /// The axis of the loop's chunks.
+  Coord walked = 0;
   DenseMap<Operation *, Reduction> reductions;
   SmallVector<std::pair<Coord, LinearLayout>> spreads;
 };

@@ -218,8 +218,9 @@ struct AssignLayouts : ssm::impl::AssignLayoutsPassBase<AssignLayouts> {
   using Base::Base;
 
   void runOnOperation() override {
+    // Later passes must see the same views.
+    getOperation().walk([](LaunchOp launch) { eraseDeadOps(launch); });
     if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
-          eraseDeadOps(launch.op);
           LayoutAssigner(launch, remarks).run();
           return success();
         })))

@@ -1,6 +1,7 @@
 #include "ssm/Tile/Launches.h"
 
 #include "mlir/IR/Iterators.h"
+#include "ssm/Layout/SwizzledTiles.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -57,6 +58,96 @@ SharedUse Launch::getSharedUse(Operation *access) const {
   return use;
 }
 
+/// A tile's accesses, and the bits that a copy into it needs to be contiguous.
+static std::pair<SmallVector<SharedUse>, SmallVector<Coord>>
+listUses(const Launch &launch, Value buffer) {
+  SmallVector<SharedUse> uses;
+  SmallVector<Coord> leading;
+  for (Operation *user : buffer.getUsers()) {
+    if (isa<ReadOp, WriteOp, CopyOp>(user))
+      uses.push_back(launch.getSharedUse(user));
+    if (isa<CopyOp>(user))
+      leading = splitBits(launch.space.getVectorBits(getView(user)));
+  }
+  return {uses, leading};
+}
+
+LinearLayout Launch::chooseSwizzle(Value buffer) const {
+  auto [uses, leading] = listUses(*this, buffer);
+  return ssm::chooseSwizzle(uses, space.getBits(buffer),
+                            getElementBytes(buffer.getType()), leading);
+}
+
+uint64_t Launch::getSharedCost(Value buffer, const LinearLayout &layout) const {
+  auto [uses, leading] = listUses(*this, buffer);
+  if (!layout.getBases().take_front(leading.size()).equals(leading))
+    return ~uint64_t{0};
+  return ssm::getSharedCost(uses, space.getBits(buffer),
+                            getElementBytes(buffer.getType()), layout.invert());
+}
+
+void Launch::setSharedLayout(Value buffer, const LinearLayout &layout) const {
+  buffer.setType(SharedType::get(buffer.getContext(),
+                                 getElementType(buffer.getType()),
+                                 space.getAttr(space.getBits(buffer), layout)));
+}
+
+SmallVector<Coord> Launch::getBox(Value buffer) const {
+  constexpr size_t mostSides = 3;
+  constexpr uint64_t longestSide = 256;
+  unsigned bytes = getElementBytes(buffer.getType());
+  SwizzledTile tile = *SwizzledTile::match(space.getLinear(buffer), bytes);
+  ArrayRef<Coord> order = tile.getOrder();
+  size_t rowBits = llvm::Log2_32(tile.getRowBytes() / bytes);
+  SmallVector<Coord> box = {
+      LinearLayout(order.take_front(rowBits)).getSupport()};
+  if (space.splitAxes(box[0]).size() > 1)
+    return box;
+  for (order = order.drop_front(rowBits);
+       !order.empty() && box.size() < mostSides;) {
+    Coord axis = space.splitAxes(order.front()).front();
+    SmallVector<Coord> bits = splitBits(axis);
+    if (countPositions(axis) > longestSide ||
+        !order.take_front(bits.size()).equals(bits))
+      break;
+    box.push_back(axis);
+    order = order.drop_front(bits.size());
+  }
+  return box;
+}
+
+GemmBits Launch::getGemmBits(MmaOp mma) const {
+  auto order = [&](Coord bits) {
+    SmallVector<Coord> axes = space.splitAxes(bits);
+    llvm::stable_sort(axes, [&](Coord x, Coord y) {
+      return std::pair((x & contiguous) != 0, llvm::popcount(x)) >
+             std::pair((y & contiguous) != 0, llvm::popcount(y));
+    });
+    SmallVector<Coord> result;
+    for (Coord axis : axes)
+      result.append(splitBits(axis));
+    return result;
+  };
+  Coord a = space.getBits(mma.getA());
+  Coord b = space.getBits(mma.getB());
+  Coord result = space.getBits(mma.getResult());
+  return {order(a & ~b), order(b & ~a), order(a & b & ~result),
+          order(a & b & result)};
+}
+
+SmallVector<std::pair<Value, MutableOperandRange>>
+tile::getSharedReads(Operation *op) {
+  SmallVector<std::pair<Value, MutableOperandRange>> reads;
+  if (auto read = dyn_cast<ReadOp>(op))
+    reads.emplace_back(read.getBuffer(), read.getSlotMutable());
+  if (auto mma = dyn_cast<WgmmaOp>(op)) {
+    reads.emplace_back(mma.getB(), mma.getBSlotMutable());
+    if (mma.getALayout())
+      reads.emplace_back(mma.getA(), mma.getASlotMutable());
+  }
+  return reads;
+}
+
 LogicalResult
 tile::forEachLaunch(Operation *root,
                     function_ref<LogicalResult(const Launch &)> rewrite) {
@@ -64,7 +155,11 @@ tile::forEachLaunch(Operation *root,
     FailureOr<Schedule> schedule = Schedule::parse(op.getSchedule(), op);
     if (failed(schedule))
       return failure();
-    return rewrite({op, *schedule, Space(op.getSpace(), schedule->warps)});
+    Launch launch{op, *schedule, Space(op.getSpace(), schedule->warps)};
+    op.walk([&](ViewOp view) {
+      launch.contiguous |= launch.space.getBits(view.getContiguousAttr());
+    });
+    return rewrite(launch);
   });
   return failure(result.wasInterrupted());
 }

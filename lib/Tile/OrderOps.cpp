@@ -69,11 +69,11 @@ void BlockOrderer::findDependencies() {
       writers[op.getOperand(1)] = &op;
 
     Level level = {loops, 0};
-    if (auto read = dyn_cast<ReadOp>(op))
-      if (Operation *writer = writers.lookup(read.getBuffer())) {
+    for (auto &[buffer, slot] : getSharedReads(&op))
+      if (Operation *writer = writers.lookup(buffer)) {
         before.push_back(writer);
-        level = levels[writer];
-        level.second += isa<WriteOp>(writer);
+        auto [loop, trips] = levels[writer];
+        level = std::max(level, {loop, trips + isa<WriteOp>(writer)});
       }
     for (Operation *other : before)
       level = std::max(level, levels[other]);
@@ -131,7 +131,8 @@ void BlockOrderer::run() {
   std::map<Level, SmallVector<Operation *>> groups;
   for (Operation &op : block) {
     SmallVector<Operation *> &group = groups[levels[&op]];
-    if (isa<AllocOp, BlockIdOp, CopyOp, LoadOp, WriteOp, StoreOp, LoopOp>(op))
+    if (isa<AllocOp, BlockIdOp, CopyOp, LoadOp, WriteOp, StoreOp, LoopOp,
+            WgmmaOp>(op))
       group.push_back(&op);
   }
   auto loop = dyn_cast<LoopOp>(block.getParentOp());
@@ -141,7 +142,10 @@ void BlockOrderer::run() {
       auto rank = [](Operation *op) {
         if (isa<AllocOp, BlockIdOp, CopyOp, LoopOp>(op))
           return 0;
-        return isa<LoadOp>(op) ? 1 : 2;
+        // These run on while the rest is computed.
+        if (isa<LoadOp, WgmmaOp>(op))
+          return isa<LoadOp>(op) ? 1 : 2;
+        return 3;
       };
       return rank(a) < rank(b);
     });

@@ -34,6 +34,8 @@ private:
   const Space &space;
   LoopOp loop;
   SmallVector<CopyOp> copies;
+  /// The ring of mbarriers of each copy that has a tensor map.
+  llvm::MapVector<Operation *, Value> signals;
   /// How many iterations ahead the copies run.
   int64_t distance;
   bool refillsInPlace;
@@ -55,9 +57,9 @@ Operation *LoopPipeliner::findRefillPoint() {
       written.insert(write.getBuffer());
     if (isa<WriteOp, StoreOp>(op))
       point = op.getNextNode();
-    if (auto read = dyn_cast<ReadOp>(op);
-        read && written.contains(read.getBuffer()))
-      return point;
+    for (auto &[buffer, slot] : getSharedReads(&op))
+      if (written.contains(buffer))
+        return point;
   }
   return nullptr;
 }
@@ -95,11 +97,17 @@ void LoopPipeliner::issue(FoldingBuilder &early, FoldingBuilder &late,
     Value valid =
         early.bitAnd(moved.lookupOrDefault(original.getValid()), exists);
     auto view = cast<ViewOp>(early.clone(*original, moved));
-    view.getValidMutable().assign(valid);
     Value slot = buildSlot(early, copy.getBuffer(), iteration);
+    if (Value map = copy.getMap()) {
+      TensorCopyOp::create(early, copy.getLoc(), view, copy.getBuffer(), slot,
+                           map, map.getDefiningOp()->getOperand(0),
+                           signals.lookup(copy), exists);
+      continue;
+    }
+    view.getValidMutable().assign(valid);
     if (isAsynchronous(copy)) {
       CopyOp::create(early, copy.getLoc(), view, copy.getBuffer(), slot,
-                     copy.getThreads());
+                     Value(), copy.getThreads());
       continue;
     }
     Coord bits = space.getBits(view.getType());
@@ -124,23 +132,37 @@ void LoopPipeliner::run() {
   SmallVector<Value> awaited;
   for (CopyOp copy : copies) {
     auto ring = copy.getBuffer().getDefiningOp<AllocOp>();
-    SmallVector<ReadOp> reads;
+    llvm::SetVector<Operation *> readers;
     for (Operation *user : ring->getUsers())
-      if (auto read = dyn_cast<ReadOp>(user))
-        reads.push_back(read);
-    bool isFreeInTime =
-        refill && isAsynchronous(copy) && llvm::all_of(reads, [&](ReadOp read) {
-          return read->isBeforeInBlock(refill);
-        });
+      if (user != copy)
+        readers.insert(user);
+    bool isFreeInTime = refill && isAsynchronous(copy) &&
+                        llvm::all_of(readers, [&](Operation *reader) {
+                          return reader->isBeforeInBlock(refill);
+                        });
     ring.setSlots(distance + !isFreeInTime);
     Value slot = buildSlot(builder, ring, loop.getIteration());
-    for (ReadOp read : reads)
-      read.getSlotMutable().assign(slot);
-    if (isAsynchronous(copy))
+    for (Operation *reader : readers)
+      for (size_t i = 0; i < getSharedReads(reader).size(); ++i)
+        if (auto [buffer, own] = getSharedReads(reader)[i]; buffer == ring)
+          own.assign(slot);
+    if (copy.getMap()) {
+      OpBuilder allocator(ring);
+      signals[copy] = AllocOp::create(allocator, copy.getLoc(),
+                                      SharedType::get(copy.getContext(),
+                                                      allocator.getI64Type(),
+                                                      space.getAttr(0)),
+                                      ring.getSlots(), IntegerAttr());
+      AwaitOp::create(builder, signals[copy], loop.getIteration());
+    } else if (isAsynchronous(copy)) {
       awaited.push_back(ring);
+    }
   }
 
   FoldingBuilder prologue(loop);
+  if (!signals.empty())
+    InitSignalsOp::create(prologue,
+                          llvm::to_vector(llvm::make_second_range(signals)));
   for (int64_t iteration = 0; iteration < distance; ++iteration)
     issue(prologue, prologue, prologue.i32(iteration));
   WaitOp::create(builder, distance - 1, awaited);

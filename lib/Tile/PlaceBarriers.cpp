@@ -44,7 +44,7 @@ static bool overlap(Value a, Value b) {
 
 /// Whether `op` writes its scratch, passes a barrier of its own, and reads.
 static bool holdsBarrier(Operation *op) {
-  return isa<ScanOp, BlockIdOp>(op) && !getBuffers(op).empty();
+  return isa<ScanOp, BlockIdOp, InitSignalsOp>(op) && !getBuffers(op).empty();
 }
 
 bool BarrierPlacer::conflictInPlace(Operation *earlier,
@@ -71,8 +71,9 @@ bool BarrierPlacer::conflictInPlace(Operation *earlier,
 bool BarrierPlacer::conflict(Operation *earlier, Operation *later) const {
   if (conflictInPlace(earlier, later))
     return true;
-  if (isa<CopyOp>(earlier) || isa<WaitOp>(later) ||
-      (isa<ReadOp>(later) && !isa<WriteOp, WaitOp>(earlier)))
+  if (isa<CopyOp, TensorCopyOp, AwaitOp, InitSignalsOp>(earlier) ||
+      isa<WaitOp, AwaitOp>(later) ||
+      (isa<ReadOp, WgmmaOp>(later) && !isa<WriteOp, WaitOp>(earlier)))
     return false;
   auto write = dyn_cast<WriteOp>(later);
   for (Value a : getBuffers(earlier))
@@ -96,7 +97,7 @@ Pending BarrierPlacer::visit(Block &block, Pending pending) {
       // whose results would otherwise be held over it.
       Operation *next = op;
       for (Operation *previous = op->getPrevNode();
-           previous && !isa<ReadOp>(op) && !conflicts(previous) &&
+           previous && !isa<ReadOp, WgmmaOp>(op) && !conflicts(previous) &&
            !holdsBarrier(previous) &&
            (isa<ReadOp>(previous) || isMemoryEffectFree(previous));
            previous = previous->getPrevNode())

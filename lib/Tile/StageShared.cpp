@@ -24,6 +24,20 @@ static StringAttr findGemmOperand(Value value) {
   return {};
 }
 
+/// `value`, read just before `user` if it was read outside of its block.
+static Value readAgain(Value value, Operation *user) {
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_nonnull<ReadOp, RenameOp>(op))
+    return value;
+  Value source = readAgain(op->getOperand(0), user);
+  if (source == op->getOperand(0) &&
+      (isa<RenameOp>(op) || op->getBlock() == user->getBlock()))
+    return value;
+  Operation *copy = OpBuilder(user).clone(*op);
+  copy->setOperand(0, source);
+  return copy->getResult(0);
+}
+
 static LogicalResult stageShared(const Launch &launch) {
   const Space &space = launch.space;
   LaunchOp root = launch.op;
@@ -45,7 +59,7 @@ static LogicalResult stageShared(const Launch &launch) {
     if (!buffer) {
       buffer = allocate(source, space.getBits(source));
       if (ViewOp view = getView(op)) {
-        CopyOp::create(builder, op->getLoc(), view, buffer, Value(),
+        CopyOp::create(builder, op->getLoc(), view, buffer, Value(), Value(),
                        space.getAttr(space.getBits(source),
                                      launch.getCoalescedLayout(view)));
       } else {
@@ -73,6 +87,11 @@ static LogicalResult stageShared(const Launch &launch) {
   root.walk([&](GatherOp gather) {
     replaceByRead(gather, gather.getIndex(), gather.getAxisAttr());
   });
+  // A GEMM's operand is too large to hold throughout a loop.
+  for (LoopOp loop : root.getOps<LoopOp>())
+    for (MmaOp mma : loop.getOps<MmaOp>())
+      for (OpOperand &use : mma->getOpOperands().take_front(2))
+        use.set(readAgain(use.get(), mma));
   root.walk([&](ScanOp scan) {
     uint64_t along = space.getLinear(scan.getInputs().front())
                          .getInputsReaching(space.getBits(scan.getAxisAttr()));

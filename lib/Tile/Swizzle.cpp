@@ -11,23 +11,9 @@ using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
 static LogicalResult swizzleAll(const Launch &launch) {
-  const Space &space = launch.space;
-  LaunchOp(launch.op).walk([&](AllocOp alloc) {
-    SmallVector<SharedUse> uses;
-    SmallVector<Coord> leading;
-    for (Operation *user : alloc->getUsers()) {
-      if (isa<ReadOp, WriteOp, CopyOp>(user))
-        uses.push_back(launch.getSharedUse(user));
-      if (isa<CopyOp>(user))
-        leading = splitBits(space.getVectorBits(getView(user)));
-    }
-    SharedType type = alloc.getType();
-    Coord bits = space.getBits(type);
-    LinearLayout layout =
-        chooseSwizzle(uses, bits, getElementBytes(type), leading);
-    alloc.getResult().setType(SharedType::get(
-        type.getContext(), type.getElementType(), space.getAttr(bits, layout)));
-  });
+  for (AllocOp alloc : LaunchOp(launch.op).getOps<AllocOp>())
+    if (alloc.getType().getLayout().getBases().empty())
+      launch.setSharedLayout(alloc, launch.chooseSwizzle(alloc));
   return success();
 }
 

@@ -24,7 +24,7 @@ def ConvertTileToNVVMPass : Pass<"convert-tile-to-nvvm", "::mlir::ModuleOp"> {
   let options = [Option<"arch", "arch", "std::string", [{"sm_80"}],
                         "The target architecture">];
   let dependentDialects = [
-    "::mlir::gpu::GPUDialect",
+    "::mlir::gpu::GPUDialect", "::mlir::ssm::ptx::PTXDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
 }
 

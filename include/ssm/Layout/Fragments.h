@@ -22,7 +22,8 @@ struct GemmLayouts {
   LinearLayout a, b, accumulator;
 };
 
-/// Spreads the batch over the warps first, then m, then n.
+/// Four warps take 64 rows, as `wgmma` needs. Further ones take the batch, then
+/// the rest of m, then n.
 GemmLayouts getGemmLayouts(const GemmBits &bits, unsigned warpBits);
 
 /// The register bits that one instruction covers in an operand. `pair` numbers

@@ -39,6 +39,10 @@ struct SharedAccess {
 SharedAccess planSharedAccess(const SharedUse &use, Coord axes, unsigned bytes,
                               const LinearLayout &offsets);
 
+/// The instructions and passes through the banks that `uses` take.
+uint64_t getSharedCost(llvm::ArrayRef<SharedUse> uses, Coord axes,
+                       unsigned bytes, const LinearLayout &offsets);
+
 /// Finds a map from element offsets to positions that makes `uses` cheap: wide
 /// instructions, and no bank conflicts. It starts with the bits of `leading`,
 /// which an asynchronous copy needs to be contiguous.

@@ -43,8 +43,14 @@ struct Schedule {
   int64_t peel = 0;
   /// Whether the launch may start before the one ahead of it has ended.
   int64_t overlap = 0;
+  /// Whether GEMMs use warpgroups, and copies the tensor memory accelerator,
+  /// where the architecture and the shapes allow.
+  int64_t wgmma = 0, tma = 0;
   /// The blocks for each processor that the chunked strategy aims at.
   int64_t waves = 4;
+  /// The chunks in each of its segments, in place of that aim. The results then
+  /// do not depend on the batch or the card.
+  int64_t segment = 0;
   /// Below this many blocks for 100 processors, a later candidate is better.
   int64_t fill = 0;
   /// How many times to halve the shared memory that the heuristic would use.

@@ -3,6 +3,7 @@
 #ifndef SSM_TILE_LAUNCHES_H
 #define SSM_TILE_LAUNCHES_H
 
+#include "ssm/Layout/Fragments.h"
 #include "ssm/Layout/SharedAccess.h"
 #include "ssm/Schedule/Schedule.h"
 #include "ssm/Tile/Space.h"
@@ -14,6 +15,8 @@ struct Launch {
   LaunchOp op;
   Schedule schedule;
   Space space;
+  /// The axes along which some view is contiguous.
+  Coord contiguous = 0;
 
   /// Whether `load` is one that its loop fetches ahead, into shared memory.
   bool isStaged(LoadOp load) const;
@@ -21,7 +24,19 @@ struct Launch {
   LinearLayout getCoalescedLayout(ViewOp view) const;
   /// How a read, a write or a copy touches shared memory.
   SharedUse getSharedUse(Operation *access) const;
+  /// The best map from offsets to positions for a shared tile's accesses.
+  LinearLayout chooseSwizzle(Value buffer) const;
+  /// What they cost under such a map; the maximum if a copy cannot write it.
+  uint64_t getSharedCost(Value buffer, const LinearLayout &layout) const;
+  void setSharedLayout(Value buffer, const LinearLayout &layout) const;
+  /// The sides of the box in which the copy engine fills a shared tile.
+  SmallVector<Coord> getBox(Value buffer) const;
+  GemmBits getGemmBits(MmaOp mma) const;
 };
+
+/// The operands by which `op` reads shared tiles, each with its ring's slot.
+SmallVector<std::pair<Value, MutableOperandRange>>
+getSharedReads(Operation *op);
 
 /// Calls `rewrite` on each launch under `root`, until one fails.
 LogicalResult

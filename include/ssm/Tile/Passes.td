@@ -24,8 +24,28 @@ def StageSharedPass : LaunchPass<"tile-stage-shared"> {
   }];
 }
 
+def UseWarpgroupsPass : LaunchPass<"tile-use-warpgroups"> {
+  let summary = "Gives GEMMs on shared tiles to Hopper's warpgroups";
+  let description = [{
+    Where the schedule has `wgmma`, a 16-bit `tile.mma` of at least 64 rows whose
+    `b` comes from shared memory becomes a `tile.wgmma`, and that tile gets a
+    layout which the hardware can read. Other GEMMs stay as they are.
+  }];
+  let options = [Option<"remarks", "remarks", "bool", "false",
+                        "Emit a remark at each GEMM that stays">];
+}
+
+def UseTensorCopiesPass : LaunchPass<"tile-use-tensor-copies"> {
+  let summary = "Gives large, aligned copies a tensor map";
+  let description = [{
+    It acts where the schedule has `tma`, on copies whose readers lose nothing by
+    a layout that the copy engine can write.
+  }];
+}
+
 def SwizzlePass : LaunchPass<"tile-swizzle"> {
   let summary = "Lays out each shared tile for wide, conflict-free accesses";
+  let description = [{ A tile that has a layout keeps it. }];
 }
 
 def OrderOpsPass : LaunchPass<"tile-order-ops"> {

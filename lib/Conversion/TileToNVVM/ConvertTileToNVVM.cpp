@@ -1,4 +1,5 @@
 #include "LaunchEmitter.h"
+#include "PTX/PTXOps.h"
 #include "Plan/PlanOps.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -32,6 +33,9 @@ static LogicalResult checkReady(const Launch &launch, const Target &target) {
     bool isReady = !isa<ConvertOp, GatherOp>(op);
     if (auto copy = dyn_cast<CopyOp>(op))
       isReady = static_cast<bool>(copy.getSlot());
+    if ((isa<WgmmaOp>(op) && !target.hasWarpgroupMma()) ||
+        (isa<TensorCopyOp>(op) && !target.hasTensorCopies()))
+      return op->emitOpError("does not exist on ") << target.name;
     if (auto alloc = dyn_cast<AllocOp>(op))
       isReady = alloc.getOffset().has_value();
     for (Type type : op->getResultTypes())
@@ -53,10 +57,35 @@ static LogicalResult convertArithmetic(LLVM::LLVMFuncOp function) {
   arith::populateArithToLLVMConversionPatterns(types, patterns);
   populateMathToLLVMConversionPatterns(types, patterns);
   ConversionTarget legal(*context);
-  legal.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
+  legal
+      .addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect, ptx::PTXDialect>();
   ConversionConfig config;
   config.allowPatternRollback = false;
   return applyFullConversion(function, legal, std::move(patterns), config);
+}
+
+static LLVM::LLVMFuncOp declareKernel(ImplicitLocOpBuilder &builder,
+                                      StringRef name, ValueRange arguments) {
+  MLIRContext *context = builder.getContext();
+  auto types = llvm::map_to_vector(arguments.getTypes(), [&](Type type) {
+    return isa<plan::TensorMapType>(type) ? LLVM::LLVMPointerType::get(context)
+                                          : type;
+  });
+  auto function = LLVM::LLVMFuncOp::create(
+      builder, name,
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(context), types));
+  for (auto [index, type] : llvm::enumerate(types)) {
+    if (!isa<LLVM::LLVMPointerType>(type))
+      continue;
+    function.setArgAttr(
+        index, LLVM::LLVMDialect::getByValAttrName(),
+        TypeAttr::get(LLVM::LLVMArrayType::get(builder.getI8Type(), 128)));
+    function.setArgAttr(index, LLVM::LLVMDialect::getAlignAttrName(),
+                        builder.getI64IntegerAttr(64));
+    function.setArgAttr(index, NVVM::NVVMDialect::getGridConstantAttrName(),
+                        builder.getUnitAttr());
+  }
+  return function;
 }
 
 static LogicalResult convertLaunch(const Launch &launch, const Target &target,
@@ -79,11 +108,7 @@ static LogicalResult convertLaunch(const Launch &launch, const Target &target,
   std::string name =
       llvm::formatv("{0}_{1}_{2}", plan.getSymName(), plan.getSchedule(),
                     llvm::range_size(kernels.getOps<LLVM::LLVMFuncOp>()));
-  auto function = LLVM::LLVMFuncOp::create(
-      builder, name,
-      LLVM::LLVMFunctionType::get(
-          LLVM::LLVMVoidType::get(builder.getContext()),
-          llvm::to_vector(ValueRange(arguments).getTypes())));
+  LLVM::LLVMFuncOp function = declareKernel(builder, name, arguments);
   LaunchEmitter emitter(launch, target, function);
   emitter.run(captured.getArrayRef());
 

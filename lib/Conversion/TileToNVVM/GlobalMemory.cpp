@@ -137,23 +137,13 @@ void LaunchEmitter::emitCopy(CopyOp copy) {
   Value slot = get(copy.getSlot());
 
   // A copy has no predicate, only a size to read, so spare threads branch.
-  Value owns = isOwner(threads);
-  Block *done = nullptr;
-  if (!matchPattern(owns, m_One())) {
-    Block *copying = b.addBlock();
-    done = b.addBlock();
-    LLVM::CondBrOp::create(b, owns, copying, done);
-    b.setInsertionPointToStart(copying);
-  }
-  for (Coord coord : enumeratePositions(cursor.getRuns()))
-    NVVM::CpAsyncOp::create(
-        b, getSharedPointer(copy.getBuffer(), slot, threads, coord),
-        cursor.getPointer(coord), bytes,
-        bytes == 16 ? NVVM::LoadCacheModifierKind::CG
-                    : NVVM::LoadCacheModifierKind::CA,
-        b.select(cursor.getPredicate(coord), b.i32(bytes), b.i32(0)));
-  if (done) {
-    LLVM::BrOp::create(b, done);
-    b.setInsertionPointToStart(done);
-  }
+  b.buildIf(isOwner(threads), [&] {
+    for (Coord coord : enumeratePositions(cursor.getRuns()))
+      NVVM::CpAsyncOp::create(
+          b, getSharedPointer(copy.getBuffer(), slot, threads, coord),
+          cursor.getPointer(coord), bytes,
+          bytes == 16 ? NVVM::LoadCacheModifierKind::CG
+                      : NVVM::LoadCacheModifierKind::CA,
+          b.select(cursor.getPredicate(coord), b.i32(bytes), b.i32(0)));
+  });
 }

@@ -36,6 +36,8 @@ Value LaunchEmitter::get(Value tile, Coord coord) {
   b.setLoc(op->getLoc());
   if (auto scan = dyn_cast<ScanOp>(op))
     computeScan(scan, tile, coord);
+  else if (isa<WgmmaOp>(op))
+    finishGemms(op);
   else
     compute(op, coord);
   b.setLoc(outer);
@@ -120,7 +122,7 @@ static bool isEager(Operation *op, const Space &space) {
   if (auto scan = dyn_cast<ScanOp>(op))
     return space.getLinear(scan.getInputs().front()).getSupport() &
            space.getBits(scan.getAxisAttr());
-  return isa<MmaOp>(op) ||
+  return isa<MmaOp, WgmmaOp>(op) ||
          !(isa<ReadOp, AllocOp>(op) || isMemoryEffectFree(op));
 }
 
@@ -175,6 +177,7 @@ void LaunchEmitter::interleaveSteps(Operation *first) {
 
 void LaunchEmitter::emitBarrier(Operation *point) {
   forceLiveValues(point, true);
+  finishGemms();
   NVVM::Barrier0Op::create(b);
 }
 
@@ -183,16 +186,12 @@ void LaunchEmitter::emitBlockId(BlockIdOp op) {
     return set(op, 0, NVVM::BlockIdXOp::create(b, b.getI32Type()));
   Value slot = getSharedPointer(op.getScratch(), {}, {}, 0);
   Value counter = b.toGlobalPointer(get(op.getCounter()));
-  Block *draw = b.addBlock();
-  Block *done = b.addBlock();
-  LLVM::CondBrOp::create(b, b.isClearInThread(1023), draw, done);
-  b.setInsertionPointToStart(draw);
-  Value ticket =
-      LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, counter, b.i32(1),
-                                LLVM::AtomicOrdering::monotonic, "device");
-  b.store(ticket, slot, b.i1(true));
-  LLVM::BrOp::create(b, done);
-  b.setInsertionPointToStart(done);
+  b.buildIf(b.isClearInThread(1023), [&] {
+    Value ticket =
+        LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, counter, b.i32(1),
+                                  LLVM::AtomicOrdering::monotonic, "device");
+    b.store(ticket, slot, b.i1(true));
+  });
   emitBarrier(op);
   set(op, 0, b.load(b.getI32Type(), 1, slot, b.i1(true)).front());
 }
@@ -249,11 +248,13 @@ LaunchEmitter::Tuple LaunchEmitter::emitIteration(LoopOp loop,
   for (auto [extent, size] : known)
     set(extent, 0, b.integer(size, extent.getType()));
   emitBlock(*loop.getBody());
+  finishGemms();
   return flatten(loop.getBody()->back().getOperands());
 }
 
 void LaunchEmitter::emitLoop(LoopOp loop) {
   forceLiveValues(loop, false);
+  finishGemms();
   Value extent = get(loop.getExtent());
   Value trips = loop.buildTripCount(b, extent);
   Tuple inits = flatten(loop.getInits());
@@ -317,7 +318,14 @@ void LaunchEmitter::emitBlock(Block &block) {
         .Case([&](LoadOp load) { emitLoad(load); })
         .Case([&](StoreOp store) { emitStore(store); })
         .Case([&](CopyOp copy) { emitCopy(copy); })
-        .Case([&](WriteOp write) { emitWrite(write); })
+        .Case([&](WriteOp write) {
+          emitWrite(write);
+          publishToHardware(write.getBuffer());
+        })
+        .Case([&](WgmmaOp mma) { emitWgmma(mma); })
+        .Case([&](InitSignalsOp init) { emitInitSignals(init); })
+        .Case([&](TensorCopyOp copy) { emitTensorCopy(copy); })
+        .Case([&](AwaitOp await) { emitAwait(await); })
         .Case([&](MmaOp mma) { emitMma(mma); })
         .Case([&](ScanOp scan) { emitScan(scan); })
         .Case([&](LookBackOp chain) { emitLookBack(chain); })
@@ -325,16 +333,17 @@ void LaunchEmitter::emitBlock(Block &block) {
         .Case([&](CommitOp) { NVVM::CpAsyncCommitGroupOp::create(b); })
         .Case([&](WaitOp wait) {
           NVVM::CpAsyncWaitGroupOp::create(b, wait.getPending());
+          publishToHardware(wait.getBuffers());
         });
   }
 }
 
 void LaunchEmitter::run(ArrayRef<Value> parameters) {
   for (auto [host, argument] : llvm::zip(parameters, function.getArguments()))
-    set(host, 0,
+    elements[{host, 0}] =
         host.getType().isInteger()
             ? b.resize(argument, host.getType().getIntOrFloatBitWidth())
-            : argument);
+            : argument;
   if (launch.schedule.overlap && target.hasDependentLaunch()) {
     NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
     NVVM::GriddepcontrolOp::create(b,

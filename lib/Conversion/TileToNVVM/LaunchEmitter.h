@@ -81,6 +81,23 @@ private:
   // Gemm.cpp
   void emitMma(MmaOp mma);
 
+  // Warpgroups.cpp
+  struct InFlight {
+    Operation *op;
+    SmallVector<Coord> positions;
+    Tuple sums;
+  };
+  void emitWgmma(WgmmaOp mma);
+  /// Waits for the GEMMs in flight: all, or those up to `last`.
+  void finishGemms(Operation *last = nullptr);
+  /// Lets `wgmma` see what this thread has put in `buffers`, after a barrier.
+  void publishToHardware(ValueRange buffers);
+
+  // TensorCopies.cpp
+  void emitInitSignals(InitSignalsOp op);
+  void emitTensorCopy(TensorCopyOp copy);
+  void emitAwait(AwaitOp op);
+
   const Launch &launch;
   const Space &space;
   const Target &target;
@@ -92,6 +109,9 @@ private:
   Elements elements, partialSums;
   DenseMap<Operation *, SharedAccess> plans;
   DenseMap<Value, LinearLayout> sharedOffsets;
+  SmallVector<InFlight> inFlight;
+  /// How many tensor copies have been given to a warp.
+  int64_t issuers = 0;
   /// The chunk axis of the loop being emitted, and its direction.
   Coord walked = 0;
   bool walksBackwards = false;

@@ -30,6 +30,18 @@ Block *ThreadBuilder::addBlock(TypeRange arguments) {
   return &block;
 }
 
+void ThreadBuilder::buildIf(Value condition, function_ref<void()> buildBody) {
+  if (matchPattern(condition, m_One()))
+    return buildBody();
+  Block *body = addBlock();
+  Block *done = addBlock();
+  LLVM::CondBrOp::create(*this, condition, body, done);
+  setInsertionPointToStart(body);
+  buildBody();
+  LLVM::BrOp::create(*this, done);
+  setInsertionPointToStart(done);
+}
+
 Value ThreadBuilder::applyLinear(FoldingBuilder &builder,
                                  const LinearLayout &layout, Value input) {
   // Bits that move by the same distance share a mask and a shift.
@@ -57,6 +69,36 @@ Value ThreadBuilder::applyToThread(const LinearLayout &layout) {
     result = applyLinear(prologue, layout, thread);
   }
   return result;
+}
+
+Value ThreadBuilder::getWarp() {
+  if (!warp) {
+    FoldingBuilder prologue = getPrologueBuilder();
+    warp = NVVM::ShflOp::create(
+        prologue, getI32Type(), prologue.i32(-1),
+        arith::ShRUIOp::create(prologue, thread, prologue.i32(laneBits)),
+        prologue.i32(0), prologue.i32(warpSize - 1), NVVM::ShflKind::idx,
+        nullptr);
+  }
+  return warp;
+}
+
+Value ThreadBuilder::applyToWarp(const LinearLayout &layout) {
+  if (!layout.getSupport())
+    return i32(0);
+  return applyLinear(
+      *this, LinearLayout(layout.getBases().drop_front(laneBits)), getWarp());
+}
+
+Value ThreadBuilder::isFirstInWarp(int64_t number) {
+  return bitAnd(equals(getWarp(), number),
+                NVVM::ElectSyncOp::create(*this, getI1Type(), Value()));
+}
+
+void ThreadBuilder::fenceAsyncProxy() {
+  NVVM::FenceProxyOp::create(
+      *this, NVVM::ProxyKind::async_shared,
+      NVVM::SharedSpaceAttr::get(getContext(), NVVM::SharedSpace::shared_cta));
 }
 
 Value ThreadBuilder::isClearInThread(uint64_t bits) {

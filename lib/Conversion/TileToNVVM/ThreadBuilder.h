@@ -24,11 +24,18 @@ public:
     return FoldingBuilder(prologueEnd);
   }
   Block *addBlock(TypeRange arguments = {});
+  /// Builds code that runs only where `condition` holds.
+  void buildIf(Value condition, function_ref<void()> buildBody);
 
   /// `layout` applied to an i32, or to the thread's number.
   static Value applyLinear(FoldingBuilder &builder, const LinearLayout &layout,
                            Value input);
   Value applyToThread(const LinearLayout &layout);
+  /// As `applyToThread`, for a layout that ignores the lanes. The assembler can
+  /// see that the result is the same in all of them.
+  Value applyToWarp(const LinearLayout &layout);
+  /// True in one lane of that warp.
+  Value isFirstInWarp(int64_t number);
   /// Whether none of `bits` is set in the thread's number.
   Value isClearInThread(uint64_t bits);
 
@@ -42,6 +49,9 @@ public:
   SmallVector<Value> load(Type element, unsigned count, Value pointer,
                           Value predicate);
   void store(ArrayRef<Value> elements, Value pointer, Value predicate);
+
+  /// Orders the thread's shared accesses with those of Hopper's engines.
+  void fenceAsyncProxy();
 
   /// Two 16-bit elements as an i32, and back.
   Value pack(Value low, Value high);
@@ -57,11 +67,12 @@ public:
 
 private:
   Value buildApproximation(Operation *model, ValueRange operands);
+  Value getWarp();
   Value splat(Value predicate, int64_t size);
   Value makeVector(ArrayRef<Value> elements);
 
   Operation *prologueEnd;
-  Value thread, sharedBase;
+  Value thread, warp, sharedBase;
   std::map<SmallVector<Coord>, Value> threadMaps;
   /// The word that each unpacked element came from, and which half it is.
   DenseMap<Value, std::pair<Value, unsigned>> origins;
