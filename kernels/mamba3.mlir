@@ -115,15 +115,15 @@ ssm.kernel @mamba3(
 
   %q_t = ssm.load %q
   %q_offset = ssm.load %q_bias
-  %q_biased = arith.addf %q_t, %q_offset : f32
+  %q_biased = arith.addf %q_t, %q_offset fastmath<afn> : f32
   %Q = func.call @rotate(%q_biased, %angle) : (f32, f32) -> f32
   %k_t = ssm.load %k
   %k_offset = ssm.load %k_bias
-  %k_biased = arith.addf %k_t, %k_offset : f32
+  %k_biased = arith.addf %k_t, %k_offset fastmath<afn> : f32
   %K = func.call @rotate(%k_biased, %angle) : (f32, f32) -> f32
   %v_t = ssm.load %v
   %v_ranks = ssm.load %mimo_v else %one
-  %W = arith.mulf %v_t, %v_ranks : f32
+  %W = arith.mulf %v_t, %v_ranks fastmath<afn> : f32
 
   // A key weighs l * dt in its own step, and the next step's (1 - l) * dt more
   // from then on.

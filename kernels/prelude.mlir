@@ -55,6 +55,7 @@ func.func @softplus_if(%wanted: i1, %x: f32) -> f32 {
 }
 
 // Turns each pair of x along the caller's axis `half`, of extent 2, by `angle`.
+// `afn` lets this be done in bf16 where the result goes to a bf16 GEMM.
 func.func @rotate(%x: f32, %angle: f32) -> f32 {
   %c0 = arith.constant 0 : i64
   %c1 = arith.constant 1 : i64
@@ -62,12 +63,12 @@ func.func @rotate(%x: f32, %angle: f32) -> f32 {
   %second = ssm.take %x[half = %c1] : f32
   %cos = math.cos %angle : f32
   %sin = math.sin %angle : f32
-  %first_cos = arith.mulf %first, %cos : f32
-  %first_sin = arith.mulf %first, %sin : f32
-  %second_cos = arith.mulf %second, %cos : f32
-  %second_sin = arith.mulf %second, %sin : f32
-  %new_first = arith.subf %first_cos, %second_sin : f32
-  %new_second = arith.addf %first_sin, %second_cos : f32
+  %first_cos = arith.mulf %first, %cos fastmath<afn> : f32
+  %first_sin = arith.mulf %first, %sin fastmath<afn> : f32
+  %second_cos = arith.mulf %second, %cos fastmath<afn> : f32
+  %second_sin = arith.mulf %second, %sin fastmath<afn> : f32
+  %new_first = arith.subf %first_cos, %second_sin fastmath<afn> : f32
+  %new_second = arith.addf %first_sin, %second_cos fastmath<afn> : f32
   %half = ssm.index half
   %is_first = arith.cmpi eq, %half, %c0 : i64
   %result = arith.select %is_first, %new_first, %new_second : f32

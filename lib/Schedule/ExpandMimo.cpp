@@ -78,7 +78,8 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
   Value output = contract(atKey(v, rows.size()), scores, columns, fromState);
   Value kept = b.mulF(weight, buildExp2(b, b.subF(total, sum)));
   Value next =
-      contract(b.mulF(v, kept), k, rows, b.mulF(state, buildExp2(b, total)));
+      contract(arith::MulFOp::create(b, v, kept, arith::FastMathFlags::afn), k,
+               rows, b.mulF(state, buildExp2(b, total)));
   YieldOp::create(b, ValueRange{output, next});
 
   mimo->replaceAllUsesWith(carry);

@@ -44,6 +44,10 @@ static bool isCheapToRepeat(Operation *op) {
          isCheapToRepeat(op->getOperand(0).getDefiningOp());
 }
 
+static bool isOnlyYielded(Operation *op) {
+  return llvm::all_of(op->getUsers(), llvm::IsaPred<YieldOp>);
+}
+
 void BlockOrderer::findDependencies() {
   DenseMap<Value, Operation *> writers;
   DenseMap<StringAttr, SmallVector<Operation *>> inPlace;
@@ -85,6 +89,14 @@ void BlockOrderer::findDependencies() {
       level = {++loops, 0};
     levels[&op] = level;
   }
+
+  // A GEMM that only the next iteration needs runs behind the last other one.
+  Level last;
+  for (WgmmaOp mma : block.getOps<WgmmaOp>())
+    last = std::max(last, levels[mma]);
+  for (WgmmaOp mma : block.getOps<WgmmaOp>())
+    if (isOnlyYielded(mma))
+      levels[mma] = last;
 }
 
 Operation *BlockOrderer::placeOrRepeat(Operation *op) {
@@ -144,8 +156,8 @@ void BlockOrderer::run() {
           return 0;
         // These run on while the rest is computed.
         if (isa<LoadOp, WgmmaOp>(op))
-          return isa<LoadOp>(op) ? 1 : 2;
-        return 3;
+          return isa<LoadOp>(op) ? 1 : 2 + isOnlyYielded(op);
+        return 4;
       };
       return rank(a) < rank(b);
     });

@@ -166,6 +166,9 @@ void LoopPipeliner::run() {
   for (int64_t iteration = 0; iteration < distance; ++iteration)
     issue(prologue, prologue, prologue.i32(iteration));
   WaitOp::create(builder, distance - 1, awaited);
+  // Here, it has no GEMM to wait for.
+  if (!loop.getOps<WgmmaOp>().empty())
+    BarrierOp::create(builder);
   FoldingBuilder early(refill ? refill : top);
   FoldingBuilder late(loop.getBody()->getTerminator());
   issue(early, late, early.add(loop.getIteration(), early.i32(distance)));

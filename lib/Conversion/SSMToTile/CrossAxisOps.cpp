@@ -105,18 +105,46 @@ void LaunchTiler::findSummedAxes() {
   });
 }
 
+/// Whether the kernel allows `value` to be computed in bf16.
+static bool isApproximate(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<arith::SelectOp>(op))
+    return llvm::any_of(op->getOperands().drop_front(), isApproximate);
+  return isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
+         arith::bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op)
+                                       .getFastMathFlagsAttr()
+                                       .getValue(),
+                                   arith::FastMathFlags::afn);
+}
+
+Value LaunchTiler::narrow(Value value, Type precision) {
+  Value tile = get(value);
+  if (!value.getType().isF32() || precision.isF32())
+    return tile;
+  if (auto widened = tile.getDefiningOp<arith::ExtFOp>();
+      widened && tile::getElementType(widened.getIn().getType()) == precision)
+    return widened.getIn();
+  // Intermediate values might leave the range of f16.
+  if (!precision.isBF16() || !isApproximate(value))
+    return map(arith::TruncFOp::getOperationName(), precision, tile);
+  if (Value known = narrowed.lookup(value))
+    return known;
+  Operation *op = value.getDefiningOp();
+  auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    return narrow(operand, precision);
+  });
+  return narrowed[value] =
+             map(op->getName().getStringRef(), precision, operands);
+}
+
 Value LaunchTiler::getGemmOperand(Value value, Type precision) {
   if (Value known = gemmOperands.lookup({value, precision}))
     return known;
-  Value tile = get(value);
+  Value tile;
   if (auto take = value.getDefiningOp<TakeOp>(); take && isRename(take)) {
     tile = rename(getGemmOperand(take.getValue(), precision), take);
   } else {
-    if (auto widened = tile.getDefiningOp<arith::ExtFOp>();
-        widened && tile::getElementType(widened.getIn().getType()) == precision)
-      tile = widened.getIn();
-    else if (!precision.isF32())
-      tile = map(arith::TruncFOp::getOperationName(), precision, tile);
+    tile = narrow(value, precision);
     tile = maskPadding(tile, value, summedAxes[value].getArrayRef(),
                        b.getZeroAttr(precision));
   }

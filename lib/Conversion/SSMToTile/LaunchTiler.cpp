@@ -289,6 +289,7 @@ LogicalResult LaunchTiler::convertCarry(CarryOp carry) {
   tile::YieldOp::create(b, next);
   converted.map(carry.getFinals(), loop.getResults());
   gemmOperands.clear();
+  narrowed.clear();
   return success();
 }
 

@@ -77,6 +77,7 @@ private:
   Value rename(Value tile, TakeOp take);
   Value maskPadding(Value tile, Value source, ArrayRef<StringAttr> axes,
                     Attribute identity);
+  Value narrow(Value value, Type precision);
   Value getGemmOperand(Value value, Type precision);
   Value convertTake(TakeOp take);
   Value convertReduce(ReduceOp reduce);
@@ -106,6 +107,7 @@ private:
   /// The axes that some GEMM sums each value over.
   DenseMap<Value, AxisSet> summedAxes;
   DenseMap<std::pair<Value, Type>, Value> gemmOperands;
+  DenseMap<Value, Value> narrowed;
 };
 
 } // namespace mlir::ssm

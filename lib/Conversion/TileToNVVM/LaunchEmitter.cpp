@@ -72,6 +72,14 @@ void LaunchEmitter::compute(Operation *op, Coord coord) {
     element = b.bitOr(getThreadPosition(space.getLinear(result), axis),
                       b.i32(static_cast<int64_t>(extractBits(coord, axis))));
   } else {
+    // Small operands are computed while a GEMM is still running.
+    auto isRunning = [&](Value tile) {
+      return isInFlight(tile.getDefiningOp());
+    };
+    if (llvm::any_of(op->getOperands(), isRunning))
+      for (Value operand : op->getOperands())
+        if (operand.getDefiningOp<BroadcastOp>())
+          force(operand);
     element = b.buildScalar(op, get(op->getOperands(), coord));
   }
   set(result, coord, element);
@@ -117,8 +125,7 @@ void LaunchEmitter::forceLiveValues(Operation *point, bool onlyReads) {
   }
 }
 
-/// Whether `op` is emitted where it stands.
-static bool isEager(Operation *op, const Space &space) {
+bool LaunchEmitter::isEager(Operation *op) const {
   if (auto scan = dyn_cast<ScanOp>(op))
     return space.getLinear(scan.getInputs().front()).getSupport() &
            space.getBits(scan.getAxisAttr());
@@ -140,9 +147,9 @@ void LaunchEmitter::interleaveSteps(Operation *first) {
       return !blocked.contains(v.getDefiningOp());
     };
     auto scan = dyn_cast<ScanOp>(op);
-    if (scan && isEager(op, space))
+    if (scan && isEager(op))
       break;
-    if (isEager(op, space) || !llvm::all_of(op->getOperands(), isReady))
+    if (isEager(op) || !llvm::all_of(op->getOperands(), isReady))
       blocked.insert(op);
     if (auto reduce = dyn_cast<ReduceOp>(op); reduce && isReady(reduce)) {
       if (!(space.getRegisters(reduce.getSource()) & walked &
@@ -305,11 +312,11 @@ void LaunchEmitter::emitBlock(Block &block) {
   bool isInterleaved = false;
   for (Operation &op : block) {
     b.setLoc(op.getLoc());
-    if (walked && !isInterleaved && !isEager(&op, space)) {
+    if (walked && !isInterleaved && !isEager(&op)) {
       interleaveSteps(&op);
       isInterleaved = true;
     }
-    if (!isEager(&op, space))
+    if (!isEager(&op))
       continue;
     isInterleaved &= isa<StoreOp, WriteOp>(op);
     TypeSwitch<Operation *>(&op)
@@ -322,7 +329,7 @@ void LaunchEmitter::emitBlock(Block &block) {
           emitWrite(write);
           publishToHardware(write.getBuffer());
         })
-        .Case([&](WgmmaOp mma) { emitWgmma(mma); })
+        .Case([&](WgmmaOp mma) { emitWgmmas(mma); })
         .Case([&](InitSignalsOp init) { emitInitSignals(init); })
         .Case([&](TensorCopyOp copy) { emitTensorCopy(copy); })
         .Case([&](AwaitOp await) { emitAwait(await); })

@@ -37,6 +37,8 @@ private:
   void compute(Operation *op, Coord coord);
   /// The positions that `bits` spell, in the order in which the loop walks.
   SmallVector<Coord> enumerate(Coord bits) const;
+  /// Whether `op` is emitted where it stands.
+  bool isEager(Operation *op) const;
   void force(Value tile);
   void forceLiveValues(Operation *point, bool onlyReads);
   void interleaveSteps(Operation *first);
@@ -87,7 +89,9 @@ private:
     SmallVector<Coord> positions;
     Tuple sums;
   };
-  void emitWgmma(WgmmaOp mma);
+  class WgmmaIssuer;
+  void emitWgmmas(WgmmaOp first);
+  bool isInFlight(Operation *op) const;
   /// Waits for the GEMMs in flight: all, or those up to `last`.
   void finishGemms(Operation *last = nullptr);
   /// Lets `wgmma` see what this thread has put in `buffers`, after a barrier.

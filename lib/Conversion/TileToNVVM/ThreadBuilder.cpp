@@ -192,6 +192,19 @@ Value ThreadBuilder::pack(Value low, Value high) {
       word && !half && origins.lookup(high) == std::pair(word, 1U))
     return word;
 
+  Operation *first = low.getDefiningOp();
+  Operation *second = high.getDefiningOp();
+  if (isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp>(first) &&
+      second && first->getName() == second->getName()) {
+    auto type = VectorType::get(2, low.getType());
+    Operation *both = first->clone();
+    for (unsigned i : {0, 1})
+      both->setOperand(
+          i, bitcast(pack(first->getOperand(i), second->getOperand(i)), type));
+    insert(both)->getResult(0).setType(type);
+    return bitcast(both->getResult(0), getI32Type());
+  }
+
   // Mask the pair, not each element.
   auto asMasked = [](Value element) {
     auto masked = element.getDefiningOp<arith::SelectOp>();

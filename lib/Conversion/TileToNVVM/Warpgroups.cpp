@@ -10,105 +10,168 @@ using namespace mlir;
 using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
-namespace {
-/// The descriptors of one operand in shared memory.
-struct Descriptors {
-  LinearLayout addresses;
-  SwizzledTile::Descriptor form;
-  /// The low word for the warpgroup's first instruction.
-  Value first;
+static SmallVector<Coord> decode(ArrayRef<int64_t> bits) {
+  return SmallVector<Coord>(bits.begin(), bits.end());
+}
 
-  Value build(ThreadBuilder &b, Coord coord) const {
-    Value low =
-        b.add(first, b.i32(static_cast<int64_t>(addresses.apply(coord) >> 4)));
-    return b.bitOr(b.resize(low, 64),
-                   b.i64(static_cast<int64_t>(form.bits >> 32 << 32)));
+/// The instructions of one GEMM.
+class LaunchEmitter::WgmmaIssuer {
+public:
+  WgmmaIssuer(LaunchEmitter &emitter, WgmmaOp mma)
+      : emitter(emitter), b(emitter.b), space(emitter.space), mma(mma),
+        m(decode(mma.getM())), n(decode(mma.getN())), k(decode(mma.getK())) {
+    SmallVector<Coord> numbering = {n[0], m[3]};
+    llvm::append_range(numbering, llvm::drop_begin(n, 3));
+    LinearLayout accumulator(numbering);
+    width = size_t{1} << numbering.size();
+    corners = enumeratePositions(space.getRegisters(mma.getResult()) &
+                                 ~accumulator.getSupport());
+    steps = enumeratePositions(space.getLinear(mma.getBLayout()).getSupport() &
+                               ~space.getBits(mma.getResult()) &
+                               ~LinearLayout(k).getSupport());
+    for (Coord corner : corners)
+      for (size_t index = 0; index < width; ++index)
+        positions.push_back(corner | accumulator.apply(index));
   }
-};
-} // namespace
 
-void LaunchEmitter::emitWgmma(WgmmaOp mma) {
-  auto decode = [](ArrayRef<int64_t> bits) {
-    return SmallVector<Coord>(bits.begin(), bits.end());
+  /// Computes the registers that the instructions read, and appends them.
+  void gather(Tuple &registers) {
+    Tuple sums = llvm::map_to_vector(positions, [&](Coord coord) {
+      return emitter.get(mma.getInto(), coord);
+    });
+    if (!llvm::all_of(sums, [](Value sum) {
+          return matchPattern(sum, m_AnyZeroFloat());
+        })) {
+      firstSum = registers.size();
+      registers.append(sums);
+    }
+    if (mma.getALayout())
+      return;
+    Value a = mma.getA();
+    for (Coord corner : corners)
+      for (Coord step : steps)
+        if (Coord at = (corner | step) & space.getRegisters(a);
+            fragments.try_emplace(at, registers.size()).second)
+          for (Coord part : {Coord{0}, m[3], k[3], m[3] | k[3]})
+            registers.push_back(b.pack(emitter.get(a, at | part),
+                                       emitter.get(a, at | part | k[0])));
+  }
+
+  /// The first register is the start of shared memory, as a descriptor has it.
+  InFlight issue(ValueRange registers) {
+    base = registers.front();
+    Operand rhs = describe(mma.getB(), mma.getBSlot(), mma.getBLayout(), n);
+    std::optional<Operand> lhs;
+    if (mma.getALayout())
+      lhs = describe(mma.getA(), mma.getASlot(), *mma.getALayout(), m);
+    InFlight gemm{mma, positions};
+    for (auto [number, corner] : llvm::enumerate(corners)) {
+      ValueRange sums;
+      if (firstSum)
+        sums = registers.slice(*firstSum + number * width, width);
+      for (Coord step : steps) {
+        Coord at = corner | step;
+        Tuple a = lhs ? Tuple{buildDescriptor(*lhs, at)}
+                      : Tuple(registers.slice(
+                            fragments[at & space.getRegisters(mma.getA())], 4));
+        sums = ptx::WgmmaOp::create(
+                   b, getElementType(mma.getB().getType()), 2 * width, sums, a,
+                   buildDescriptor(rhs, at), lhs && lhs->form.isTransposed,
+                   rhs.form.isTransposed)
+                   .getResults();
+      }
+      llvm::append_range(gemm.sums, sums);
+    }
+    NVVM::WgmmaGroupSyncAlignedOp::create(b);
+    return gemm;
+  }
+
+private:
+  /// An operand in shared memory.
+  struct Operand {
+    LinearLayout addresses;
+    SwizzledTile::Descriptor form;
+    /// The low word of the warpgroup's first descriptor.
+    Value first;
   };
-  SmallVector<Coord> m = decode(mma.getM());
-  SmallVector<Coord> n = decode(mma.getN());
-  SmallVector<Coord> k = decode(mma.getK());
-  Value result = mma.getResult();
 
-  // A warpgroup's place in an operand is the same in all of its threads.
-  SmallVector<Coord> groups(space.getLinear(result).getBases());
-  std::fill_n(groups.begin(), laneBits + 2, 0);
-  auto describe = [&](Value buffer, Value slot, LayoutAttr layout,
-                      ArrayRef<Coord> rows) {
+  Operand describe(Value buffer, Value slot, LayoutAttr layout,
+                   ArrayRef<Coord> rows) {
     SwizzledTile tile = *SwizzledTile::match(space.getLinear(layout), 2);
-    Descriptors found{tile.getAddresses(), *tile.describe(rows, k)};
+    Operand found{tile.getAddresses(), *tile.describe(rows, k)};
+    SmallVector<Coord> groups(space.getLinear(mma.getResult()).getBases());
+    std::fill_n(groups.begin(), laneBits + 2, 0);
     auto alloc = buffer.getDefiningOp<AllocOp>();
-    Value address =
-        b.add(LLVM::PtrToIntOp::create(b, b.getI32Type(), b.getSharedBase()),
-              b.applyToWarp(LinearLayout(groups).then(found.addresses)));
+    Value offset = b.applyToWarp(LinearLayout(groups).then(found.addresses));
     found.first = b.add(
-        arith::ShRUIOp::create(b, b.bitAnd(address, b.i32(0x3ffff)), b.i32(4)),
+        b.add(base, b.createOrFold<arith::ShRUIOp>(offset, b.i32(4))),
         b.i32(static_cast<int32_t>(found.form.bits | *alloc.getOffset() >> 4)));
     if (slot)
-      found.first = b.add(found.first,
-                          b.mul(get(slot), b.i32(alloc.getSlotBytes() >> 4)));
+      found.first = b.add(found.first, b.mul(emitter.get(slot),
+                                             b.i32(alloc.getSlotBytes() >> 4)));
     return found;
-  };
-  Descriptors rhs = describe(mma.getB(), mma.getBSlot(), mma.getBLayout(), n);
-  std::optional<Descriptors> lhs;
-  if (mma.getALayout())
-    lhs = describe(mma.getA(), mma.getASlot(), *mma.getALayout(), m);
-
-  SmallVector<Coord> numbering = {n[0], m[3]};
-  llvm::append_range(numbering, llvm::drop_begin(n, 3));
-  LinearLayout accumulator(numbering);
-  size_t width = size_t{1} << numbering.size();
-  SmallVector<Coord> corners = enumeratePositions(space.getRegisters(result) &
-                                                  ~accumulator.getSupport());
-  SmallVector<Coord> steps = enumeratePositions(
-      space.getLinear(mma.getBLayout()).getSupport() & ~space.getBits(result) &
-      ~LinearLayout(k).getSupport());
-
-  // Every register is ready before the fence.
-  InFlight gemm{mma};
-  for (Coord corner : corners)
-    for (size_t index = 0; index < width; ++index)
-      gemm.positions.push_back(corner | accumulator.apply(index));
-  Tuple inputs = llvm::map_to_vector(
-      gemm.positions, [&](Coord coord) { return get(mma.getInto(), coord); });
-  bool startsAtZero = llvm::all_of(
-      inputs, [](Value sum) { return matchPattern(sum, m_AnyZeroFloat()); });
-  if (startsAtZero)
-    inputs.clear();
-  DenseMap<Coord, size_t> fragments;
-  Coord held = lhs ? 0 : space.getRegisters(mma.getA());
-  for (Coord corner : lhs ? ArrayRef<Coord>() : corners)
-    for (Coord step : steps)
-      if (fragments.try_emplace((corner | step) & held, inputs.size()).second)
-        for (Coord part : {Coord{0}, m[3], k[3], m[3] | k[3]})
-          inputs.push_back(
-              b.pack(get(mma.getA(), corner | step | part),
-                     get(mma.getA(), corner | step | part | k[0])));
-  ValueRange ready = ptx::WgmmaFenceOp::create(b, inputs).getResults();
-
-  for (auto [number, corner] : llvm::enumerate(corners)) {
-    ValueRange sums =
-        startsAtZero ? ValueRange() : ready.slice(number * width, width);
-    for (Coord step : steps) {
-      Coord at = corner | step;
-      Tuple a = lhs ? Tuple{lhs->build(b, at)}
-                    : Tuple(ready.slice(fragments[at & held], 4));
-      sums = ptx::WgmmaOp::create(b, getElementType(mma.getB().getType()),
-                                  2 * width, sums, a, rhs.build(b, at),
-                                  lhs && lhs->form.isTransposed,
-                                  rhs.form.isTransposed)
-                 .getResults();
-    }
-    llvm::append_range(gemm.sums, sums);
   }
-  NVVM::WgmmaGroupSyncAlignedOp::create(b);
-  inFlight.push_back(gemm);
+
+  Value buildDescriptor(const Operand &operand, Coord coord) {
+    Value low =
+        b.add(operand.first,
+              b.i32(static_cast<int64_t>(operand.addresses.apply(coord) >> 4)));
+    return b.bitOr(b.resize(low, 64),
+                   b.i64(static_cast<int64_t>(operand.form.bits >> 32 << 32)));
+  }
+
+  LaunchEmitter &emitter;
+  ThreadBuilder &b;
+  const Space &space;
+  WgmmaOp mma;
+  SmallVector<Coord> m, n, k;
+  /// Where each instruction starts, across the result and along k.
+  SmallVector<Coord> corners, steps;
+  /// The position of each accumulator, `width` to an instruction.
+  SmallVector<Coord> positions;
+  size_t width;
+  Value base;
+  /// Where the accumulators and each fragment of `a` are among the registers.
+  std::optional<size_t> firstSum;
+  DenseMap<Coord, size_t> fragments;
+};
+
+/// Issues `first` and the independent GEMMs after it behind one fence. The
+/// assembler would wait for one GEMM before the next one's registers are
+/// written.
+void LaunchEmitter::emitWgmmas(WgmmaOp first) {
+  if (has(first, 0) || isInFlight(first))
+    return;
+  SmallVector<WgmmaIssuer, 0> issuers;
+  DenseSet<Operation *> dependent;
+  for (Operation *op = first; op && (isa<WgmmaOp>(op) || !isEager(op));
+       op = op->getNextNode()) {
+    bool waits = llvm::any_of(op->getOperands(), [&](Value operand) {
+      return dependent.contains(operand.getDefiningOp());
+    });
+    auto mma = dyn_cast<WgmmaOp>(op);
+    if (mma && waits)
+      break;
+    if (mma || waits)
+      dependent.insert(op);
+    if (mma)
+      issuers.emplace_back(*this, mma);
+  }
+  finishGemms();
+  // Behind the fence, descriptors are not hoisted out of a loop into registers.
+  Value start = LLVM::PtrToIntOp::create(b, b.getI32Type(), b.getSharedBase());
+  Tuple registers = {
+      arith::ShRUIOp::create(b, b.bitAnd(start, b.i32(0x3ffff)), b.i32(4))};
+  for (WgmmaIssuer &issuer : issuers)
+    issuer.gather(registers);
+  ValueRange ready = ptx::WgmmaFenceOp::create(b, registers).getResults();
+  for (WgmmaIssuer &issuer : issuers)
+    inFlight.push_back(issuer.issue(ready));
+}
+
+bool LaunchEmitter::isInFlight(Operation *op) const {
+  return llvm::any_of(inFlight,
+                      [&](const InFlight &gemm) { return gemm.op == op; });
 }
 
 void LaunchEmitter::finishGemms(Operation *last) {
