@@ -8,8 +8,15 @@ from dataclasses import asdict, dataclass, replace
 
 from programs import FACTORS, NAME, PADDED_CHUNK, Buffer, Program, Statement, generate
 
-ARCHITECTURES = ["sm_80", "sm_89", "sm_90a", "sm_120"]
-SCHEDULES = ["serial", "parallel", "chunked", "lookback"]
+ARCHITECTURES = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]
+KNOBS = {
+    "warps": [1, 2, 4, 8],
+    "stages": [0, 1, 2, 3, 5],
+    "peel": [0, 1],
+    "overlap": [1],
+    "waves": [1, 16],
+    "shrink": [1, 3],
+}
 SIZES = {
     "b": [1, 2, 3],
     "t": [1, 2, 7, 16, 33, 64, 100, 300, 1100],
@@ -23,6 +30,18 @@ SIZES = {
     "i": [PADDED_CHUNK],
 }
 LARGEST_VOLUME = 60_000
+# Whole tiles of narrow floats take the fast paths: vectors, tensor cores and tensor copies.
+ROUND_SIZES = SIZES | {
+    "b": [1, 2],
+    "t": [16, 64, 72, 136, 200],
+    "c": [8, 64, 136],
+    "n": [16, 32, 64, 128],
+    "p": [16, 32, 64, 128],
+    "r": [1, 2, 4],
+    "g": [1, 2],
+    "j": [1, 2],
+}
+LARGEST_ROUND_VOLUME = 600_000
 
 
 @dataclass(frozen=True)
@@ -93,6 +112,8 @@ class Case:
             if outer in sizes:
                 slack = self.slack if whole == "s" else 0
                 sizes[whole] = max(sizes[outer] * sizes[inner] - slack, 0)
+        if self.program.packed:
+            sizes |= {"b": 1, "seq": sizes["b"], "bounds": sizes["b"] + 1}
         tensors = []
         for buffer in self.program.signature():
             layout = self.layouts.get(buffer.name) or _plain(buffer)
@@ -105,12 +126,15 @@ class Case:
         """Cases that differ in one way, the boldest changes first."""
         if self.backward:
             yield replace(self, backward=False)
-        if self.schedule:
-            yield replace(self, schedule=None)
+        words = (self.schedule or "").split()
+        for word in words:
+            yield replace(self, schedule=" ".join(w for w in words if w != word) or None)
         for program in _smaller_programs(self.program):
             yield replace(self, program=program)
-        used = {each.name: self.layouts.get(each.name) for each in self.program.buffers}
-        odd = [each for each in self.program.buffers if used[each.name] not in (None, _plain(each))]
+        used = {each.name: self.layouts.get(each.name) for each in self.program.signature()}
+        odd = [
+            each for each in self.program.signature() if used[each.name] not in (None, _plain(each))
+        ]
         if len(odd) > 1:
             yield replace(self, layouts={})
         for buffer in odd:
@@ -176,25 +200,52 @@ def _draw_layout(generator: random.Random, buffer: Buffer, floats: list[str]) ->
     )
 
 
+def _draw_schedule(generator: random.Random, program: Program) -> str | None:
+    text = program.render()
+    strategies = ["serial"]
+    if "ssm.carry" not in text:
+        strategies += ["parallel", "chunked"] + ([] if "ssm.mimo_chunk" in text else ["lookback"])
+    words = [generator.choice(strategies)]
+    if generator.random() < 0.5:
+        knobs = generator.sample(sorted(KNOBS), generator.randint(1, 3))
+        words += [f"{knob}={generator.choice(KNOBS[knob])}" for knob in knobs]
+    if generator.random() < 0.2 and "ssm.carry" not in text:
+        words.append(f"chunk={generator.choice([4, 16, 32, 64])}")
+    if generator.random() < 0.1:
+        words.append(f"tile.{program.axes[-1]}={generator.choice([2, 8, 64])}")
+    return " ".join(words)
+
+
 def draw(seed: int) -> Case:
     generator = random.Random(seed)
-    program = generate(generator)
+    backward = generator.random() < 0.3
+    program = generate(generator, differentiable=backward)
+    is_round = generator.random() < 0.2
+    choices, largest = (ROUND_SIZES, LARGEST_ROUND_VOLUME) if is_round else (SIZES, LARGEST_VOLUME)
     while True:
-        sizes = {axis: generator.choice(SIZES[axis]) for axis in program.axes}
-        if math.prod(sizes.values()) <= LARGEST_VOLUME:
+        sizes = {axis: generator.choice(choices[axis]) for axis in program.axes}
+        if math.prod(sizes.values()) <= largest:
             break
     if generator.random() < 0.05:
-        sizes[program.axes[0]] = 0
-    floats = generator.choice(
-        [["float32"], ["float32"], ["bfloat16"], ["float32", "float16", "bfloat16"]]
-    )
-    scans = any(" along t" in each.text for each in program.statements)
+        sizes[generator.choice([a for a in program.axes if a in ("b", "t", "c", "chunks")])] = 0
+    if is_round:
+        dtype = generator.choice(["bfloat16", "bfloat16", "float16"])
+        layouts = {
+            each.name: replace(_plain(each), dtype=dtype)
+            for each in program.signature()
+            if not each.holds_integers
+        }
+    else:
+        floats = generator.choice(
+            [["float32"], ["float32"], ["bfloat16"], ["float32", "float16", "bfloat16"]]
+        )
+        layouts = {each.name: _draw_layout(generator, each, floats) for each in program.signature()}
     return Case(
         program,
         sizes,
         slack=generator.randrange(PADDED_CHUNK),
-        layouts={each.name: _draw_layout(generator, each, floats) for each in program.buffers},
-        arch=generator.choice(ARCHITECTURES),
-        schedule=generator.choice(SCHEDULES) if scans and generator.random() < 0.4 else None,
-        backward=generator.random() < 0.3 and "ssm.carry" not in program.render(),
+        layouts=layouts,
+        arch=generator.choice([*ARCHITECTURES, *["sm_90a"] * (12 if is_round else 3)]),
+        schedule=_draw_schedule(generator, program) if generator.random() < 0.5 else None,
+        backward=backward,
     )

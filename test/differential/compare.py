@@ -1,45 +1,60 @@
 """Runs one call compiled and interpreted, and says how they differ."""
 
-import multiprocessing
 import re
-import tempfile
-from dataclasses import dataclass
-from multiprocessing.connection import Connection
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
 import ssm_kernels
-from cases import Call, Tensor
+from cases import ARCHITECTURES, Call, Tensor
 from harness import Harness
+from ssm_kernels._source import device_arch
 
 # By the narrowest float type of the call; a GEMM on f32 may use tf32.
 BOUNDS = {"float32": 2e-5, "float16": 2e-3, "bfloat16": 1e-2}
 TF32_BOUND = 2e-3
-TIMEOUT_SECONDS = 120
 LOCATION = re.compile(r"\S*random\.mlir:\d+:\d+: (error: )?")
+# What a valid program may be refused for. Any other error is the compiler's fault.
+LIMITS = [
+    "cannot differentiate",
+    "cannot be recomputed at another position",
+    "an in-place buffer must fit one launch",
+    "elements of this value; the limit is",
+    "in straight-line code; the limit is",
+    "bytes of shared memory, but a block",
+]
+PINNED_LIMITS = ["the '[a-z]+' schedule", "the schedule tiles"]
 
 Tensors = dict[str, torch.Tensor]
+
+torch.set_num_threads(1)
+# With this, torch.empty gives NaN, which poisons workspaces.
+torch.use_deterministic_algorithms(True, warn_only=True)
 
 
 @dataclass(frozen=True)
 class Outcome:
     kind: str
-    """"agrees", "refused" (with a located error), "differs", "error" or "crash"."""
+    """"agrees", "refused" (for a stated limit), "differs", "error" or "crash"."""
     detail: str = ""
-    variant: str = ""
+    seconds: float = 0
 
     @property
     def is_failure(self) -> bool:
         return self.kind not in ("agrees", "refused")
 
     @property
+    def summary(self) -> str:
+        return LOCATION.sub("", self.detail).partition("\n")[0]
+
+    @property
     def symptom(self) -> str:
         """What stays the same while a case shrinks."""
         if self.kind == "differs":
             return self.kind
-        line = LOCATION.sub("", self.detail).partition("\n")[0]
-        line = re.sub(r"^.*?kernel '.*?(thread|warp) \d+, .*?: ", "", line)
+        line = re.sub(r"^.*?kernel '.*?(thread|warp) \d+, .*?: ", "", self.summary)
         return f"{self.kind}: " + re.sub(r"'[^']*'|-?\d+", "_", line)[:80]
 
 
@@ -77,18 +92,54 @@ def _describe(name: str, actual: torch.Tensor, expected: torch.Tensor, allowed: 
     )
 
 
-def _compare(call: Call, path: Path, device: str) -> Outcome:
+def _arch(call: Call, device: str) -> str:
+    """A GPU runs an older architecture's code, and its own in place of any other's."""
+    if device != "gpu":
+        return call.arch
+    card = device_arch(0)
+    is_older = ARCHITECTURES.index(call.arch) < ARCHITECTURES.index(card)
+    return f"{call.arch}@{card}" if is_older and not call.arch.endswith("a") else card
+
+
+def _is_refusal(call: Call, error: Exception) -> bool:
+    text = str(error)
+    limits = LIMITS + (PINNED_LIMITS if call.schedule else [])
+    is_located = isinstance(error, ssm_kernels.CompileError) and LOCATION.match(text)
+    return bool(is_located) and any(re.search(limit, text) for limit in limits)
+
+
+def _load(call: Call, path: Path, arch: str, schedule: str | None = None) -> ssm_kernels.Kernel:
+    kernel = ssm_kernels.load(path, schedule=schedule, arch=arch)
+    return kernel.backward if call.backward else kernel
+
+
+def _make_arguments(call: Call) -> tuple[Tensors, Tensors]:
+    """The inputs, and the outputs to write into."""
     torch.manual_seed(0)
     inputs = {each.name: _make(each) for each in call.tensors if not each.is_output}
     outputs = {each.name: _make(each) for each in call.tensors if each.is_output}
-    compiled = ssm_kernels.load(
-        path, schedule=call.schedule, arch=None if device == "gpu" else call.arch
-    )
-    interpreted = ssm_kernels.load(path, arch="interpreter")
+    if "cu_seqlens" in inputs and inputs["cu_seqlens"].stride(0):
+        # Some sequences are empty, and some steps lie outside them all.
+        bounds, steps = inputs["cu_seqlens"], inputs["size_row"].shape[1]
+        bounds.copy_(torch.randint(steps + 1, bounds.shape).sort().values)
     if call.backward:
-        compiled, interpreted = compiled.backward, interpreted.backward
-        inputs |= {f"d_{name}": each for name, each in outputs.items()}
-        outputs = {}
+        return inputs | {f"d_{name}": each for name, each in outputs.items()}, {}
+    return inputs, outputs
+
+
+def name_variant(call: Call, path: Path) -> str:
+    """The call's `-D` words, if the kernel at `path` is valid."""
+    inputs, outputs = _make_arguments(call)
+    try:
+        return _load(call, path, "interpreter").plan(**inputs, **outputs).variant
+    except ssm_kernels.CompileError:
+        return ""
+
+
+def _compare(call: Call, path: Path, device: str) -> Outcome:
+    inputs, outputs = _make_arguments(call)
+    compiled = _load(call, path, _arch(call, device), call.schedule)
+    interpreted = _load(call, path, "interpreter")
 
     def run(kernel: ssm_kernels.Kernel, device: str, inputs: Tensors) -> Tensors:
         results: Tensors = Harness(device, guard=256).run(kernel, inputs, outputs)
@@ -101,17 +152,12 @@ def _compare(call: Call, path: Path, device: str) -> Outcome:
         name: each * (1 + bound / 4 * torch.randn(each.shape)) if each.is_floating_point() else each
         for name, each in inputs.items()
     }
-    variant = ""
     try:
         expected = run(interpreted, "interpreter", inputs)
         moved = run(interpreted, "interpreter", nearby)
-        variant = interpreted.plan(**inputs, **outputs).variant
         actual = run(compiled, device, inputs)
     except Exception as error:
-        is_limit = isinstance(error, ssm_kernels.CompileError) and re.match(LOCATION, str(error))
-        # The verifier speaks of ops, and only the compiler's own ops can be wrong by then.
-        is_internal = re.search(r"' op |failed to legalize", str(error))
-        return Outcome("refused" if is_limit and not is_internal else "error", str(error), variant)
+        return Outcome("refused" if _is_refusal(call, error) else "error", str(error))
 
     faults = []
     for name, wanted in expected.items():
@@ -120,38 +166,15 @@ def _compare(call: Call, path: Path, device: str) -> Outcome:
         allowed = bound * max(size, 0.1) + drift
         if not _distance(actual[name], wanted) <= allowed:
             faults.append(_describe(name, actual[name], wanted, allowed))
-    return Outcome("differs" if faults else "agrees", "\n".join(faults), variant)
+    return Outcome("differs" if faults else "agrees", "\n".join(faults))
 
 
-def _work(call: Call, path: Path, device: str, results: Connection) -> None:
-    torch.set_num_threads(1)
-    # With this, torch.empty gives NaN, which poisons workspaces.
-    torch.use_deterministic_algorithms(True, warn_only=True)
+def compare(call: Call, path: Path, device: str) -> Outcome:
+    """Writes the kernel to `path`, and runs it."""
+    path.write_text(call.source)
+    start = time.process_time()
     try:
-        results.send(_compare(call, path, device))
+        outcome = _compare(call, path, device)
     except ssm_kernels.CompileError as error:
-        results.send(Outcome("error", f"the program is invalid: {error}"))
-
-
-def compare(call: Call, device: str = "emulator") -> Outcome:
-    """Works in a process of its own, so that a crash or a hang is an outcome too."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "torch._inductor.config", __name__])
-    receiver, sender = context.Pipe(duplex=False)
-    with tempfile.TemporaryDirectory() as folder, receiver:
-        path = Path(folder, "random.mlir")
-        path.write_text(call.source)
-        process = context.Process(target=_work, args=(call, path, device, sender))
-        with sender:
-            process.start()
-        try:
-            if not receiver.poll(TIMEOUT_SECONDS):
-                return Outcome("crash", "the run timed out")
-            outcome: Outcome = receiver.recv()
-            return outcome
-        except EOFError:
-            process.join()
-            return Outcome("crash", f"the run ended with status {process.exitcode}")
-        finally:
-            process.kill()
-            process.join()
+        outcome = Outcome("error", f"the program is invalid: {error}")
+    return replace(outcome, seconds=time.process_time() - start)

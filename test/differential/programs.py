@@ -56,6 +56,8 @@ class Program:
     axes: tuple[str, ...]
     buffers: tuple[Buffer, ...]
     statements: tuple[Statement, ...]
+    packed: bool = False
+    """Whether `b` stands for the sequences of a packed batch."""
 
     def pruned(self) -> "Program":
         """Without what no store needs."""
@@ -76,9 +78,13 @@ class Program:
         for whole, parts in FACTORS.items():
             if needed & {whole, *parts}:
                 needed = needed - set(parts) | {whole} | ({"g"} if whole == "h" else set())
-        named = {axis for each in self.buffers if each.kind == "in" for axis in each.axes}
+        named = {axis for each in self.buffers if each.kind != "out" for axis in each.axes}
         extra = [Buffer(f"size_{axis}", "in", (axis,), True) for axis in sorted(needed - named)]
-        return [*self.buffers, *extra]
+        if not self.packed:
+            return [*self.buffers, *extra]
+        bounds = Buffer("cu_seqlens", "in", ("bounds",), True)
+        row = Buffer("size_row", "in", ("t",), True)
+        return [*map(_pack, [*self.buffers, *extra, row]), bounds]
 
     def render(self) -> str:
         buffers = self.signature()
@@ -91,10 +97,18 @@ class Program:
         if "s" in named:
             lines.append(f"%chunk = arith.constant {PADDED_CHUNK} : i64")
             lines += ["ssm.axis i = %chunk", "ssm.factor s = chunks x i padded"]
+        if self.packed:
+            lines.append("ssm.sequences seq in [b, t] at %cu_seqlens")
         lines += [line for each in self.statements for line in each.text.splitlines()]
         signature = ",\n    ".join(_declare(each) for each in buffers)
         body = "".join(f"  {line}\n" for line in lines)
         return f"ssm.kernel @random(\n    {signature}) {{\n{body}}}\n"
+
+
+def _pack(buffer: Buffer) -> Buffer:
+    if "t" not in buffer.axes:
+        return replace(buffer, axes=tuple("seq" if axis == "b" else axis for axis in buffer.axes))
+    return buffer if "b" in buffer.axes else replace(buffer, axes=("b", *buffer.axes))
 
 
 def _declare(buffer: Buffer) -> str:
@@ -199,6 +213,9 @@ $out, $last = ssm.mimo_chunk along {along} keys [n] values [p] ranks [{ranks}] (
 class Generator:
     random: random.Random
     axes: tuple[str, ...]
+    packed: bool
+    differentiable: bool
+    """Whether to keep to what has a derivative."""
     buffers: list[Buffer] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
     values: list[Value] = field(default_factory=list)
@@ -216,15 +233,20 @@ class Generator:
             self.scan: 4,
             self.carry: 1,
         }
+        if self.differentiable:
+            del steps[self.gather], steps[self.carry]
         if {"t", "n", "p"} <= set(self.axes):
             steps[self.mimo_chunk] = 5
         self.load(frozenset(self.axes) if self.chance(0.5) else self.subset(self.axes))
         for _ in range(self.random.randint(1, 6)):
             self.random.choices(list(steps), list(steps.values()))[0]()
         extra = self.random.sample(self.values[:-1], min(len(self.values) - 1, 2))
-        for value in [self.values[-1], *(each for each in extra if self.chance(0.4))]:
-            self.store(value)
-        return Program(self.axes, tuple(self.buffers), tuple(self.statements)).pruned()
+        if not self.differentiable and self.chance(0.06):
+            self.update(self.values[-1])
+        else:
+            for value in [self.values[-1], *(each for each in extra if self.chance(0.4))]:
+                self.store(value)
+        return Program(self.axes, tuple(self.buffers), tuple(self.statements), self.packed).pruned()
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -234,9 +256,16 @@ class Generator:
 
     def pick_axis(self, value: Value) -> str:
         """Mostly one that the value varies over."""
-        return self.random.choice(
-            sorted(value.axes) if value.axes and self.chance(0.9) else self.axes
-        )
+        own = [axis for axis in self.crossable() if axis in value.axes]
+        return self.random.choice(own if own and self.chance(0.9) else self.crossable())
+
+    def crossable(self) -> list[str]:
+        """The axes whose positions a statement may mix."""
+        return [axis for axis in self.axes if not (self.packed and axis == "b")]
+
+    def shiftable(self, axis: str) -> bool:
+        is_factor = any(axis in parts for parts in FACTORS.values())
+        return not (self.differentiable and is_factor)
 
     def latest(self) -> Value:
         return self.values[-1] if self.chance(0.8) else self.random.choice(self.values)
@@ -304,13 +333,14 @@ class Generator:
         self.emit(index + text, {"out": result}, x=previous)
 
     def shifted_load(self) -> None:
-        axis = self.random.choice(self.axes)
-        self.indexed_load(self.shift(axis), axis, frozenset([axis]))
+        axis = self.random.choice(self.crossable())
+        if self.shiftable(axis):
+            self.indexed_load(self.shift(axis), axis, frozenset([axis]))
 
     def gather(self) -> None:
         axes = self.subset(self.axes)
         index = f"$at = ssm.load %{self.buffer('in', axes, integers=True).name}\n"
-        self.indexed_load(index, self.random.choice(self.axes), axes)
+        self.indexed_load(index, self.random.choice(self.crossable()), axes)
 
     def unary(self) -> None:
         x = self.latest()
@@ -331,10 +361,10 @@ class Generator:
     def take(self) -> None:
         x = self.latest()
         axis = self.pick_axis(x)
-        if axis in x.walked and axis not in STATIC_AXES:
+        if not self.shiftable(axis):
             return
         text = f"$out = ssm.take $x[{axis} = $at] : f32"
-        if self.chance(0.3):
+        if self.chance(0.3) and (axis in STATIC_AXES or axis not in x.walked):
             index, axes = "$at = arith.constant 1 : i64\n", x.axes - {axis}
         else:
             index, axes = self.shift(axis), x.axes | {axis}
@@ -416,17 +446,30 @@ class Generator:
             init=" init($init)" if "init" in operands else "",
             like=self.main_input(),
         )
-        both = _derive("", *operands.values(), Value("", frozenset("t"), frozenset("t"), True))
+        own = Value("", ranks | {"t", "n", "p"}, frozenset("t"), True)
+        both = _derive("", *operands.values(), own)
         last, out = (replace(both, axes=both.axes - set(gone)) for gone in ["tr", "n"])
         self.emit(text, {"last": last, "out": out}, **operands)
 
+    def stored_axes(self, value: Value) -> frozenset[str]:
+        # Whatever depends on a step or a length varies over the sequences.
+        axes = value.axes | ({"b"} if self.packed else frozenset())
+        return axes | (self.subset(self.axes) if self.chance(0.1) else frozenset())
+
+    def update(self, value: Value) -> None:
+        self.buffers[-1] = replace(self.buffer("inout", self.stored_axes(value)), name="state")
+        text = "$old = ssm.load %state\n$new = arith.addf $old, $x : f32\nssm.store $new, %state"
+        self.emit(text, {}, x=value)
+
     def store(self, value: Value) -> None:
-        axes = value.axes | (self.subset(self.axes) if self.chance(0.1) else frozenset())
+        axes = self.stored_axes(value)
         text = f"ssm.store $x, %{self.buffer('out', axes).name}"
         if axes and self.chance(0.15):
             text = self.condition(self.random.choice(sorted(axes))) + text + " if $if"
         self.emit(text, {}, x=value)
 
 
-def generate(generator: random.Random) -> Program:
-    return Generator(generator, generator.choice(AXIS_SETS)).program()
+def generate(generator: random.Random, differentiable: bool) -> Program:
+    axes = generator.choice(AXIS_SETS)
+    packed = {"b", "t"} <= set(axes) and generator.random() < 0.25
+    return Generator(generator, axes, packed, differentiable).program()
