@@ -25,7 +25,6 @@ config.substitutions += [
     ("%{core}", "--ssm-specialize --ssm-expand-recurrence --ssm-expand-axes --ssm-expand-take"),
     ("%{python}", shlex.quote(sys.executable)),
     ("%cmake", shlex.quote(config.cmake)),
-    ("%python", shlex.quote(sys.executable)),
     ("%lib", shlex.quote(os.path.join(config.ssm_binary_dir, "lib"))),
     ("%mock_cuda", shlex.join(["env", "LD_LIBRARY_PATH=" + mock_cuda])),
 ]
