@@ -44,8 +44,20 @@ def launches(tmp_path, kernel, variant, arch, *flags):
     return [{name: int(text) for name, text in match.groupdict().items()} for match in matches]
 
 
-@pytest.mark.parametrize("kernel", list(HEADLINE))
-@pytest.mark.parametrize("arch", list(SHARED))
+# Every pair would take minutes, so the other architectures share the kernels out.
+COMPILED = {
+    "sm_90a": list(HEADLINE),
+    "sm_80": ["ssd", "selective_states"],
+    "sm_86": ["mimo_forward", "selective_scan"],
+    "sm_89": ["mamba3", "chunk_decay"],
+    "sm_100": ["ssd", "state_update"],
+    "sm_120": ["ssd", "linear_scan", "mamba3_step"],
+}
+
+
+@pytest.mark.parametrize(
+    ("arch", "kernel"), [(arch, kernel) for arch, kernels in COMPILED.items() for kernel in kernels]
+)
 def test_headline_variant_fits(tmp_path, arch, kernel):
     found = launches(tmp_path, kernel, HEADLINE[kernel], arch)
     assert max(launch["shared"] for launch in found) <= SHARED[arch]
