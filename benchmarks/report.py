@@ -38,7 +38,13 @@ def fault(result: Result) -> str:
 
 
 def _best(record: Result, *roles: str) -> Result | None:
-    found = [each for each in record["others"] if each["role"] in roles]
+    """The fastest rival. One that is not installed has not failed, so it is left out."""
+    found = [
+        each
+        for each in record["others"]
+        if each["role"] in roles
+        and not each.get("failure", "").startswith(("ImportError", "ModuleNotFoundError"))
+    ]
     return min(found, key=lambda each: ("failure" in each, each.get("us", 0)), default=None)
 
 

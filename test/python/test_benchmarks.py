@@ -39,8 +39,9 @@ def test_sweep_goes_on_past_a_bad_schedule(tmp_path):
 def test_report_merges_runs_and_shows_a_lost_row(tmp_path):
     limits = dict(floor=10, target=None, speedup=2, baseline=None, memory_target=None)
     peer = dict(role="peer", name="other", us=50, right=True)
+    absent = dict(role="original", name="absent", failure="ModuleNotFoundError: no such module")
     card = dict(version=1, card="A card", arch="sm_90a", copy_tb_per_s=3, torch="2")
-    for name, us, others in [("first", 99, [peer]), ("second", 30, [])]:
+    for name, us, others in [("first", 99, [peer]), ("second", 30, [absent])]:
         row = dict(row="ssd", **limits, ours=dict(us=us, right=True), others=others)
         (tmp_path / name).write_text(json.dumps(card | {"rows": [row]}))
     command = [sys.executable, SCRIPT.with_name("report.py"), "first", "second", "-o", "out"]
