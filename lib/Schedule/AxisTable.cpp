@@ -51,7 +51,25 @@ StringAttr ssm::getChunkAxis(StringAttr axis) {
 }
 
 AxisTable::AxisTable(KernelOp kernel) : kernel(kernel) {
-  kernel.walk([&](AxisOp axis) { declarations[axis.getNameAttr()] = axis; });
+  kernel.walk([&](Operation *op) {
+    if (auto axis = dyn_cast<AxisOp>(op))
+      record(axis);
+    if (isa<CarryOp, MimoChunkOp>(op))
+      carried.insert(getCrossedAxes(op).front());
+  });
+}
+
+void AxisTable::record(AxisOp declaration) {
+  declarations[declaration.getNameAttr()] = declaration;
+  llvm::SetVector<Operation *> cone;
+  cone.insert(declaration);
+  for (size_t i = 0; i < cone.size(); ++i) {
+    if (auto index = dyn_cast<IndexOp>(cone[i]))
+      sizing.insert(index.getAxisAttr());
+    for (Value operand : cone[i]->getOperands())
+      if (Operation *source = operand.getDefiningOp())
+        cone.insert(source);
+  }
 }
 
 Value AxisTable::getDefinition(StringAttr axis) const {
@@ -69,13 +87,17 @@ std::optional<int64_t> AxisTable::getBound(StringAttr axis) const {
   return declaration.getLimit();
 }
 
+bool AxisTable::needsWalk(StringAttr axis) const {
+  return !getBound(axis) || carried.contains(axis);
+}
+
 SmallVector<StringAttr> AxisTable::getWalkedAxes(Operation *op) const {
   SmallVector<StringAttr> axes = getCombinedAxes(op);
   if (isa<CarryOp, MimoChunkOp>(op))
     return {axes.front()};
   if (op->hasAttr(lookBackAttrName))
     return {};
-  llvm::erase_if(axes, [&](StringAttr axis) { return getBound(axis); });
+  llvm::erase_if(axes, [&](StringAttr axis) { return !needsWalk(axis); });
   return axes;
 }
 
@@ -87,8 +109,9 @@ StringAttr AxisTable::getWalkedAxis(Block *body) const {
       continue;
     if (!isa<ReduceOp, ContractOp>(op))
       return axes.front();
-    if (!reduced)
-      reduced = axes.back();
+    for (StringAttr axis : llvm::reverse(axes))
+      if (!reduced || (sizesOthers(reduced) && !sizesOthers(axis)))
+        reduced = axis;
   }
   return reduced;
 }
@@ -118,9 +141,8 @@ StringAttr AxisTable::declare(const Twine &name, Value extent,
   StringAttr axis = builder.getStringAttr(name);
   for (int number = 2; declarations.contains(axis); ++number)
     axis = builder.getStringAttr(name + Twine(number));
-  declarations[axis] =
-      AxisOp::create(builder, axis, extent,
-                     bound ? builder.getI64IntegerAttr(*bound) : nullptr);
+  record(AxisOp::create(builder, axis, extent,
+                        bound ? builder.getI64IntegerAttr(*bound) : nullptr));
   return axis;
 }
 

@@ -22,9 +22,16 @@ struct Sweep {
   /// The longest chain of launches that must come first.
   unsigned stage = 0;
 
+  bool hasOtherChunks(const Sweep &other) const {
+    auto own = dyn_cast_if_present<CarryOp>(leader);
+    auto theirs = dyn_cast_if_present<CarryOp>(other.leader);
+    return own && theirs && own.getChunk() != theirs.getChunk();
+  }
+  /// Whether no one loop can serve both.
   bool opposes(const Sweep &other) const {
     return leader && other.leader &&
-           leader->hasAttr("reverse") != other.leader->hasAttr("reverse");
+           (leader->hasAttr("reverse") != other.leader->hasAttr("reverse") ||
+            hasOtherChunks(other));
   }
 };
 
@@ -45,9 +52,9 @@ public:
   LogicalResult run();
 
 private:
-  FailureOr<bool> visit(Operation *op, const AxisAnalysis &analysis);
-  FailureOr<Value> replay(Value value);
-  LogicalResult replayCarry(CarryOp carry, FoldingBuilder &builder);
+  bool visit(Operation *op, const AxisAnalysis &analysis);
+  Value replay(Value value);
+  void replayCarry(CarryOp carry, FoldingBuilder &builder);
   SmallVector<Group> groupSinks(const AxisAnalysis &analysis);
   void buildLaunch(const Group &group, StringAttr mainAxis);
 
@@ -87,10 +94,7 @@ static Operation *findInPlaceAccess(Operation *root) {
 
 /// Makes `carry` save its states before each chunk, and builds one that loads
 /// them instead, so that it can run in either direction.
-LogicalResult Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
-  if (!llvm::all_of(carry.getInits().getTypes(), llvm::IsaPred<FloatType>))
-    return carry.emitError("a scan that is read against its direction must "
-                           "carry floats only");
+void Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
   AxisAnalysis analysis(kernel);
   FoldingBuilder host = table.getHostBuilder();
   Value chunk = host.i64(carry.getChunk());
@@ -115,7 +119,7 @@ LogicalResult Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
   FoldingBuilder loader(carry.getLoc(), carry.getContext());
   loader.setInsertionPointToStart(copy.getBody());
   for (auto [state, last] : llvm::zip(carry.getStates(), carry.getFinals())) {
-    Scratch saved(table, analysis.getAxes(last), {}, counter);
+    Scratch saved(table, last.getType(), analysis.getAxes(last), {}, counter);
     saved.narrowLikeOutput();
     saved.store(saver, state,
                 arith::DivUIOp::create(saver, carry.getStart(), chunk));
@@ -130,11 +134,10 @@ LogicalResult Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
                   llvm::map_to_vector(carry.getYieldedOutputs(), [&](Value v) {
                     return replayed.lookupOrDefault(v);
                   }));
-  return success();
 }
 
 /// A copy of `value` that depends on no direction.
-FailureOr<Value> Outliner::replay(Value value) {
+Value Outliner::replay(Value value) {
   for (Operation *op : getCone(launch.getBody(), value.getDefiningOp())) {
     if (!opSweeps.lookup(op).leader || replayed.contains(op->getResult(0)))
       continue;
@@ -143,15 +146,15 @@ FailureOr<Value> Outliner::replay(Value value) {
     auto carry = dyn_cast<CarryOp>(op);
     if (!carry)
       builder.clone(*op, replayed);
-    else if (failed(replayCarry(carry, builder)))
-      return failure();
+    else
+      replayCarry(carry, builder);
   }
   return replayed.lookup(value);
 }
 
 /// Works out the sweep of `op`. Returns false if an operand did not fit it and
 /// was replaced.
-FailureOr<bool> Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
+bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
   SmallVector<OpOperand *> operands = getAllOperands(op);
   SmallVector<StringAttr> walked = table.getWalkedAxes(op);
   Sweep sweep;
@@ -185,16 +188,14 @@ FailureOr<bool> Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
     bool prefersReplay =
         ends && !source.finished && savers.contains(source.leader);
     if (otherLoop || prefersReplay || sweep.opposes(source)) {
-      bool canReplay = !otherLoop && !source.finished &&
-                       isa<CarryOp>(source.leader) &&
-                       isa<CarryOp>(sweep.leader);
-      FailureOr<Value> replacement = passedOn.lookup(value);
-      if (!*replacement)
+      bool canReplay =
+          !otherLoop && !source.finished && isa<CarryOp>(source.leader) &&
+          isa<CarryOp>(sweep.leader) && !sweep.hasOtherChunks(source);
+      Value replacement = passedOn.lookup(value);
+      if (!replacement)
         replacement =
             canReplay ? replay(value) : passThroughScratch(value, table);
-      if (failed(replacement))
-        return failure();
-      use->set(passedOn[value] = *replacement);
+      use->set(passedOn[value] = replacement);
       return false;
     }
     sweep.finished |= source.finished;
@@ -248,8 +249,9 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
                (group.grid.contains(axis) &&
                 (single.grid.contains(axis) || table.numbersBlocks(axis)));
       };
-      return single.sweep.stage == group.sweep.stage &&
-             (!single.sweep.axis || single.sweep.axis == group.sweep.axis) &&
+      bool fitsLoop = single.sweep.axis ? single.sweep.axis == group.sweep.axis
+                                        : !table.sizesOthers(group.sweep.axis);
+      return single.sweep.stage == group.sweep.stage && fitsLoop &&
              !single.sweep.opposes(group.sweep) &&
              llvm::all_of(single.grid, shares) &&
              llvm::all_of(group.grid, shares);
@@ -290,14 +292,9 @@ LogicalResult Outliner::run() {
   std::optional<AxisAnalysis> analysis;
   for (bool settled = false; !settled;) {
     analysis.emplace(kernel);
-    for (Operation &op : *launch.getBody()) {
-      FailureOr<bool> fits = visit(&op, *analysis);
-      if (failed(fits))
-        return failure();
-      if (!(settled = *fits))
-        break;
-    }
-    settled |= launch.getBody()->empty();
+    settled = llvm::all_of(*launch.getBody(), [&](Operation &op) {
+      return visit(&op, *analysis);
+    });
   }
 
   for (Operation &op : *launch.getBody())
@@ -305,15 +302,14 @@ LogicalResult Outliner::run() {
         sweep.leader && !hasStore(sweep.leader))
       delays[sweep.leader] = std::max(delays.lookup(sweep.leader), sweep.stage);
   for (Operation &op : *launch.getBody())
-    (void)visit(&op, *analysis);
+    visit(&op, *analysis);
 
   SmallVector<Group> groups = groupSinks(*analysis);
   if (Operation *access = findInPlaceAccess(launch);
       access && groups.size() > 1)
     return access->emitError(
         "a kernel with an in-place buffer must fit one launch: one walked "
-        "axis, "
-        "one direction, and the same run-time axes in every store");
+        "axis, one direction, and the same run-time axes in every store");
   // A look-back has no loop, though a later launch may.
   bool looksBack = llvm::any_of(launch.getOps<ScanOp>(), [](ScanOp scan) {
     return scan->hasAttr(lookBackAttrName);

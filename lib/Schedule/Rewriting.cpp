@@ -153,9 +153,9 @@ Value ssm::buildExp2(FoldingBuilder &builder, Value exponent) {
   return math::Exp2Op::create(builder, exponent, arith::FastMathFlags::afn);
 }
 
-Scratch::Scratch(AxisTable &table, const AxisSet &varying, StringAttr walked,
-                 StringAttr counter)
-    : axes(varying.begin(), varying.end()), counter(counter) {
+Scratch::Scratch(AxisTable &table, Type type, const AxisSet &varying,
+                 StringAttr walked, StringAttr counter)
+    : type(type), axes(varying.begin(), varying.end()), counter(counter) {
   // What one block touches goes last, so that it is contiguous.
   if (counter)
     axes.push_back(counter);
@@ -168,11 +168,15 @@ Scratch::Scratch(AxisTable &table, const AxisSet &varying, StringAttr walked,
       axes, [&](StringAttr a, StringAttr b) { return rank(a) < rank(b); });
   FoldingBuilder host = table.getHostBuilder();
   buffer = ScratchOp::create(
-      host, BufferType::get(host.getContext(), host.getF32Type(), axes),
+      host,
+      BufferType::get(host.getContext(),
+                      type.isF32() ? type : host.getI64Type(), axes),
       TypeAttr());
 }
 
 void Scratch::narrowLikeOutput() {
+  if (!type.isF32())
+    return;
   auto scratch = buffer.getDefiningOp<ScratchOp>();
   // Not f16, whose range a state may leave.
   for (Value argument : scratch->getBlock()->getArguments())
@@ -190,8 +194,16 @@ SmallVector<Value> Scratch::buildIndices(FoldingBuilder &builder,
   });
 }
 
+Value Scratch::widen(FoldingBuilder &builder, Value value) const {
+  return value && type.isInteger(1) ? builder.resize(value, 64) : value;
+}
+
+Value Scratch::narrow(FoldingBuilder &builder, Value value) const {
+  return type.isInteger(1) ? builder.equals(value, 1) : value;
+}
+
 void Scratch::store(FoldingBuilder &builder, Value value, Value count) const {
-  auto store = StoreOp::create(builder, value, buffer, axes,
+  auto store = StoreOp::create(builder, widen(builder, value), buffer, axes,
                                buildIndices(builder, count));
   store.setInBoundsAttr(store.getIndexed());
 }
@@ -200,20 +212,27 @@ Value Scratch::load(FoldingBuilder &builder, Value count) const {
   auto load =
       LoadOp::create(builder, buffer, axes, buildIndices(builder, count));
   load.setInBoundsAttr(load.getIndexed());
-  return load;
+  return narrow(builder, load);
 }
 
-FailureOr<Value> ssm::passThroughScratch(Value value, AxisTable &table) {
-  if (!value.getType().isF32())
-    return emitError(value.getLoc())
-           << "this " << value.getType()
-           << " value is needed by a later launch, but only floats can be "
-              "passed between launches";
+Value Scratch::gather(FoldingBuilder &builder, StringAttr axis, Value index,
+                      Value fallback) const {
+  SmallVector<Value> indices = buildIndices(builder, {});
+  indices[llvm::find(axes, axis) - axes.begin()] = index;
+  auto load = LoadOp::create(builder, buffer, axes, indices, Value(),
+                             widen(builder, fallback));
+  load.setInBoundsAttr(getAxesAttr(
+      builder.getContext(),
+      llvm::filter_to_vector(axes, [&](StringAttr a) { return a != axis; })));
+  return narrow(builder, load);
+}
+
+Value ssm::passThroughScratch(Value value, AxisTable &table) {
   Operation *source = value.getDefiningOp();
   if (!source || !source->getParentOfType<LaunchOp>())
     return value;
   AxisAnalysis analysis(source->getParentOfType<KernelOp>());
-  Scratch scratch(table, analysis.getAxes(value),
+  Scratch scratch(table, value.getType(), analysis.getAxes(value),
                   table.getWalkedAxis(source->getBlock()));
   FoldingBuilder builder(source);
   builder.setInsertionPointAfter(source);

@@ -48,7 +48,7 @@ Value buildExp2(FoldingBuilder &builder, Value exponent);
 class Scratch {
 public:
   /// Holds a value over `axes`. A `counter` axis is indexed by the caller.
-  Scratch(AxisTable &table, const AxisSet &axes, StringAttr walked,
+  Scratch(AxisTable &table, Type type, const AxisSet &axes, StringAttr walked,
           StringAttr counter = {});
 
   /// Stores bf16 if the kernel's first output does. It suits values that are
@@ -57,18 +57,26 @@ public:
 
   void store(FoldingBuilder &builder, Value value, Value count = {}) const;
   Value load(FoldingBuilder &builder, Value count = {}) const;
+  /// Loads from `index` along `axis`, as a take does.
+  Value gather(FoldingBuilder &builder, StringAttr axis, Value index,
+               Value fallback) const;
 
 private:
   SmallVector<Value> buildIndices(FoldingBuilder &builder, Value count) const;
 
+  /// A flag is stored as an integer.
+  Value widen(FoldingBuilder &builder, Value value) const;
+  Value narrow(FoldingBuilder &builder, Value value) const;
+
+  Type type;
   SmallVector<StringAttr> axes;
   StringAttr counter;
   Value buffer;
 };
 
 /// Stores `value` to a new scratch buffer and loads it back, so that the load
-/// can move to a later launch. Only floats can be passed on.
-FailureOr<Value> passThroughScratch(Value value, AxisTable &table);
+/// can move to a later launch.
+Value passThroughScratch(Value value, AxisTable &table);
 
 } // namespace mlir::ssm
 

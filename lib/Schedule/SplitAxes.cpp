@@ -19,19 +19,20 @@ class LaunchSplitter {
 public:
   LaunchSplitter(LaunchOp launch, Schedule &schedule)
       : launch(launch), kernel(launch.getParentOp()), schedule(schedule),
-        table(kernel), walked(table.getWalkedAxis(launch.getBody())) {}
+        table(kernel) {}
 
   LogicalResult run();
 
 private:
   LogicalResult splitTiles();
-  LogicalResult splitWalkedAxis();
-  Split splitAxis(StringAttr axis, Value size, std::optional<int64_t> bound);
+  FailureOr<SmallVector<Operation *>> splitWalkedAxis();
+  void splitAxis(StringAttr axis, Value size, std::optional<int64_t> bound);
   Value buildSegmentSize();
-  LogicalResult splitScan(ScanOp scan, Split split, bool lookBack);
-  LogicalResult splitMimo(MimoChunkOp mimo, Split split);
-  LogicalResult splitSum(Operation *sum);
-  LogicalResult passOn(MutableArrayRef<Value> values);
+  void splitScan(ScanOp scan, Split split, bool lookBack);
+  void splitMimo(MimoChunkOp mimo, Split split);
+  void splitSum(Operation *sum);
+  void splitTake(TakeOp take);
+  void passOn(MutableArrayRef<Value> values);
 
   LaunchOp launch;
   KernelOp kernel;
@@ -42,8 +43,8 @@ private:
 };
 } // namespace
 
-Split LaunchSplitter::splitAxis(StringAttr axis, Value size,
-                                std::optional<int64_t> bound) {
+void LaunchSplitter::splitAxis(StringAttr axis, Value size,
+                               std::optional<int64_t> bound) {
   // An empty axis keeps one block, for the stores that do not vary over it.
   FoldingBuilder host = table.getHostBuilder();
   Value blocks = host.max(
@@ -73,7 +74,7 @@ Split LaunchSplitter::splitAxis(StringAttr axis, Value size,
         builder.add(start, IndexOp::create(builder, split.tile)));
     index.erase();
   });
-  return splits[axis] = split;
+  splits[axis] = split;
 }
 
 LogicalResult LaunchSplitter::splitTiles() {
@@ -124,7 +125,7 @@ Value LaunchSplitter::buildSegmentSize() {
   Value blocks = host.i64(1);
   for (StringAttr axis : grid)
     if (axis != walked && !table.getBound(axis))
-      blocks = host.mul(blocks, ExtentOp::create(host, axis));
+      blocks = host.mul(blocks, table.buildLargestExtent(host, axis));
   Value one = host.i64(1);
   Value wanted = host.mul(ProcessorsOp::create(host), host.i64(schedule.waves));
   Value segments = host.max(
@@ -134,29 +135,20 @@ Value LaunchSplitter::buildSegmentSize() {
   return host.mul(host.max(host.ceilDiv(chunks, segments), one), chunk);
 }
 
-LogicalResult LaunchSplitter::passOn(MutableArrayRef<Value> values) {
-  for (Value &value : values) {
-    FailureOr<Value> loaded = passThroughScratch(value, table);
-    if (failed(loaded))
-      return failure();
-    value = *loaded;
-  }
-  return success();
+void LaunchSplitter::passOn(MutableArrayRef<Value> values) {
+  for (Value &value : values)
+    value = passThroughScratch(value, table);
 }
 
-LogicalResult LaunchSplitter::splitScan(ScanOp scan, Split split,
-                                        bool lookBack) {
-  if (!llvm::all_of(scan.getInputs().getTypes(), llvm::IsaPred<FloatType>))
-    return scan.emitError() << "the '" << getStrategyName(schedule.strategy)
-                            << "' schedule takes scans of floats only";
+void LaunchSplitter::splitScan(ScanOp scan, Split split, bool lookBack) {
   FoldingBuilder builder(scan);
   SmallVector<Value> identity = llvm::map_to_vector(
       scan.getIdentity(), [&](Attribute one) { return builder.constant(one); });
   SmallVector<Value> sums = buildScanLike(builder, scan, split.tile,
                                           scan.getInputs(), identity, false)
                                 .getFinals();
-  if (!lookBack && failed(passOn(sums)))
-    return failure();
+  if (!lookBack)
+    passOn(sums);
   ScanOp across =
       buildScanLike(builder, scan, split.block, sums, scan.getInits(), true);
   if (lookBack)
@@ -166,8 +158,8 @@ LogicalResult LaunchSplitter::splitScan(ScanOp scan, Split split,
   llvm::SmallBitVector live = getLiveMembers(scan);
   for (unsigned member : live.set_bits()) {
     starts[member] = across.getPrefixes()[member];
-    if (!lookBack && failed(passOn(starts[member])))
-      return failure();
+    if (!lookBack)
+      passOn(starts[member]);
   }
   ScanOp within = buildScanLike(builder, scan, split.tile, scan.getInputs(),
                                 starts, scan.getExclusive());
@@ -187,17 +179,15 @@ LogicalResult LaunchSplitter::splitScan(ScanOp scan, Split split,
                                   IndexOp::create(builder, split.block), end);
     Value term =
         builder.select(isEnd, within.getFinals()[member], builder.f32(0));
-    if (failed(passOn(term)))
-      return failure();
+    passOn(term);
     last.replaceAllUsesWith(
         ReduceOp::create(builder, ReduceKind::Add, term,
                          getAxesAttr(builder.getContext(), split.block)));
   }
   scan.erase();
-  return success();
 }
 
-LogicalResult LaunchSplitter::splitMimo(MimoChunkOp mimo, Split split) {
+void LaunchSplitter::splitMimo(MimoChunkOp mimo, Split split) {
   FoldingBuilder builder(mimo);
   Value init = mimo.getInit() ? mimo.getInit() : builder.f32(0);
   mimo.setAxisAttr(split.tile);
@@ -207,8 +197,7 @@ LogicalResult LaunchSplitter::splitMimo(MimoChunkOp mimo, Split split) {
                                 buildLog2Decay(builder, mimo.getLogDecay()),
                                 getAxesAttr(builder.getContext(), split.tile)));
   SmallVector<Value> sums = {decay, builder.clone(*mimo)->getResult(1)};
-  if (failed(passOn(sums)))
-    return failure();
+  passOn(sums);
   ScanOp across = buildScan(
       builder, split.block, sums, {builder.f32(1), init}, {1.0F, 0.0F},
       mimo.getReverse(), [](FoldingBuilder &b, ValueRange x, ValueRange y) {
@@ -217,14 +206,13 @@ LogicalResult LaunchSplitter::splitMimo(MimoChunkOp mimo, Split split) {
       });
   across.setExclusive(true);
   Value start = across.getPrefixes()[1];
-  if (failed(passOn(start)))
-    return failure();
+  passOn(start);
   mimo.getInitMutable().assign(start);
   mimo.getLast().replaceAllUsesWith(across.getFinals()[1]);
-  return success();
 }
 
-LogicalResult LaunchSplitter::splitWalkedAxis() {
+/// Returns the ops along it, which are still to be split.
+FailureOr<SmallVector<Operation *>> LaunchSplitter::splitWalkedAxis() {
   bool lookBack = schedule.strategy == Strategy::LookBack;
   SmallVector<Operation *> scans;
   for (Operation &op : *launch.getBody()) {
@@ -234,41 +222,42 @@ LogicalResult LaunchSplitter::splitWalkedAxis() {
     if (isa<CarryOp>(op) || (lookBack && isa<MimoChunkOp>(op)))
       return op.emitError() << "the '" << getStrategyName(schedule.strategy)
                             << "' schedule cannot split " << op.getName();
+    if (lookBack &&
+        !llvm::all_of(op.getResultTypes(), llvm::IsaPred<FloatType>))
+      return op.emitError("the 'lookback' schedule takes scans of floats only");
     scans.push_back(&op);
   }
   if (scans.empty())
-    return success();
+    return scans;
 
-  Split split =
-      lookBack ? splitAxis(walked, table.getHostBuilder().i64(schedule.chunk),
-                           schedule.chunk)
-               : splitAxis(walked, buildSegmentSize(), std::nullopt);
-  // Blocks start in one order, so only one direction can look back.
-  bool reverse = scans.back()->hasAttr("reverse");
-  for (Operation *op : scans) {
-    auto scan = dyn_cast<ScanOp>(op);
-    if (failed(scan ? splitScan(scan, split,
-                                lookBack && scan.getReverse() == reverse)
-                    : splitMimo(cast<MimoChunkOp>(op), split)))
-      return failure();
-  }
-  return success();
+  if (lookBack)
+    splitAxis(walked, table.getHostBuilder().i64(schedule.chunk),
+              schedule.chunk);
+  else
+    splitAxis(walked, buildSegmentSize(), std::nullopt);
+  return scans;
 }
 
 /// Sums over what one block sees, and then over each other axis in turn.
-LogicalResult LaunchSplitter::splitSum(Operation *sum) {
+void LaunchSplitter::splitSum(Operation *sum) {
+  auto source = sum->getOperand(0).getDefiningOp<LoadOp>();
+  bool isPartial = source && source.getBuffer().getDefiningOp<ScratchOp>();
   SmallVector<StringAttr> local, distant;
   for (StringAttr axis : getCombinedAxes(sum)) {
     if (auto split = splits.find(axis); split != splits.end()) {
       local.push_back(split->second.tile);
       distant.push_back(split->second.block);
     } else {
-      (axis == walked || table.getBound(axis) ? local : distant)
-          .push_back(axis);
+      bool isWalked = axis == walked && (isPartial || !table.sizesOthers(axis));
+      (isWalked || !table.needsWalk(axis) ? local : distant).push_back(axis);
     }
   }
   if (distant.empty())
-    return success();
+    return;
+  // An axis goes before the one that its extent depends on.
+  std::stable_partition(distant.begin(), distant.end(), [&](StringAttr axis) {
+    return !table.sizesOthers(axis);
+  });
 
   FoldingBuilder builder(sum);
   Operation *first = builder.clone(*sum);
@@ -281,8 +270,7 @@ LogicalResult LaunchSplitter::splitSum(Operation *sum) {
   auto reduce = dyn_cast<ReduceOp>(sum);
   Value result = first->getResult(0);
   for (StringAttr axis : distant) {
-    if (failed(passOn(result)))
-      return failure();
+    passOn(result);
     result =
         ReduceOp::create(builder, reduce ? reduce.getKind() : ReduceKind::Add,
                          result, getAxesAttr(builder.getContext(), axis));
@@ -290,24 +278,53 @@ LogicalResult LaunchSplitter::splitSum(Operation *sum) {
   sum->getResult(0).replaceAllUsesWith(into ? builder.addF(into, result)
                                             : result);
   sum->erase();
-  return success();
+}
+
+/// No block holds the whole of a walked axis, so a later launch gathers.
+void LaunchSplitter::splitTake(TakeOp take) {
+  AxisSet axes = AxisAnalysis(kernel).getAxes(take.getValue());
+  axes.insert(take.getAxisAttr());
+  Scratch scratch(table, take.getType(), axes, take.getAxisAttr());
+  FoldingBuilder builder(take);
+  scratch.store(builder, take.getValue());
+  take.replaceAllUsesWith(scratch.gather(builder, take.getAxisAttr(),
+                                         take.getIndex(), take.getFallback()));
+  take.erase();
 }
 
 LogicalResult LaunchSplitter::run() {
-  SmallVector<Operation *> sums;
-  for (Operation &op : *launch.getBody())
-    if (isa<ReduceOp, ContractOp>(op))
-      sums.push_back(&op);
+  for (TakeOp take : llvm::to_vector(launch.getOps<TakeOp>()))
+    if (table.needsWalk(take.getAxisAttr()))
+      splitTake(take);
+  walked = table.getWalkedAxis(launch.getBody());
   if (failed(splitTiles()))
     return failure();
   launch.setSchedule(schedule.str());
   // A launch that an earlier run has split walks a segment.
   bool isSegment = walked && walked.getValue().ends_with(".tile");
-  if (schedule.strategy >= Strategy::Chunked && walked && !isSegment &&
-      failed(splitWalkedAxis()))
+  FailureOr<SmallVector<Operation *>> scans = SmallVector<Operation *>();
+  if (schedule.strategy >= Strategy::Chunked && walked && !isSegment)
+    scans = splitWalkedAxis();
+  if (failed(scans))
     return failure();
-  return success(llvm::all_of(
-      sums, [&](Operation *sum) { return succeeded(splitSum(sum)); }));
+  // Blocks start in one order, so only one direction can look back.
+  bool reverse = !scans->empty() && scans->back()->hasAttr("reverse");
+
+  // In program order: a value's axes are only right once its sources are split.
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(*launch.getBody()))) {
+    if (isa<ReduceOp, ContractOp>(op))
+      splitSum(op);
+    else if (!llvm::is_contained(*scans, op))
+      continue;
+    else if (auto scan = dyn_cast<ScanOp>(op))
+      splitScan(scan, splits.at(walked),
+                schedule.strategy == Strategy::LookBack &&
+                    scan.getReverse() == reverse);
+    else
+      splitMimo(cast<MimoChunkOp>(op), splits.at(walked));
+  }
+  return success();
 }
 
 namespace {

@@ -67,10 +67,11 @@ ssm.kernel @in_place(inout %x[t]) {
 
 // -----
 
+// CHECK-LABEL: @replayed_integers
+// CHECK: ssm.scratch : !ssm.buffer<i64, [t.chunk.{{.*}}]>
 ssm.kernel @replayed_integers(in %x[t] : int, out %y[t]) {
   ssm.launch "chunk=8" {
     %v = ssm.load %x
-    // expected-error @below {{a scan that is read against its direction must carry floats only}}
     %sum:2 = ssm.scan along t (%v) identity(0 : i64) {
     ^bb0(%a: i64, %b: i64):
       %both = arith.addi %a, %b : i64
@@ -84,10 +85,11 @@ ssm.kernel @replayed_integers(in %x[t] : int, out %y[t]) {
 
 // -----
 
+// CHECK-LABEL: @passed_integers
+// CHECK: ssm.scratch : !ssm.buffer<i64, []>
 ssm.kernel @passed_integers(in %x[t] : int, out %y[t] : int) {
   ssm.launch "chunk=8" {
     %v = ssm.load %x
-    // expected-error @below {{value is needed by a later launch, but only floats can be passed}}
     %sum:2 = ssm.scan along t (%v) identity(0 : i64) {
     ^bb0(%a: i64, %b: i64):
       %both = arith.addi %a, %b : i64

@@ -91,9 +91,9 @@ ssm.kernel @scanned_axis(in %x[t], out %y[t]) {
 // -----
 
 ssm.kernel @integers(in %x[t] : int, out %y[t] : int) {
-  ssm.launch "chunked" {
+  ssm.launch "lookback" {
     %v = ssm.load %x
-    // expected-error @below {{the 'chunked' schedule takes scans of floats only}}
+    // expected-error @below {{the 'lookback' schedule takes scans of floats only}}
     %sum:2 = ssm.scan along t (%v) identity(0 : i64) {
     ^bb0(%a: i64, %b: i64):
       %both = arith.addi %a, %b : i64

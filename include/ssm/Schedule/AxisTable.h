@@ -22,7 +22,7 @@ StringAttr getChunkAxis(StringAttr axis);
 ///
 /// An axis is *bounded* when its extent has a compile-time limit, so a block
 /// can hold all of it. An op that works across any other axis *walks* it, in a
-/// loop; so does every carry. The rest are spread over the grid.
+/// loop; so does every op across an axis that a carry walks. The rest are spread over the grid.
 class AxisTable {
 public:
   explicit AxisTable(KernelOp kernel);
@@ -30,6 +30,11 @@ public:
   /// The value that defines the extent, or null if the buffers give it.
   Value getDefinition(StringAttr axis) const;
   std::optional<int64_t> getBound(StringAttr axis) const;
+  /// Whether an op that works across `axis` walks it.
+  bool needsWalk(StringAttr axis) const;
+  /// Whether the extent of another axis depends on the position along `axis`.
+  /// A block that uses that other axis must keep to one such position.
+  bool sizesOthers(StringAttr axis) const { return sizing.contains(axis); }
   /// The axes that `op` walks.
   SmallVector<StringAttr> getWalkedAxes(Operation *op) const;
   /// The axis that the loop of a launch with this body walks, or would walk
@@ -49,8 +54,11 @@ public:
   StringAttr declareBlocks(StringAttr axis, Value count);
 
 private:
+  void record(AxisOp declaration);
+
   KernelOp kernel;
   DenseMap<StringAttr, AxisOp> declarations;
+  DenseSet<StringAttr> carried, sizing;
 };
 
 } // namespace mlir::ssm

@@ -154,10 +154,13 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
       access.offsets =
           access.offsets ? map<arith::AddIOp>(access.offsets, scaled) : scaled;
     }
-    // An axis of one position may still be empty.
+    // An axis of one position may still be empty, and the grid spans the
+    // largest extent of an axis whose extent varies.
     for (StringAttr along : analysis.getAxes(source))
-      if (sizes.lookup(along) == 1)
-        require(b.compare(Predicate::sgt, getExtent(along), b.i64(0)));
+      if (Value length = table.getDefinition(along);
+          sizes.lookup(along) == 1 ||
+          (grid.contains(along) && length && !isHostValue(length)))
+        require(b.compare(Predicate::slt, getIndex(along), getExtent(along)));
     if (op.isInBounds(axis))
       continue;
     isNatural &= !getBits(index);

@@ -102,7 +102,7 @@ BufferPlace HostBuilder::placeArgument(Value buffer) {
 BufferPlace HostBuilder::placeScratch(Value buffer) {
   BufferPlace place;
   place.storage = buffer.getDefiningOp<ScratchOp>().getStorage().value_or(
-      builder.getF32Type());
+      cast<BufferType>(buffer.getType()).getElementType());
   Value volume = builder.i64(1);
   for (StringAttr axis :
        llvm::reverse(cast<BufferType>(buffer.getType()).getAxes())) {

@@ -114,7 +114,7 @@ Value LaunchTiler::buildBlockCount() {
   FoldingBuilder &onHost = host.getBuilder();
   Value blocks = onHost.i64(1);
   for (StringAttr axis : grid.keys())
-    blocks = onHost.mul(blocks, host.getExtent(axis));
+    blocks = onHost.mul(blocks, host.getLargestExtent(axis));
 
   auto carries = launch.getOps<CarryOp>();
   if (schedule.fill && schedule.strategy < Strategy::Chunked &&
@@ -147,7 +147,7 @@ void LaunchTiler::decodeBlockId() {
   Value rest = tile::BlockIdOp::create(b, counter, scratch);
   chain = b.i64(0);
   for (auto &[axis, position] : grid) {
-    Value extent = host.getExtent(axis);
+    Value extent = host.getLargestExtent(axis);
     position = rest;
     if (axis != grid.back().first) {
       rest = divide(rest, extent);
