@@ -78,6 +78,7 @@ test)
   suite build/bin/ssm-unit-tests --gtest_brief=1
   suite lit-22 --succinct --verbose --no-progress-bar build/test
   suite python -m pytest -q -n auto --maxprocesses 8
+  suite python test/differential/fuzz.py --count 100
   ;;
 test-gpu)
   build
@@ -85,6 +86,7 @@ test-gpu)
   suite build/bin/ssm-example-host
   suite build/bin/ssm-example-decode
   suite python -m pytest -q -n auto --maxprocesses 14 --device gpu
+  suite python test/differential/fuzz.py --count 300 --device gpu
   suite test/execution/sanitize.sh
   ;;
 *)

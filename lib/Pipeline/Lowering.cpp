@@ -97,8 +97,15 @@ lowerCandidate(ModuleOp core, StringRef words, const Target &target) {
     PassManager passes(core.getContext());
     addTilingPasses(passes, ("shrink=" + Twine(shrink) + " " + words).str(),
                     target);
-    if (failed(passes.run(*module)))
-      return failure();
+    // A value may be too large for a block; only the last try reports it.
+    bool isLast = shrink == maxShrink;
+    ScopedDiagnosticHandler quiet(
+        core.getContext(), [&](Diagnostic &) { return success(!isLast); });
+    if (failed(passes.run(*module))) {
+      if (isLast)
+        return failure();
+      continue;
+    }
     uint64_t shared = 0;
     module->walk([&](tile::LaunchOp launch) {
       shared = std::max(shared, launch.getShared());

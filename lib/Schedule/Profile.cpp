@@ -65,7 +65,7 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
                  const AxisAnalysis &analysis)
     : walked(walked), isBetweenLaunches(walked && table.numbersBlocks(walked)) {
   SmallVector<Access> accesses;
-  AxisSet largest;
+  AxisSet largest, untiled;
   body->walk([&](Operation *op) {
     SmallVector<StringAttr> crossed = getCombinedAxes(op);
     whole.insert_range(crossed);
@@ -84,6 +84,18 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
     AxisSet axes;
     for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
       axes.set_union(analysis.getAxes(value));
+    // A block has one position of an axis that another's extent depends on.
+    for (StringAttr axis : llvm::concat<const StringAttr>(axes, crossed))
+      if (Value extent = table.getDefinition(axis))
+        untiled.set_union(analysis.getAxes(extent));
+    if (auto extent = dyn_cast<ExtentOp>(op))
+      untiled.set_union(analysis.getAxes(extent));
+    // Only a sum can be put together from the tiles of a walk.
+    for (StringAttr axis : crossed)
+      if (table.needsWalk(axis) && !isa<ReduceOp, ContractOp>(op))
+        untiled.insert(axis);
+    if (auto loop = dyn_cast<CarryOp>(op))
+      untiled.insert(loop.getInnerAttr());
     if (!isa<YieldOp, CarryOp>(op) &&
         guessVolume(axes, table) > guessVolume(largest, table))
       largest = axes;
@@ -108,14 +120,9 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
   // over, as a block then shares them; or else the innermost.
   AxisSet candidates = heaviest.axes;
   candidates.set_union(largest);
-  // A block has one position of an axis that another's extent depends on.
-  // Nor is a tile worth turning a view into a gather.
-  AxisSet untiled;
+  // A tile is not worth turning a view into a gather.
   for (const Access &access : accesses)
     untiled.set_union(access.gathered);
-  for (StringAttr axis : largest)
-    if (Value extent = table.getDefinition(axis))
-      untiled.set_union(analysis.getAxes(extent));
   const Access *input = nullptr;
   for (const Access &access : accesses)
     if (access.isInput && (!input || access.bytes > input->bytes))

@@ -49,6 +49,24 @@ static LogicalResult checkReady(const Launch &launch, const Target &target) {
   return failure(result.wasInterrupted());
 }
 
+/// Code is unrolled over a thread's elements, so this bounds the time and the
+/// memory that the rest of a compile takes.
+static LogicalResult checkCodeSize(const Launch &launch) {
+  constexpr uint64_t maxElements = 500000;
+  uint64_t elements = 0;
+  LaunchOp root = launch.op;
+  root.walk([&](Operation *op) {
+    for (Value result : op->getResults())
+      if (isa<RankedTensorType>(result.getType()) && !isa<BroadcastOp>(op))
+        elements += countPositions(launch.space.getRegisters(result));
+  });
+  if (elements <= maxElements)
+    return success();
+  return root.emitError() << "each thread would compute " << elements
+                          << " elements in straight-line code; the limit is "
+                          << maxElements;
+}
+
 static LogicalResult convertArithmetic(LLVM::LLVMFuncOp function) {
   MLIRContext *context = function.getContext();
   LLVMTypeConverter types(context);
@@ -90,7 +108,7 @@ static LLVM::LLVMFuncOp declareKernel(ImplicitLocOpBuilder &builder,
 
 static LogicalResult convertLaunch(const Launch &launch, const Target &target,
                                    gpu::GPUModuleOp kernels) {
-  if (failed(checkReady(launch, target)))
+  if (failed(checkReady(launch, target)) || failed(checkCodeSize(launch)))
     return failure();
   LaunchOp root = launch.op;
   llvm::SetVector<Value> captured;

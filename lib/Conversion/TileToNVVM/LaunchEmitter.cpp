@@ -129,7 +129,7 @@ bool LaunchEmitter::isEager(Operation *op) const {
   if (auto scan = dyn_cast<ScanOp>(op))
     return space.getLinear(scan.getInputs().front()).getSupport() &
            space.getBits(scan.getAxisAttr());
-  return isa<MmaOp, WgmmaOp>(op) ||
+  return isa<MmaOp, WgmmaOp, LoopOp>(op) ||
          !(isa<ReadOp, AllocOp>(op) || isMemoryEffectFree(op));
 }
 
