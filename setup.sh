@@ -86,6 +86,7 @@ test-gpu)
   suite build/bin/ssm-example-host
   suite build/bin/ssm-example-decode
   suite python -m pytest -q -n auto --maxprocesses 14 --device gpu
+  suite python -m pytest -q --device gpu --alone -m alone
   suite python test/differential/fuzz.py --count 300 --device gpu
   suite test/execution/sanitize.sh
   ;;

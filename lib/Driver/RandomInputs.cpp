@@ -68,6 +68,23 @@ static void fill(Tensor &tensor, const Parameter &parameter, StringRef range,
   tensor.fillRandomly(seed ^ llvm::xxh3_64bits(parameter.name), low, high);
 }
 
+/// A derivative that is told nothing expects the first output's gradient.
+static const Parameter *findDefaultSeed(const runtime::Signature &signature,
+                                        const Words &words) {
+  ArrayRef<Parameter> gradients(signature.parameters);
+  size_t count = 0;
+  while (signature.backward && count < gradients.size() &&
+         gradients.drop_back(count).back().name.starts_with("d_"))
+    ++count;
+  auto seeds = llvm::make_filter_range(
+      gradients.take_back(count),
+      [](const Parameter &parameter) { return !parameter.isOutput(); });
+  bool isTold = llvm::any_of(seeds, [&](const Parameter &seed) {
+    return !findBinding(words, seed.name).empty();
+  });
+  return isTold || seeds.empty() ? nullptr : &*seeds.begin();
+}
+
 NamedTensors createRandomInputs(const runtime::Signature &signature,
                                 const Words &sizes, const Words &ranges,
                                 const Words &words, uint64_t seed) {
@@ -76,14 +93,16 @@ NamedTensors createRandomInputs(const runtime::Signature &signature,
       fail(SSM_INVALID_ARGUMENT, "'", size.str(), "' names no axis of ",
            signature.name);
 
+  const Parameter *gradient = findDefaultSeed(signature, words);
   NamedTensors tensors;
   for (const Parameter &parameter : signature.parameters) {
     if (!parameter.isBuffer() || parameter.isOutput())
       continue;
     StringRef type = findBinding(words, parameter.name);
-    Storage storage = !type.empty()        ? parseStorage(parameter, type)
-                      : parameter.optional ? Storage::None
-                                           : parameter.storage;
+    Storage storage = !type.empty() ? parseStorage(parameter, type)
+                      : parameter.optional && &parameter != gradient
+                          ? Storage::None
+                          : parameter.storage;
     if (storage == Storage::None)
       continue;
     Tensor tensor = allocate(signature, parameter, storage, sizes, words);

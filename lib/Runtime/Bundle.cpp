@@ -5,7 +5,6 @@
 #include "ssm/Runtime/Error.h"
 
 #include <bit>
-#include <cstring>
 #include <type_traits>
 
 static_assert(std::endian::native == std::endian::little);
@@ -114,7 +113,7 @@ private:
   template <typename T>
   void read(T &value) {
     if constexpr (Number<T>)
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char *>(&value), sizeof value);
     else
       visitFields(*this, value);
   }

@@ -51,10 +51,10 @@ private:
   Words bindings;
 };
 
-/// Seeded inputs, for each required buffer and each optional one that `words`
-/// give a type, laid out as `words` say. `sizes` holds `axis=extent` words.
-/// `ranges` holds `name=low:high` words; by default floats lie in [-1, 1) and
-/// integers count up from 0.
+/// Seeded inputs, for each required buffer, each optional one that `words`
+/// give a type and a derivative's default gradient, laid out as `words` say.
+/// `sizes` holds `axis=extent` words. `ranges` holds `name=low:high` words; by
+/// default floats lie in [-1, 1) and integers count up from 0.
 NamedTensors createRandomInputs(const runtime::Signature &signature,
                                 const Words &sizes, const Words &ranges,
                                 const Words &words, uint64_t seed);
