@@ -22,7 +22,7 @@ include = os.path.join(config.ssm_source_dir, "include")
 mock_cuda = os.path.join(config.test_exec_root, "mock-cuda")
 config.substitutions += [
     ("%cc", shlex.join([config.c_compiler, "-I", include])),
-    ("%{core}", "--ssm-specialize --ssm-expand-recurrence --ssm-expand-axes --ssm-expand-take"),
+    ("%{prepare}", "--ssm-specialize --ssm-expand-recurrence --ssm-expand-axes --ssm-expand-take"),
     ("%{python}", shlex.quote(sys.executable)),
     ("%cmake", shlex.quote(config.cmake)),
     ("%lib", shlex.quote(os.path.join(config.ssm_binary_dir, "lib"))),

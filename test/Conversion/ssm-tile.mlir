@@ -1,4 +1,4 @@
-// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{core} --ssm-tile \
+// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{prepare} --ssm-tile \
 // RUN:   --mlir-print-local-scope | FileCheck %s
 
 // The run-time axis is the grid. The static one is padded, and masked for the sum.

@@ -1,6 +1,6 @@
-// RUN: ssm-opt %s %{core} --ssm-choose-schedule | FileCheck %s --check-prefixes=CHECK,SERIAL
-// RUN: ssm-opt %s %{core} --ssm-choose-schedule="words=parallel" | FileCheck %s --check-prefixes=CHECK,PARALLEL
-// RUN: ssm-opt %s %{core} --ssm-choose-schedule="words='tile.c=32 threads=c:32+t:2 chunk=6'" \
+// RUN: ssm-opt %s %{prepare} --ssm-choose-schedule | FileCheck %s --check-prefixes=CHECK,SERIAL
+// RUN: ssm-opt %s %{prepare} --ssm-choose-schedule="words=parallel" | FileCheck %s --check-prefixes=CHECK,PARALLEL
+// RUN: ssm-opt %s %{prepare} --ssm-choose-schedule="words='tile.c=32 threads=c:32+t:2 chunk=6'" \
 // RUN:   --ssm-choose-schedule | FileCheck %s --check-prefixes=CHECK,PINNED
 
 // What the host computes stays outside the launch.
@@ -19,10 +19,10 @@ ssm.kernel @scan(in %x[t, c], out %y[t, c], scalar %ready : i1) {
 }
 
 // RUN: not ssm-opt %s --ssm-choose-schedule 2> %t
-// RUN: not ssm-opt %s %{core} --ssm-choose-schedule=words=fast 2>> %t
-// RUN: not ssm-opt %s %{core} --ssm-choose-schedule=words=warps=3 2>> %t
-// RUN: not ssm-opt %s %{core} --ssm-choose-schedule=words=chunk=0 2>> %t
-// RUN: not ssm-opt %s %{core} --ssm-choose-schedule=words=threads=c:64+t:32 2>> %t
+// RUN: not ssm-opt %s %{prepare} --ssm-choose-schedule=words=fast 2>> %t
+// RUN: not ssm-opt %s %{prepare} --ssm-choose-schedule=words=warps=3 2>> %t
+// RUN: not ssm-opt %s %{prepare} --ssm-choose-schedule=words=chunk=0 2>> %t
+// RUN: not ssm-opt %s %{prepare} --ssm-choose-schedule=words=threads=c:64+t:32 2>> %t
 // RUN: FileCheck %s --check-prefix=ERROR < %t
 // ERROR: error: expected a specialised kernel
 // ERROR: error: unknown schedule word 'fast'

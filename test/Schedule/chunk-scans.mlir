@@ -1,4 +1,4 @@
-// RUN: ssm-opt %s %{core} --ssm-chunk-scans | FileCheck %s
+// RUN: ssm-opt %s %{prepare} --ssm-chunk-scans | FileCheck %s
 
 // Nothing reads the product of the decays, so there is one state, not two.
 // CHECK:      %[[H:.*]]:3 = ssm.carry along t reverse chunk 8 as t.chunk

@@ -1,4 +1,4 @@
-// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{core} --ssm-expand-mimo \
+// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{prepare} --ssm-expand-mimo \
 // RUN:   | FileCheck %s --implicit-check-not=ssm.mimo_chunk --implicit-check-not=ssm.contract
 
 // Two GEMMs sum over the keys, and two over the chunk's steps.

@@ -1,4 +1,4 @@
-// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{core} --ssm-chunk-scans \
+// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{prepare} --ssm-chunk-scans \
 // RUN:   --ssm-fuse-carries | FileCheck %s --implicit-check-not=ssm.carry
 
 // Two scans and a sum become three states of one loop.

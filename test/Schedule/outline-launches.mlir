@@ -1,4 +1,4 @@
-// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{core} --ssm-chunk-scans \
+// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{prepare} --ssm-chunk-scans \
 // RUN:   --ssm-outline-launches --canonicalize | FileCheck %s
 
 // CHECK-LABEL: @one_walk

@@ -1,4 +1,4 @@
-// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{core} --ssm-split-axes | FileCheck %s
+// RUN: ssm-opt %s --split-input-file --verify-diagnostics %{prepare} --ssm-split-axes | FileCheck %s
 
 // CHECK-LABEL: @tiles
 // CHECK:     ssm.axis c.block =

@@ -58,7 +58,8 @@ public:
       if (sequences && argument == sequences.getBounds())
         addBounds(info.getName().str());
       else if (info.getKind() == ArgumentKind::In &&
-               !(info.getOptional() && requiredOnly))
+               !(info.getOptional() && requiredOnly) &&
+               !llvm::is_contained(options, info.getName().str() + "=none"))
         addInput(info.getName().str(), cast<BufferType>(argument.getType()));
     }
     for (AxisOp axis : kernel.getOps<AxisOp>())
