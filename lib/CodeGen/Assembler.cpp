@@ -88,9 +88,14 @@ llvm::Expected<Assembly> assemble(StringRef ptx, const Target &target,
     return error;
 
   std::string failure;
-  int status = sys::ExecuteAndWait(
-      program, {program, "-v", "-arch", target.name, input, "-o", output},
-      std::nullopt, {StringRef(), logPath, logPath}, 0, 0, &failure);
+  SmallVector<StringRef> arguments = {program, "-v", "-arch", target.name,
+                                      input,   "-o", output};
+  // Accumulators leave no registers to trade for speed.
+  if (ptx.contains("wgmma."))
+    arguments.push_back("--register-usage-level=2");
+  int status =
+      sys::ExecuteAndWait(program, arguments, std::nullopt,
+                          {StringRef(), logPath, logPath}, 0, 0, &failure);
   llvm::Expected<std::string> log = readFile(logPath);
   if (!log)
     return log.takeError();

@@ -33,6 +33,8 @@ static void addTilingPasses(OpPassManager &passes, StringRef schedule,
     kernel.addPass(createChunkScansPass());
     cleanUp();
   };
+  kernel.addPass(createChooseSchedulePass({schedule.str()}));
+  kernel.addPass(createExpandMimoGradientPass());
   scheduleLaunches();
   kernel.addPass(createOutlineLaunchesPass());
   cleanUp();

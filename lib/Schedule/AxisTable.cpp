@@ -1,5 +1,6 @@
 #include "ssm/Schedule/AxisTable.h"
 
+#include "Rewriting.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "ssm/Analysis/Axes.h"
 
@@ -102,6 +103,9 @@ SmallVector<StringAttr> AxisTable::getWalkedAxes(Operation *op) const {
 }
 
 StringAttr AxisTable::getWalkedAxis(Block *body) const {
+  if (auto chosen =
+          body->getParentOp()->getAttrOfType<StringAttr>(walkAttrName))
+    return chosen.empty() ? StringAttr() : chosen;
   StringAttr reduced;
   for (Operation &op : *body) {
     SmallVector<StringAttr> axes = getWalkedAxes(&op);

@@ -92,6 +92,7 @@ static int64_t shareOut(const Profile &profile, Budget budget,
 static void scheduleMimo(const Profile &profile, const AxisTable &table,
                          Schedule &schedule) {
   MimoChunkOp mimo = profile.mimo;
+  auto kernel = mimo->getParentOfType<KernelOp>();
   auto getVolume = [&](ArrayAttr axes) {
     int64_t volume = 1;
     for (StringAttr axis : getAxisNames(axes))
@@ -117,15 +118,19 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
           1);
     return wanted;
   };
-  int64_t state = fit(mimo.getKeys(), 256) * fit(mimo.getValues(), 64);
-  schedule.warps = std::clamp<int64_t>(state / 2048, 4, 8);
-  schedule.chunk =
-      std::max<int64_t>((64 >> std::min<int64_t>(schedule.shrink, 2)) /
-                            getVolume(mimo.getRanks()),
-                        2);
-  schedule.stages = schedule.shrink > 2 ? 0 : 1;
-  schedule.occupancy = 8 / schedule.warps;
+  // A backward pass holds two states, so it gives up value rows first.
+  int64_t shrink = schedule.shrink;
+  bool isBackward = profile.hasMimoGradient;
+  int64_t values =
+      isBackward ? 64 >> std::min<int64_t>((shrink + 1) / 2, 2) : 64;
+  int64_t state = fit(mimo.getKeys(), 256) * fit(mimo.getValues(), values);
+  int64_t rows = 64 >> std::min<int64_t>(isBackward ? shrink / 2 : shrink, 2);
+  schedule.warps = std::clamp<int64_t>(state / (isBackward ? 512 : 2048), 4, 8);
+  schedule.chunk = std::max<int64_t>(rows / getVolume(mimo.getRanks()), 2);
+  schedule.stages = shrink > (isBackward ? 4 : 2) ? 0 : 1 + isBackward;
+  schedule.occupancy = isBackward ? 1 : 8 / schedule.warps;
   schedule.waves = schedule.occupancy;
+  schedule.peel = isBackward && kernel.getExactStrides();
   schedule.fill = 70;
   schedule.wgmma = schedule.tma = 1;
 }
@@ -315,8 +320,12 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
       Schedule pinned;
       if (failed(pinned.update(words, kernel.getLoc())))
         return signalPassFailure();
+      auto own =
+          dyn_cast_if_present<StringAttr>(launch->removeAttr(wordsAttrName));
+      if (own && failed(pinned.update(own, launch.getLoc())))
+        return signalPassFailure();
       Schedule schedule;
-      schedule.strategy = isFirst ? pinned.strategy : Strategy::Parallel;
+      schedule.strategy = isFirst || own ? pinned.strategy : Strategy::Parallel;
       schedule.shrink = pinned.shrink;
       schedule.overlap = 1;
 
@@ -336,6 +345,8 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
         (void)schedule.update(words, kernel.getLoc());
         kernel->setAttr(scheduleAttrName,
                         StringAttr::get(&getContext(), schedule.str()));
+      } else if (own) {
+        (void)schedule.update(own, launch.getLoc());
       } else {
         schedule.fill = 0;
         if (auto main = kernel->getAttrOfType<StringAttr>(scheduleAttrName))

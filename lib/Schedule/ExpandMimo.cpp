@@ -7,7 +7,8 @@
 // The operand that varies over the value axes is on the left of each GEMM, so
 // the state stays in the registers of the warps that own its rows.
 
-#include "Rewriting.h"
+#include "ChunkTerms.h"
+#include "mlir/IR/IRMapping.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -17,6 +18,24 @@ namespace mlir::ssm {
 
 using namespace mlir;
 using namespace mlir::ssm;
+
+/// Moves `store` into the carry, for the state at the start of the chunk.
+static void storeEachChunk(StoreOp store, CarryOp carry, FoldingBuilder &b) {
+  IRMapping moved;
+  moved.map(store.getValue(), carry.getStates().front());
+  SmallVector<Operation *> indices;
+  for (Value index : store.getIndices())
+    if (index.getParentBlock() == store->getBlock())
+      indices.push_back(index.getDefiningOp());
+  for (Operation *op : getCone(store->getBlock(), indices))
+    if (auto index = dyn_cast<IndexOp>(op);
+        index && index.getAxisAttr() == carry.getAxisAttr())
+      moved.map(index.getResult(), carry.getStart());
+    else
+      b.clone(*op, moved);
+  b.clone(*store, moved)->removeAttr(eachChunkAttrName);
+  store.erase();
+}
 
 static void expandMimo(MimoChunkOp mimo, int64_t chunk,
                        const AxisTable &table) {
@@ -42,44 +61,18 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
     AxisOp::create(b, columns.back(), ExtentOp::create(b, row),
                    b.getI64IntegerAttr(table.getBound(row).value_or(chunk)));
   }
-  auto atKey = [&](Value value, size_t axisCount = 1) {
-    for (size_t i = 0; i < axisCount; ++i)
-      value = TakeOp::create(b, value, rows[i], IndexOp::create(b, columns[i]),
-                             Value());
-    return value;
-  };
-  auto contract = [&](Value lhs, Value rhs, ArrayRef<StringAttr> axes,
-                      Value into = {}) -> Value {
-    return ContractOp::create(b, lhs, rhs, into, Value(),
-                              getAxesAttr(b.getContext(), axes),
-                              mimo.getPrecisionAttr());
-  };
-
-  ScanOp sums = buildScan(b, rows.front(), buildLog2Decay(b, logDecay),
-                          b.f32(0), {0.0F}, mimo.getReverse(),
-                          [](FoldingBuilder &in, ValueRange x, ValueRange y) {
-                            return SmallVector<Value>{in.addF(x[0], y[0])};
-                          });
-  Value sum = sums.getPrefixes().front();
-  Value total = sums.getFinals().front();
-
-  Value i = IndexOp::create(b, rows.front());
-  Value j = IndexOp::create(b, columns.front());
-  using Predicate = FoldingBuilder::Predicate;
-  Value after =
-      b.compare(mimo.getReverse() ? Predicate::slt : Predicate::sgt, i, j);
-  Value mask = b.select(
-      after, b.mulF(buildExp2(b, b.subF(sum, atKey(sum))), atKey(weight)),
-      b.select(b.compare(Predicate::eq, i, j), selfWeight, b.f32(0)));
-
-  SmallVector<StringAttr> keys = getAxisNames(mimo.getKeys());
-  Value scores = b.mulF(contract(q, atKey(k, rows.size()), keys), mask);
-  Value fromState = b.mulF(contract(state, q, keys), buildExp2(b, sum));
-  Value output = contract(atKey(v, rows.size()), scores, columns, fromState);
-  Value kept = b.mulF(weight, buildExp2(b, b.subF(total, sum)));
-  Value next =
-      contract(arith::MulFOp::create(b, v, kept, arith::FastMathFlags::afn), k,
-               rows, b.mulF(state, buildExp2(b, total)));
+  ChunkTerms terms(b, mimo, rows, columns, logDecay, weight, selfWeight);
+  Value scores =
+      b.mulF(terms.contract(q, terms.atColumn(k), terms.keys), terms.mask);
+  Value fromState =
+      b.mulF(terms.contract(state, q, terms.keys), terms.sinceStart);
+  Value output = terms.contract(terms.atColumn(v), scores, columns, fromState);
+  Value kept = arith::MulFOp::create(b, v, b.mulF(weight, terms.untilEnd),
+                                     arith::FastMathFlags::afn);
+  Value next = terms.contract(kept, k, rows, b.mulF(state, terms.throughout));
+  for (Operation *user : llvm::to_vector(mimo.getLast().getUsers()))
+    if (user->hasAttr(eachChunkAttrName))
+      storeEachChunk(cast<StoreOp>(user), carry, b);
   YieldOp::create(b, ValueRange{output, next});
 
   mimo->replaceAllUsesWith(carry);
@@ -92,11 +85,8 @@ struct ExpandMimo : ssm::impl::ExpandMimoPassBase<ExpandMimo> {
     AxisTable table(getOperation());
     auto rewrite = [&](LaunchOp launch, Schedule &schedule) -> LogicalResult {
       for (MimoChunkOp mimo : llvm::to_vector(launch.getOps<MimoChunkOp>())) {
-        for (StringAttr axis : llvm::drop_begin(getCombinedAxes(mimo)))
-          if (!table.getBound(axis))
-            return mimo.emitError()
-                   << "expected the keys and ranks to be static axes, but "
-                   << axis << " has no `ssm.axis` with a `max`";
+        if (failed(checkStaticAxes(mimo, table)))
+          return failure();
         expandMimo(mimo, schedule.chunk, table);
       }
       return success();

@@ -1,4 +1,4 @@
-#include "Rewriting.h"
+#include "ChunkTerms.h"
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Schedule/Passes.h"
 
@@ -21,6 +21,8 @@ struct Sweep {
   bool finished = false;
   /// The longest chain of launches that must come first.
   unsigned stage = 0;
+  /// Whether the value depends on one that is marked as costly.
+  bool isCostly = false;
 
   bool hasOtherChunks(const Sweep &other) const {
     auto own = dyn_cast_if_present<CarryOp>(leader);
@@ -211,6 +213,18 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
       written[store.getBuffer()] = sweep.stage;
   });
   sweep.stage = std::max(sweep.stage, delays.lookup(op));
+  sweep.isCostly = op->hasAttr(costlyAttrName);
+  for (OpOperand *use : operands) {
+    Value value = use->get();
+    Sweep source = sweeps.lookup(value);
+    if (source.isCostly && source.stage < sweep.stage) {
+      if (!passedOn.contains(value))
+        passedOn[value] = passThroughScratch(value, table);
+      use->set(passedOn[value]);
+      return false;
+    }
+    sweep.isCostly |= source.isCostly;
+  }
   opSweeps[op] = sweep;
   for (Value result : op->getResults()) {
     Sweep &own = sweeps[result] = sweep;
@@ -290,19 +304,18 @@ void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
 LogicalResult Outliner::run() {
   // A replacement adds ops and stores ahead of its user, so start again.
   std::optional<AxisAnalysis> analysis;
-  for (bool settled = false; !settled;) {
-    analysis.emplace(kernel);
-    settled = llvm::all_of(*launch.getBody(), [&](Operation &op) {
-      return visit(&op, *analysis);
-    });
-  }
-
+  auto settle = [&] {
+    do
+      analysis.emplace(kernel);
+    while (!llvm::all_of(*launch.getBody(),
+                         [&](Operation &op) { return visit(&op, *analysis); }));
+  };
+  settle();
   for (Operation &op : *launch.getBody())
     if (Sweep sweep = opSweeps.lookup(&op);
         sweep.leader && !hasStore(sweep.leader))
       delays[sweep.leader] = std::max(delays.lookup(sweep.leader), sweep.stage);
-  for (Operation &op : *launch.getBody())
-    visit(&op, *analysis);
+  settle();
 
   SmallVector<Group> groups = groupSinks(*analysis);
   if (Operation *access = findInPlaceAccess(launch);

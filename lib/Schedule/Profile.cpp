@@ -79,6 +79,7 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
             scans.push_back(scan);
         })
         .Case([&](MimoChunkOp found) { mimo = found; })
+        .Case([&](MimoGradientOp) { hasMimoGradient = true; })
         .Case([&](CarryOp found) { carry = found; })
         .Case([&](ContractOp found) { contract = found; });
     AxisSet axes;

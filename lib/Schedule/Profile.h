@@ -16,6 +16,7 @@ struct Profile {
   /// The ops along the walked axis.
   SmallVector<ScanOp> scans;
   MimoChunkOp mimo;
+  bool hasMimoGradient = false;
   CarryOp carry;
   ContractOp contract;
 

@@ -64,6 +64,12 @@ SmallVector<Operation *> ssm::getCone(Block *block,
   return ops;
 }
 
+void ssm::eraseUnused(Block *block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
 llvm::SmallBitVector ssm::getLiveMembers(ScanOp scan) {
   size_t width = scan.getInputs().size();
   Block *combiner = scan.getBody();
@@ -174,6 +180,11 @@ Scratch::Scratch(AxisTable &table, Type type, const AxisSet &varying,
       TypeAttr());
 }
 
+void Scratch::setStorage(std::optional<Type> storage) {
+  if (storage && !storage->isF32())
+    buffer.getDefiningOp<ScratchOp>().setStorage(storage);
+}
+
 void Scratch::narrowLikeOutput() {
   if (!type.isF32())
     return;
@@ -202,10 +213,12 @@ Value Scratch::narrow(FoldingBuilder &builder, Value value) const {
   return type.isInteger(1) ? builder.equals(value, 1) : value;
 }
 
-void Scratch::store(FoldingBuilder &builder, Value value, Value count) const {
+StoreOp Scratch::store(FoldingBuilder &builder, Value value,
+                       Value count) const {
   auto store = StoreOp::create(builder, widen(builder, value), buffer, axes,
                                buildIndices(builder, count));
   store.setInBoundsAttr(store.getIndexed());
+  return store;
 }
 
 Value Scratch::load(FoldingBuilder &builder, Value count) const {

@@ -10,6 +10,12 @@
 
 namespace mlir::ssm {
 
+/// On a launch with no schedule yet: the words that it must have.
+constexpr StringLiteral wordsAttrName = "ssm.words";
+
+/// On a launch: the axis that it walks, or an empty name for none.
+constexpr StringLiteral walkAttrName = "ssm.walk";
+
 /// Calls `rewrite` on each launch that has a schedule, until one fails.
 LogicalResult
 forEachScheduled(KernelOp kernel,
@@ -20,6 +26,8 @@ SmallVector<OpOperand *> getAllOperands(Operation *op);
 
 /// The ops in `block` that `roots` depend on, roots included, in program order.
 SmallVector<Operation *> getCone(Block *block, ArrayRef<Operation *> roots);
+
+void eraseUnused(Block *block);
 
 /// The members of a scan's tuple whose earlier value affects a used result.
 llvm::SmallBitVector getLiveMembers(ScanOp scan);
@@ -51,11 +59,12 @@ public:
   Scratch(AxisTable &table, Type type, const AxisSet &axes, StringAttr walked,
           StringAttr counter = {});
 
+  void setStorage(std::optional<Type> storage);
   /// Stores bf16 if the kernel's first output does. It suits values that are
   /// rounded once and not passed on from chunk to chunk.
   void narrowLikeOutput();
 
-  void store(FoldingBuilder &builder, Value value, Value count = {}) const;
+  StoreOp store(FoldingBuilder &builder, Value value, Value count = {}) const;
   Value load(FoldingBuilder &builder, Value count = {}) const;
   /// Loads from `index` along `axis`, as a take does.
   Value gather(FoldingBuilder &builder, StringAttr axis, Value index,

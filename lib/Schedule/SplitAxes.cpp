@@ -1,5 +1,4 @@
-#include "Rewriting.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "Splitting.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -11,10 +10,6 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 namespace {
-struct Split {
-  StringAttr block, tile;
-};
-
 class LaunchSplitter {
 public:
   LaunchSplitter(LaunchOp launch, Schedule &schedule)
@@ -28,11 +23,8 @@ private:
   FailureOr<SmallVector<Operation *>> splitWalkedAxis();
   void splitAxis(StringAttr axis, Value size, std::optional<int64_t> bound);
   Value buildSegmentSize();
-  void splitScan(ScanOp scan, Split split, bool lookBack);
-  void splitMimo(MimoChunkOp mimo, Split split);
   void splitSum(Operation *sum);
   void splitTake(TakeOp take);
-  void passOn(MutableArrayRef<Value> values);
 
   LaunchOp launch;
   KernelOp kernel;
@@ -45,36 +37,10 @@ private:
 
 void LaunchSplitter::splitAxis(StringAttr axis, Value size,
                                std::optional<int64_t> bound) {
-  // An empty axis keeps one block, for the stores that do not vary over it.
-  FoldingBuilder host = table.getHostBuilder();
-  Value blocks = host.max(
-      host.ceilDiv(table.buildLargestExtent(host, axis), size), host.i64(1));
-  Split split;
-  split.block = table.declareBlocks(axis, blocks);
-
-  Value extent = table.getDefinition(axis);
-  std::optional<int64_t> whole =
-      extent ? getConstantIntValue(extent) : std::nullopt;
-  Value length = size;
-  if (!whole || !bound || *whole % *bound || !*whole) {
-    Value start = host.mul(IndexOp::create(host, split.block), size);
-    Value rest = host.sub(ExtentOp::create(host, axis), start);
-    if (extent && !isHostValue(extent))
-      rest = host.max(rest, host.i64(0));
-    length = host.min(rest, size);
-  }
-  split.tile = table.declare(axis.getValue() + ".tile", length, bound);
-
-  launch.walk([&](IndexOp index) {
-    if (index.getAxisAttr() != axis)
-      return;
-    FoldingBuilder builder(index);
-    Value start = builder.mul(IndexOp::create(builder, split.block), size);
-    index.replaceAllUsesWith(
-        builder.add(start, IndexOp::create(builder, split.tile)));
-    index.erase();
-  });
-  splits[axis] = split;
+  applySplit(launch, axis,
+             splits[axis] = declareSplit(table, axis, size, bound));
+  if (axis == walked && launch->hasAttr(walkAttrName))
+    launch->setAttr(walkAttrName, splits[axis].tile);
 }
 
 LogicalResult LaunchSplitter::splitTiles() {
@@ -118,7 +84,8 @@ Value LaunchSplitter::buildSegmentSize() {
   AxisAnalysis analysis(kernel);
   AxisSet grid;
   for (Operation &op : *launch.getBody())
-    if (isa<ScanOp, MimoChunkOp>(op))
+    if (llvm::is_contained(getCombinedAxes(&op), walked) &&
+        (isa<ScanOp, MimoChunkOp>(op) || launch->hasAttr(walkAttrName)))
       grid.set_union(analysis.getAxes(op.getResult(0)));
 
   FoldingBuilder host = table.getHostBuilder();
@@ -133,82 +100,6 @@ Value LaunchSplitter::buildSegmentSize() {
   Value chunk = host.i64(schedule.chunk);
   Value chunks = host.ceilDiv(table.buildLargestExtent(host, walked), chunk);
   return host.mul(host.max(host.ceilDiv(chunks, segments), one), chunk);
-}
-
-void LaunchSplitter::passOn(MutableArrayRef<Value> values) {
-  for (Value &value : values)
-    value = passThroughScratch(value, table);
-}
-
-void LaunchSplitter::splitScan(ScanOp scan, Split split, bool lookBack) {
-  FoldingBuilder builder(scan);
-  SmallVector<Value> identity = llvm::map_to_vector(
-      scan.getIdentity(), [&](Attribute one) { return builder.constant(one); });
-  SmallVector<Value> sums = buildScanLike(builder, scan, split.tile,
-                                          scan.getInputs(), identity, false)
-                                .getFinals();
-  if (!lookBack)
-    passOn(sums);
-  ScanOp across =
-      buildScanLike(builder, scan, split.block, sums, scan.getInits(), true);
-  if (lookBack)
-    across->setAttr(lookBackAttrName, builder.getUnitAttr());
-
-  SmallVector<Value> starts = identity;
-  llvm::SmallBitVector live = getLiveMembers(scan);
-  for (unsigned member : live.set_bits()) {
-    starts[member] = across.getPrefixes()[member];
-    if (!lookBack)
-      passOn(starts[member]);
-  }
-  ScanOp within = buildScanLike(builder, scan, split.tile, scan.getInputs(),
-                                starts, scan.getExclusive());
-  scan.getPrefixes().replaceAllUsesWith(within.getPrefixes());
-
-  for (auto [member, last] : llvm::enumerate(scan.getFinals())) {
-    if (!lookBack || last.use_empty()) {
-      last.replaceAllUsesWith(across.getFinals()[member]);
-      continue;
-    }
-    // Only the block at the end of a look-back has seen everything.
-    Value end = scan.getReverse()
-                    ? builder.i64(0)
-                    : builder.sub(ExtentOp::create(builder, split.block),
-                                  builder.i64(1));
-    Value isEnd = builder.compare(FoldingBuilder::Predicate::eq,
-                                  IndexOp::create(builder, split.block), end);
-    Value term =
-        builder.select(isEnd, within.getFinals()[member], builder.f32(0));
-    passOn(term);
-    last.replaceAllUsesWith(
-        ReduceOp::create(builder, ReduceKind::Add, term,
-                         getAxesAttr(builder.getContext(), split.block)));
-  }
-  scan.erase();
-}
-
-void LaunchSplitter::splitMimo(MimoChunkOp mimo, Split split) {
-  FoldingBuilder builder(mimo);
-  Value init = mimo.getInit() ? mimo.getInit() : builder.f32(0);
-  mimo.setAxisAttr(split.tile);
-  mimo.getInitMutable().clear();
-  Value decay = buildExp2(
-      builder, ReduceOp::create(builder, ReduceKind::Add,
-                                buildLog2Decay(builder, mimo.getLogDecay()),
-                                getAxesAttr(builder.getContext(), split.tile)));
-  SmallVector<Value> sums = {decay, builder.clone(*mimo)->getResult(1)};
-  passOn(sums);
-  ScanOp across = buildScan(
-      builder, split.block, sums, {builder.f32(1), init}, {1.0F, 0.0F},
-      mimo.getReverse(), [](FoldingBuilder &b, ValueRange x, ValueRange y) {
-        return SmallVector<Value>{b.mulF(x[0], y[0]),
-                                  b.addF(b.mulF(x[1], y[0]), y[1])};
-      });
-  across.setExclusive(true);
-  Value start = across.getPrefixes()[1];
-  passOn(start);
-  mimo.getInitMutable().assign(start);
-  mimo.getLast().replaceAllUsesWith(across.getFinals()[1]);
 }
 
 /// Returns the ops along it, which are still to be split.
@@ -227,7 +118,8 @@ FailureOr<SmallVector<Operation *>> LaunchSplitter::splitWalkedAxis() {
       return op.emitError("the 'lookback' schedule takes scans of floats only");
     scans.push_back(&op);
   }
-  if (scans.empty())
+  // A walk that was chosen for its sums is split for them.
+  if (scans.empty() && !launch->hasAttr(walkAttrName))
     return scans;
 
   if (lookBack)
@@ -270,7 +162,7 @@ void LaunchSplitter::splitSum(Operation *sum) {
   auto reduce = dyn_cast<ReduceOp>(sum);
   Value result = first->getResult(0);
   for (StringAttr axis : distant) {
-    passOn(result);
+    result = passThroughScratch(result, table);
     result =
         ReduceOp::create(builder, reduce ? reduce.getKind() : ReduceKind::Add,
                          result, getAxesAttr(builder.getContext(), axis));
@@ -301,7 +193,7 @@ LogicalResult LaunchSplitter::run() {
     return failure();
   launch.setSchedule(schedule.str());
   // A launch that an earlier run has split walks a segment.
-  bool isSegment = walked && walked.getValue().ends_with(".tile");
+  bool isSegment = walked && walked.getValue().contains(".tile");
   FailureOr<SmallVector<Operation *>> scans = SmallVector<Operation *>();
   if (schedule.strategy >= Strategy::Chunked && walked && !isSegment)
     scans = splitWalkedAxis();
@@ -320,9 +212,10 @@ LogicalResult LaunchSplitter::run() {
     else if (auto scan = dyn_cast<ScanOp>(op))
       splitScan(scan, splits.at(walked),
                 schedule.strategy == Strategy::LookBack &&
-                    scan.getReverse() == reverse);
+                    scan.getReverse() == reverse,
+                table);
     else
-      splitMimo(cast<MimoChunkOp>(op), splits.at(walked));
+      splitMimo(cast<MimoChunkOp>(op), splits.at(walked), table);
   }
   return success();
 }

@@ -14,16 +14,20 @@ using namespace mlir::ssm::tile;
 namespace {
 class BlockOrderer {
 public:
-  explicit BlockOrderer(Block &block) : block(block) {}
+  explicit BlockOrderer(Block &block, bool isCrowded = false)
+      : block(block), isCrowded(isCrowded) {}
   void run();
 
 private:
   void findDependencies();
+  int rank(Operation *root) const;
   void place(Operation *op);
   Operation *placeOrRepeat(Operation *op);
   bool canUpdate(Value state, Operation *update) const;
 
   Block &block;
+  /// Whether registers are too few to start every GEMM as early as it can.
+  bool isCrowded;
   /// The ops that each must follow, beside those that define its operands.
   DenseMap<Operation *, SmallVector<Operation *>> predecessors;
   /// The loops, and then the trips through shared memory, before each op.
@@ -138,6 +142,20 @@ bool BlockOrderer::canUpdate(Value state, Operation *update) const {
   });
 }
 
+/// Loads and GEMMs come early in a group, and run while the rest is computed.
+int BlockOrderer::rank(Operation *root) const {
+  if (isa<AllocOp, BlockIdOp, CopyOp, LoopOp>(root))
+    return 0;
+  if (isa<LoadOp>(root))
+    return 1;
+  auto mma = dyn_cast<WgmmaOp>(root);
+  if (!mma)
+    return 4;
+  if (isOnlyYielded(mma))
+    return 3;
+  return isCrowded && !mma.getALayout() ? 5 : 2;
+}
+
 void BlockOrderer::run() {
   findDependencies();
   std::map<Level, SmallVector<Operation *>> groups;
@@ -150,17 +168,8 @@ void BlockOrderer::run() {
   auto loop = dyn_cast<LoopOp>(block.getParentOp());
   for (auto &[level, roots] : groups) {
     current.clear();
-    llvm::stable_sort(roots, [](Operation *a, Operation *b) {
-      auto rank = [](Operation *op) {
-        if (isa<AllocOp, BlockIdOp, CopyOp, LoopOp>(op))
-          return 0;
-        // These run on while the rest is computed.
-        if (isa<LoadOp, WgmmaOp>(op))
-          return isa<LoadOp>(op) ? 1 : 2 + isOnlyYielded(op);
-        return 4;
-      };
-      return rank(a) < rank(b);
-    });
+    llvm::stable_sort(
+        roots, [&](Operation *a, Operation *b) { return rank(a) < rank(b); });
     for (Operation *root : roots)
       place(root);
     if (!loop)
@@ -189,8 +198,18 @@ void BlockOrderer::run() {
 
 static LogicalResult orderOps(const Launch &launch) {
   LaunchOp root = launch.op;
-  for (LoopOp loop : root.getOps<LoopOp>())
-    BlockOrderer(*loop.getBody()).run();
+  for (LoopOp loop : root.getOps<LoopOp>()) {
+    llvm::SetVector<Value> held;
+    getUsedValuesDefinedAbove(loop.getRegion(), held);
+    uint64_t registers = 0;
+    for (Value value : held) {
+      if (auto broadcast = value.getDefiningOp<BroadcastOp>())
+        value = broadcast.getSource();
+      if (isa<RankedTensorType>(value.getType()))
+        registers += countPositions(launch.space.getRegisters(value));
+    }
+    BlockOrderer(*loop.getBody(), registers > 32).run();
+  }
   BlockOrderer(*root.getBody()).run();
   return success();
 }

@@ -17,6 +17,16 @@ def ChooseSchedulePass : KernelPass<"ssm-choose-schedule"> {
     Option<"words", "words", "std::string", [{""}], "Schedule words to pin">];
 }
 
+def ExpandMimoGradientPass : KernelPass<"ssm-expand-mimo-gradient"> {
+  let summary = "Rewrites a backward pass so that its chunks are independent";
+  let description = [{
+    Takes a scheduled launch with an `ssm.mimo_gradient`. One new launch saves
+    the state before each chunk, and another the gradient of the state after it;
+    they are left without a schedule. The launch itself then has a block for each
+    chunk, and walks the axis of its largest sum.
+  }];
+}
+
 def SplitAxesPass : KernelPass<"ssm-split-axes"> {
   let summary = "Cuts axes into the tiles and segments of the schedule";
   let description = [{

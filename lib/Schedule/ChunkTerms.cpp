@@ -1,0 +1,63 @@
+#include "ChunkTerms.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+LogicalResult ssm::checkStaticAxes(MimoChunkOp mimo, const AxisTable &table) {
+  for (StringAttr axis : llvm::drop_begin(getCombinedAxes(mimo)))
+    if (!table.getBound(axis))
+      return mimo.emitError()
+             << "expected the keys and ranks to be static axes, but " << axis
+             << " has no `ssm.axis` with a `max`";
+  return success();
+}
+
+ChunkTerms::ChunkTerms(FoldingBuilder &builder, MimoChunkOp mimo,
+                       ArrayRef<StringAttr> rows, ArrayRef<StringAttr> columns,
+                       Value logDecay, Value weight, Value selfWeight)
+    : rows(rows), columns(columns), keys(getAxisNames(mimo.getKeys())),
+      b(builder), precision(mimo.getPrecisionAttr()),
+      reverse(mimo.getReverse()) {
+  ScanOp sums = buildRunningSum(buildLog2Decay(b, logDecay), false);
+  Value sum = sums.getPrefixes().front();
+  Value total = sums.getFinals().front();
+  Value row = IndexOp::create(b, rows.front());
+  Value column = IndexOp::create(b, columns.front());
+  using Predicate = FoldingBuilder::Predicate;
+  isAfter = b.compare(reverse ? Predicate::slt : Predicate::sgt, row, column);
+  isSame = b.compare(Predicate::eq, row, column);
+  between = buildExp2(b, b.subF(sum, atColumnStep(sum)));
+  sinceStart = buildExp2(b, sum);
+  untilEnd = buildExp2(b, b.subF(total, sum));
+  throughout = buildExp2(b, total);
+  mask = b.select(isAfter, b.mulF(between, atColumnStep(weight)),
+                  b.select(isSame, selfWeight, b.f32(0)));
+}
+
+Value ChunkTerms::rename(Value value, ArrayRef<StringAttr> from,
+                         ArrayRef<StringAttr> to) const {
+  for (auto [old, name] : llvm::zip(from, to))
+    value = TakeOp::create(b, value, old, IndexOp::create(b, name), Value());
+  return value;
+}
+
+Value ChunkTerms::contract(Value lhs, Value rhs, ArrayRef<StringAttr> axes,
+                           Value into) const {
+  return ContractOp::create(b, lhs, rhs, into, Value(),
+                            getAxesAttr(b.getContext(), axes), precision);
+}
+
+Value ChunkTerms::sum(Value value, ArrayRef<StringAttr> axes) const {
+  if (axes.empty())
+    return value;
+  return ReduceOp::create(b, ReduceKind::Add, value,
+                          getAxesAttr(b.getContext(), axes));
+}
+
+ScanOp ChunkTerms::buildRunningSum(Value value, bool backwards) const {
+  return buildScan(b, rows.front(), value, b.f32(0), {0.0F},
+                   reverse != backwards,
+                   [](FoldingBuilder &in, ValueRange x, ValueRange y) {
+                     return SmallVector<Value>{in.addF(x[0], y[0])};
+                   });
+}

@@ -1,0 +1,61 @@
+#ifndef SSM_LIB_SCHEDULE_CHUNKTERMS_H
+#define SSM_LIB_SCHEDULE_CHUNKTERMS_H
+
+#include "Rewriting.h"
+
+namespace mlir::ssm {
+
+/// Marks a store of a mimo_chunk's last state that is to be made of the state
+/// before each chunk instead, at the indices of the chunk's first step.
+constexpr StringLiteral eachChunkAttrName = "ssm.each_chunk";
+
+/// Marks a value that a later launch should load, not compute again.
+constexpr StringLiteral costlyAttrName = "ssm.costly";
+
+/// Refuses a mimo_chunk whose state a block cannot hold.
+LogicalResult checkStaticAxes(MimoChunkOp mimo, const AxisTable &table);
+
+/// What the formulas for one chunk of a mimo_chunk have in common. A *row* is a
+/// step and a rank; a *column* is the same under other names, for the keys.
+class ChunkTerms {
+public:
+  ChunkTerms(FoldingBuilder &builder, MimoChunkOp mimo,
+             ArrayRef<StringAttr> rows, ArrayRef<StringAttr> columns,
+             Value logDecay, Value weight, Value selfWeight);
+
+  Value atColumn(Value value) const { return rename(value, rows, columns); }
+  Value atRow(Value value) const { return rename(value, columns, rows); }
+  /// For a value that has no ranks.
+  Value atColumnStep(Value value) const {
+    return rename(value, rows.front(), columns.front());
+  }
+  Value atRowStep(Value value) const {
+    return rename(value, columns.front(), rows.front());
+  }
+  Value contract(Value lhs, Value rhs, ArrayRef<StringAttr> axes,
+                 Value into = {}) const;
+  Value sum(Value value, ArrayRef<StringAttr> axes) const;
+  /// The running sums along the steps, in the recurrence's order or against it.
+  ScanOp buildRunningSum(Value value, bool backwards) const;
+
+  SmallVector<StringAttr> rows, columns, keys;
+  /// Whether a row's step is after a column's, and whether it is the same.
+  Value isAfter, isSame;
+  /// The decay from a column's step to a later row's; from the start of the
+  /// chunk to a step; from a step to the end; and over the whole chunk.
+  Value between, sinceStart, untilEnd, throughout;
+  /// The weight of a column in a row.
+  Value mask;
+
+private:
+  Value rename(Value value, ArrayRef<StringAttr> from,
+               ArrayRef<StringAttr> to) const;
+
+  FoldingBuilder &b;
+  TypeAttr precision;
+  bool reverse;
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_SCHEDULE_CHUNKTERMS_H

@@ -1,0 +1,128 @@
+#include "Splitting.h"
+
+#include "ChunkTerms.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+Split ssm::declareSplit(AxisTable &table, StringAttr axis, Value size,
+                        std::optional<int64_t> bound) {
+  // An empty axis keeps one block, for the stores that do not vary over it.
+  FoldingBuilder host = table.getHostBuilder();
+  Value blocks = host.max(
+      host.ceilDiv(table.buildLargestExtent(host, axis), size), host.i64(1));
+  Split split{.size = size};
+  split.block = table.declareBlocks(axis, blocks);
+
+  Value extent = table.getDefinition(axis);
+  std::optional<int64_t> whole =
+      extent ? getConstantIntValue(extent) : std::nullopt;
+  Value length = size;
+  if (!whole || !bound || *whole % *bound || !*whole) {
+    Value start = host.mul(IndexOp::create(host, split.block), size);
+    Value rest = host.sub(ExtentOp::create(host, axis), start);
+    if (extent && !isHostValue(extent))
+      rest = host.max(rest, host.i64(0));
+    length = host.min(rest, size);
+  }
+  split.tile = table.declare(axis.getValue() + ".tile", length, bound);
+
+  return split;
+}
+
+void ssm::applySplit(LaunchOp launch, StringAttr axis, Split split) {
+  launch.walk([&](IndexOp index) {
+    if (index.getAxisAttr() != axis)
+      return;
+    FoldingBuilder builder(index);
+    Value start =
+        builder.mul(IndexOp::create(builder, split.block), split.size);
+    index.replaceAllUsesWith(
+        builder.add(start, IndexOp::create(builder, split.tile)));
+    index.erase();
+  });
+  for (MimoChunkOp mimo : launch.getOps<MimoChunkOp>()) {
+    SmallVector<StringAttr> values = getAxisNames(mimo.getValues());
+    llvm::replace(values, axis, split.tile);
+    mimo.setValuesAttr(getAxesAttr(mimo.getContext(), values));
+  }
+}
+
+static void passOn(MutableArrayRef<Value> values, AxisTable &table) {
+  for (Value &value : values)
+    value = passThroughScratch(value, table);
+}
+
+void ssm::splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table) {
+  FoldingBuilder builder(scan);
+  SmallVector<Value> identity = llvm::map_to_vector(
+      scan.getIdentity(), [&](Attribute one) { return builder.constant(one); });
+  SmallVector<Value> sums = buildScanLike(builder, scan, split.tile,
+                                          scan.getInputs(), identity, false)
+                                .getFinals();
+  if (!lookBack)
+    passOn(sums, table);
+  ScanOp across =
+      buildScanLike(builder, scan, split.block, sums, scan.getInits(), true);
+  if (lookBack)
+    across->setAttr(lookBackAttrName, builder.getUnitAttr());
+
+  SmallVector<Value> starts = identity;
+  llvm::SmallBitVector live = getLiveMembers(scan);
+  for (unsigned member : live.set_bits()) {
+    starts[member] = across.getPrefixes()[member];
+    if (!lookBack)
+      passOn(starts[member], table);
+  }
+  ScanOp within = buildScanLike(builder, scan, split.tile, scan.getInputs(),
+                                starts, scan.getExclusive());
+  scan.getPrefixes().replaceAllUsesWith(within.getPrefixes());
+
+  for (auto [member, last] : llvm::enumerate(scan.getFinals())) {
+    if (!lookBack || last.use_empty()) {
+      last.replaceAllUsesWith(across.getFinals()[member]);
+      continue;
+    }
+    // Only the block at the end of a look-back has seen everything.
+    Value end = scan.getReverse()
+                    ? builder.i64(0)
+                    : builder.sub(ExtentOp::create(builder, split.block),
+                                  builder.i64(1));
+    Value isEnd = builder.compare(FoldingBuilder::Predicate::eq,
+                                  IndexOp::create(builder, split.block), end);
+    Value term =
+        builder.select(isEnd, within.getFinals()[member], builder.f32(0));
+    passOn(term, table);
+    last.replaceAllUsesWith(
+        ReduceOp::create(builder, ReduceKind::Add, term,
+                         getAxesAttr(builder.getContext(), split.block)));
+  }
+  scan.erase();
+}
+
+void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
+  FoldingBuilder builder(mimo);
+  Value init = mimo.getInit() ? mimo.getInit() : builder.f32(0);
+  mimo.setAxisAttr(split.tile);
+  mimo.getInitMutable().clear();
+  Value decay = buildExp2(
+      builder, ReduceOp::create(builder, ReduceKind::Add,
+                                buildLog2Decay(builder, mimo.getLogDecay()),
+                                getAxesAttr(builder.getContext(), split.tile)));
+  SmallVector<Value> sums = {decay, builder.clone(*mimo)->getResult(1)};
+  passOn(sums, table);
+  ScanOp across = buildScan(
+      builder, split.block, sums, {builder.f32(1), init}, {1.0F, 0.0F},
+      mimo.getReverse(), [](FoldingBuilder &b, ValueRange x, ValueRange y) {
+        return SmallVector<Value>{b.mulF(x[0], y[0]),
+                                  b.addF(b.mulF(x[1], y[0]), y[1])};
+      });
+  across.setExclusive(true);
+  Value start = across.getPrefixes()[1];
+  passOn(start, table);
+  mimo.getInitMutable().assign(start);
+  mimo.getLast().replaceUsesWithIf(across.getFinals()[1], [](OpOperand &use) {
+    return !use.getOwner()->hasAttr(eachChunkAttrName);
+  });
+}

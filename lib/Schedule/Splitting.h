@@ -1,0 +1,32 @@
+// Cuts an axis into blocks and the positions within one.
+
+#ifndef SSM_LIB_SCHEDULE_SPLITTING_H
+#define SSM_LIB_SCHEDULE_SPLITTING_H
+
+#include "Rewriting.h"
+
+namespace mlir::ssm {
+
+struct Split {
+  StringAttr block, tile;
+  /// The host value that is the extent of every tile but the last.
+  Value size;
+};
+
+/// Declares the two axes. `bound` is `size` where the tile is to be static.
+Split declareSplit(AxisTable &table, StringAttr axis, Value size,
+                   std::optional<int64_t> bound);
+
+/// Spells each position along `axis` in `launch` by the split's axes.
+void applySplit(LaunchOp launch, StringAttr axis, Split split);
+
+/// Makes a scan into a sum of each tile, a scan of those sums, and a scan of
+/// each tile from there. They meet in scratch buffers, or by a look-back.
+void splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table);
+
+/// The same for a mimo_chunk, without a look-back.
+void splitMimo(MimoChunkOp mimo, Split split, AxisTable &table);
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_SCHEDULE_SPLITTING_H
