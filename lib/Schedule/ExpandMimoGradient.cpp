@@ -153,7 +153,7 @@ void GradientExpander::cut(StringAttr axis, Split split) {
 StringAttr GradientExpander::getColumnAxis(StringAttr row) {
   StringAttr &column = columnAxes[row];
   if (!column)
-    column = table.declare(row.getValue() + ".key", table.getDefinition(row),
+    column = table.declare(row.getValue() + ".column", table.getDefinition(row),
                            table.getBound(row));
   return column;
 }

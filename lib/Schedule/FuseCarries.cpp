@@ -194,8 +194,9 @@ LogicalResult CarryFuser::run() {
 namespace {
 struct FuseCarries : ssm::impl::FuseCarriesPassBase<FuseCarries> {
   void runOnOperation() override {
-    AxisTable table(getOperation());
     auto rewrite = [&](LaunchOp launch, Schedule &schedule) {
+      // Fusing replaces the declarations inside carries.
+      AxisTable table(getOperation());
       StringAttr axis = table.getWalkedAxis(launch.getBody());
       return axis ? CarryFuser(launch, axis, schedule.chunk).run() : success();
     };
