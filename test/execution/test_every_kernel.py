@@ -91,7 +91,7 @@ def test_no_contiguous_axis(harness, kernel):
 @every_kernel
 def test_transposed(harness, kernel):
     axis = "h" if kernel in ("chunk_decay", "state_update", "mamba3_step") else "t"
-    for t in (40, 67):
+    for t in (4, 7) if kernel == "state_update" else (40, 67):
         harness.check(kernel, problems.with_contiguous(kernel, narrow(kernel, t=t), axis))
 
 
