@@ -173,9 +173,10 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
         (!sweep.leader || sweep.leader->isBeforeInBlock(source.leader)))
       sweep.leader = source.leader;
   }
-  bool inLoop = !walked.empty() || llvm::any_of(operands, [&](OpOperand *use) {
-    return analysis.variesOver(use->get(), sweep.axis);
-  });
+  auto varies = [&](Value v) { return analysis.variesOver(v, sweep.axis); };
+  bool inLoop =
+      !walked.empty() || llvm::any_of(op->getResults(), varies) ||
+      llvm::any_of(operands, [&](auto *use) { return varies(use->get()); });
   if (op->hasAttr(lookBackAttrName))
     sweep = {};
 
@@ -193,11 +194,9 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
       bool canReplay =
           !otherLoop && !source.finished && isa<CarryOp>(source.leader) &&
           isa<CarryOp>(sweep.leader) && !sweep.hasOtherChunks(source);
-      Value replacement = passedOn.lookup(value);
-      if (!replacement)
-        replacement =
-            canReplay ? replay(value) : passThroughScratch(value, table);
-      use->set(passedOn[value] = replacement);
+      if (!canReplay && !passedOn.contains(value))
+        passedOn[value] = passThroughScratch(value, table);
+      use->set(canReplay ? replay(value) : passedOn[value]);
       return false;
     }
     sweep.finished |= source.finished;
