@@ -13,9 +13,21 @@
 func.func private @add_if(i1, f32, f32) -> f32
 func.func private @gate_if(i1, f32, f32) -> f32
 func.func private @rms_normalize(f32, f32) -> f32
-func.func private @rotate(f32, f32) -> f32
 func.func private @sigmoid(f32) -> f32
+func.func private @turn(f32, f32, f32) -> f32
 func.func private @wrap_angle(f32) -> f32
+
+// Turns pair i of x by angle i, if there is one.
+func.func @rotate_first(%x: f32, %angle: f32) -> f32 {
+  %one = arith.constant 1.0 : f32
+  %pair = ssm.index i
+  %cosines = math.cos %angle : f32
+  %sines = math.sin %angle : f32
+  %cos = ssm.take %cosines[m = %pair] else %one : f32
+  %sin = ssm.take %sines[m = %pair] : f32
+  %result = func.call @turn(%x, %cos, %sin) : (f32, f32, f32) -> f32
+  return %result : f32
+}
 
 func.func @drop_whole_turns(%turns: f32) -> f32 {
   %whole = math.roundeven %turns : f32
@@ -98,16 +110,14 @@ ssm.kernel @mamba3(
   %together = arith.cmpi eq, %continues, %has_v0 : i1
   ssm.require %together, "k0 and v0 must be given together"
 
-  // Pairs past m load zeros, and so never turn.
-  %pair = ssm.index i
   %step = ssm.load %dt
-  %raw = ssm.load %angles[m = %pair]
+  %raw = ssm.load %angles
   %half_turns = math.tanh %raw : f32
   %half = arith.constant 0.5 : f32
   %half_step = arith.mulf %step, %half : f32
   %turns = arith.mulf %half_turns, %half_step : f32
   %sum, %total = func.call @sum_turns(%turns) : (f32) -> (f32, f32)
-  %offset = ssm.load %angle0[m = %pair]
+  %offset = ssm.load %angle0
   %has_offset = ssm.present %angle0
   %angle = func.call @add_if(%has_offset, %sum, %offset) : (i1, f32, f32) -> f32
   %angle_end = func.call @add_if(%has_offset, %total, %offset)
@@ -116,11 +126,11 @@ ssm.kernel @mamba3(
   %q_t = ssm.load %q
   %q_offset = ssm.load %q_bias
   %q_biased = arith.addf %q_t, %q_offset fastmath<afn> : f32
-  %Q = func.call @rotate(%q_biased, %angle) : (f32, f32) -> f32
+  %Q = func.call @rotate_first(%q_biased, %angle) : (f32, f32) -> f32
   %k_t = ssm.load %k
   %k_offset = ssm.load %k_bias
   %k_biased = arith.addf %k_t, %k_offset fastmath<afn> : f32
-  %K = func.call @rotate(%k_biased, %angle) : (f32, f32) -> f32
+  %K = func.call @rotate_first(%k_biased, %angle) : (f32, f32) -> f32
   %v_t = ssm.load %v
   %v_ranks = ssm.load %mimo_v else %one
   %W = arith.mulf %v_t, %v_ranks fastmath<afn> : f32
@@ -180,11 +190,11 @@ ssm.kernel @mamba3(
   %is_empty = arith.cmpi eq, %length, %c0 : i64
   %end = arith.subi %length, %c1 : i64
   %k_end = ssm.take %k_biased[t = %end] : f32
-  %K_end = func.call @rotate(%k_end, %angle_end) : (f32, f32) -> f32
+  %K_end = func.call @rotate_first(%k_end, %angle_end) : (f32, f32) -> f32
   %K_after = arith.select %is_empty, %K_before, %K_end : f32
   %v_after = ssm.take %v_t[t = %end] else %v_before : f32
   %angle_after = func.call @wrap_angle(%angle_end) : (f32) -> f32
-  ssm.store %angle_after, %angle_last[m = %pair]
+  ssm.store %angle_after, %angle_last
   ssm.store %S, %h_last
   ssm.store %K_after, %k_last
   ssm.store %v_after, %v_last

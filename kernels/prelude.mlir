@@ -54,15 +54,13 @@ func.func @softplus_if(%wanted: i1, %x: f32) -> f32 {
   return %result : f32
 }
 
-// Turns each pair of x along the caller's axis `half`, of extent 2, by `angle`.
+// Turns each pair of x along the caller's axis `half`, of extent 2.
 // `afn` lets this be done in bf16 where the result goes to a bf16 GEMM.
-func.func @rotate(%x: f32, %angle: f32) -> f32 {
+func.func @turn(%x: f32, %cos: f32, %sin: f32) -> f32 {
   %c0 = arith.constant 0 : i64
   %c1 = arith.constant 1 : i64
   %first = ssm.take %x[half = %c0] : f32
   %second = ssm.take %x[half = %c1] : f32
-  %cos = math.cos %angle : f32
-  %sin = math.sin %angle : f32
   %first_cos = arith.mulf %first, %cos fastmath<afn> : f32
   %first_sin = arith.mulf %first, %sin fastmath<afn> : f32
   %second_cos = arith.mulf %second, %cos fastmath<afn> : f32
@@ -72,6 +70,13 @@ func.func @rotate(%x: f32, %angle: f32) -> f32 {
   %half = ssm.index half
   %is_first = arith.cmpi eq, %half, %c0 : i64
   %result = arith.select %is_first, %new_first, %new_second : f32
+  return %result : f32
+}
+
+func.func @rotate(%x: f32, %angle: f32) -> f32 {
+  %cos = math.cos %angle : f32
+  %sin = math.sin %angle : f32
+  %result = func.call @turn(%x, %cos, %sin) : (f32, f32, f32) -> f32
   return %result : f32
 }
 

@@ -22,7 +22,8 @@ def Tile_ConvertOp : Tile_ReshapingOp<"convert"> {
 }
 
 def Tile_RenameOp : Tile_ReshapingOp<"rename"> {
-  let summary = "Gives one axis another name of the same size";
+  let summary = "Gives one axis another name";
+  let description = [{ A longer axis repeats the tile, and a shorter one cuts it. }];
 }
 
 def Tile_GatherOp : Tile_Op<"gather", [Pure]> {

@@ -58,6 +58,9 @@ private:
   bool canRecompute(Operation *op) {
     if (isa<CarryOp, MimoGradientOp>(op) || !isMemoryEffectFree(op))
       return false;
+    // Exchanging a scan's results costs less than scanning again.
+    if (isa<ScanOp>(op) && getStaticExtent(kernel, axis))
+      return false;
     SmallVector<StringAttr> crossed = getCrossedAxes(op);
     // An op that crosses one of the index's axes would capture it.
     return crossed.empty() ||

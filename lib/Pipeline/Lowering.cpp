@@ -15,7 +15,7 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 /// How often to try again with a smaller schedule.
-constexpr int maxShrink = 5;
+constexpr int maxShrink = 7;
 
 /// Adds the passes from the core form to tiles with barriers.
 static void addTilingPasses(OpPassManager &passes, StringRef schedule,
@@ -145,19 +145,21 @@ ssm::lowerKernel(ModuleOp source, const LoweringOptions &options) {
       strategies = {StringRef(words).trim().empty()
                         ? getGeneralStrategy(*getOnlyKernel(*core))
                         : pinned.strategy};
-    for (Strategy strategy : strategies) {
+    for (auto [index, strategy] : llvm::enumerate(strategies)) {
       std::string own = getStrategyName(strategy).str();
       for (StringRef tuned : options.tuned)
         if (exactStrides && words.empty() &&
             tuned.split(' ').first == getStrategyName(strategy))
           own = tuned;
+      if (index && strategy == strategies[index - 1])
+        own = getStrategyName(strategy).str() + " narrow=1";
       // A pinned schedule gives a row the same bits in any batch.
       if (!StringRef(words).trim().empty() &&
           !StringRef(words).contains("waves="))
         own += " segment=16";
       if (exactStrides)
         own += " " + words;
-      if (strategy == strategies.back())
+      if (index + 1 == strategies.size())
         own += " fill=0";
       auto candidate = lowerCandidate(*core, own, options.target);
       if (failed(candidate))

@@ -118,16 +118,19 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
           1);
     return wanted;
   };
-  // A backward pass holds two states, so it gives up value rows first.
+  // A backward pass holds two states. It gives up prefetching first, and then
+  // value rows and steps in turn.
   int64_t shrink = schedule.shrink;
   bool isBackward = profile.hasMimoGradient;
   int64_t values =
-      isBackward ? 64 >> std::min<int64_t>((shrink + 1) / 2, 2) : 64;
+      isBackward ? 64 >> std::clamp<int64_t>((shrink - 1) / 2, 0, 2) : 64;
   int64_t state = fit(mimo.getKeys(), 256) * fit(mimo.getValues(), values);
-  int64_t rows = 64 >> std::min<int64_t>(isBackward ? shrink / 2 : shrink, 2);
+  int64_t rows =
+      64 >> std::clamp<int64_t>(isBackward ? (shrink - 2) / 2 : shrink, 0, 2);
   schedule.warps = std::clamp<int64_t>(state / (isBackward ? 512 : 2048), 4, 8);
   schedule.chunk = std::max<int64_t>(rows / getVolume(mimo.getRanks()), 2);
-  schedule.stages = shrink > (isBackward ? 4 : 2) ? 0 : 1 + isBackward;
+  schedule.stages =
+      shrink > (isBackward ? 6 : 2) ? 0 : 1 + (isBackward && !shrink);
   schedule.occupancy = isBackward ? 1 : 8 / schedule.warps;
   schedule.waves = schedule.occupancy;
   schedule.peel = isBackward && kernel.getExactStrides();
@@ -172,6 +175,10 @@ static void scheduleCarry(const Profile &profile, Schedule &schedule) {
   schedule.warps = llvm::divideCeil(shareOut(profile, budget, schedule), 32);
   schedule.stages = schedule.shrink ? 0 : 2;
   schedule.peel = schedule.chunk > 1;
+  // A narrow state needs more blocks in flight to keep memory busy.
+  if (schedule.chunk == 1 && profile.elementBytes == 2 &&
+      !profile.carryAccesses)
+    schedule.occupancy = 8;
 }
 
 namespace {
@@ -181,7 +188,7 @@ struct ScanShape {
   /// The threads that should be side by side along the walk, with those of the
   /// budget, and the steps of each.
   int64_t threadsInAll, steps;
-  int64_t stages, fill;
+  int64_t stages, fill, occupancy = 1, waves = 4;
 };
 } // namespace
 
@@ -191,15 +198,15 @@ static ScanShape shapeStreamedScan(const Profile &profile, Strategy strategy) {
   bool isScalar = profile.getStaticVolume() == 1;
   switch (strategy) {
   case Strategy::Parallel:
-    return alongWalk ? ScanShape{{1, 1}, 256, 4, 2, 90}
+    return alongWalk ? ScanShape{{1, 1}, 128, 8, 0, 90}
                      : ScanShape{{8, 4}, isScalar ? 128 : 256, 8, 4, 90};
   case Strategy::LookBack:
     return alongWalk ? ScanShape{{1, 1}, 256, 16, 0, 0}
-                     : ScanShape{{8, 4}, 128, 8, 0, 0};
+                     : ScanShape{{4, 4}, 128, 8, 0, 0};
   default:
     // Threads that walk a contiguous axis are a last resort.
     return isScalar ? ScanShape{{128, 1}, 0, 16, 4, alongWalk ? 100000 : 130}
-                    : ScanShape{{128, 4}, 0, 16, 2, 130};
+                    : ScanShape{{128, 4}, 0, 16, 2, 130, 1, 8};
   }
 }
 
@@ -209,14 +216,15 @@ static ScanShape shapeComputedScan(const Profile &profile, Strategy strategy) {
     return {{8, 4}, 256, 8, 2, 90};
   // A scan that is replayed keeps a chunk of its states in registers, and its
   // sums go both along the state and across it.
+  int64_t states = std::min<int64_t>(profile.getStaticVolume(), 16);
   if (profile.hasBothDirections())
-    return {{128, std::min<int64_t>(profile.getStaticVolume(), 8), 4},
-            0,
-            8,
-            2,
-            130};
-  return {
-      {128, std::min<int64_t>(profile.getStaticVolume(), 16)}, 0, 16, 2, 130};
+    return {{128, std::min<int64_t>(states, 8), 4}, 0, 8, 2, 130, 1, 2};
+  // Inputs that lie along the walk take more registers and longer runs.
+  if (profile.contiguous == profile.walked && states > 1)
+    return {{128, states / 2}, 0, 16, 2, 260, 4};
+  if (states <= 8)
+    return {{128, states}, 0, 8, 3, 130, 4};
+  return {{128, states}, 0, 16, 2, 130};
 }
 
 static void scheduleScan(const Profile &profile, bool exactStrides,
@@ -224,6 +232,9 @@ static void scheduleScan(const Profile &profile, bool exactStrides,
   ScanShape shape = profile.isMemoryBound
                         ? shapeStreamedScan(profile, schedule.strategy)
                         : shapeComputedScan(profile, schedule.strategy);
+  // One sector of memory a step.
+  if (schedule.narrow && profile.isMemoryBound)
+    shape.budget.threads = std::max<int64_t>(shape.budget.threads / 4, 1);
   // A scan across segments: the larger the state, the fewer of them there are.
   if (profile.isBetweenLaunches && profile.getStaticVolume() > 1)
     shape = profile.getStaticVolume() > 2048 ? ScanShape{{128, 4}, 0, 4, 2, 0}
@@ -242,6 +253,8 @@ static void scheduleScan(const Profile &profile, bool exactStrides,
   schedule.chunk = std::max<int64_t>(shape.steps >> schedule.shrink, 1) * along;
   schedule.stages = shape.stages;
   schedule.fill = shape.fill;
+  schedule.occupancy = schedule.shrink || !exactStrides ? 1 : shape.occupancy;
+  schedule.waves = shape.waves;
   schedule.peel = exactStrides && profile.getStaticVolume() > 1 &&
                   !profile.isBetweenLaunches;
 }
@@ -264,8 +277,13 @@ SmallVector<Strategy> ssm::listStrategies(KernelOp kernel) {
   bool isStreamed = !profile.mimo && profile.isMemoryBound;
   if (isStreamed || (!profile.mimo && !isSplittable))
     strategies.push_back(Strategy::Parallel);
+  // Once more, with narrower tiles.
+  if (isStreamed && profile.contiguous != profile.walked &&
+      profile.getStaticVolume() == 1)
+    strategies.push_back(Strategy::Parallel);
   if (isSplittable)
-    strategies.push_back(isStreamed && !profile.hasBothDirections()
+    strategies.push_back(isStreamed && profile.getStaticVolume() == 1 &&
+                                 !profile.hasBothDirections()
                              ? Strategy::LookBack
                              : Strategy::Chunked);
   return strategies;
@@ -327,6 +345,7 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
       Schedule schedule;
       schedule.strategy = isFirst || own ? pinned.strategy : Strategy::Parallel;
       schedule.shrink = pinned.shrink;
+      schedule.narrow = isFirst && pinned.narrow;
       schedule.overlap = 1;
 
       Block *body = launch.getBody();

@@ -73,6 +73,7 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
     TypeSwitch<Operation *>(op)
         .Case<LoadOp, StoreOp>([&](auto access) {
           accesses.push_back(describe(access, table, analysis));
+          carryAccesses |= isa<CarryOp>(op->getParentOp());
         })
         .Case([&](ScanOp scan) {
           if (walks)

@@ -32,6 +32,8 @@ struct Profile {
   /// The axis along which most bytes are contiguous, and their element size.
   StringAttr contiguous;
   int64_t elementBytes = 4;
+  /// Whether a carry loads or stores, as well as computing.
+  bool carryAccesses = false;
   /// Whether the largest value goes to or from memory.
   bool isMemoryBound = false;
   /// Whether the positions of the walked axis are an earlier launch's blocks.

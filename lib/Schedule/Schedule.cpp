@@ -30,6 +30,7 @@ static constexpr Field fields[] = {
     {"waves", &Schedule::waves, 1, 1024, false},
     {"segment", &Schedule::segment, 0, maxSize, false},
     {"fill", &Schedule::fill, 0, 100000, false},
+    {"narrow", &Schedule::narrow, 0, 1, false},
     {"shrink", &Schedule::shrink, 0, 16, false}};
 
 StringRef ssm::getStrategyName(Strategy strategy) {
@@ -126,8 +127,10 @@ std::vector<std::string> Schedule::listSteps() const {
   for (bool up : {true, false}) {
     auto scale = [&](int64_t value) { return up ? value * 2 : value / 2; };
     for (const Field &field : fields) {
-      // These two steer the dispatch and the heuristic, not the code.
-      if (field.member == &Schedule::fill || field.member == &Schedule::shrink)
+      // These steer the dispatch and the heuristic, not the code.
+      if (field.member == &Schedule::fill ||
+          field.member == &Schedule::narrow ||
+          field.member == &Schedule::shrink)
         continue;
       int64_t value = this->*field.member;
       steps.push_back(spell(

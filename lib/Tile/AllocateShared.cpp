@@ -10,32 +10,50 @@ using namespace mlir;
 using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
+static bool isBefore(Operation *a, Operation *b) {
+  if (a->getBlock() == b->getBlock())
+    return a->isBeforeInBlock(b);
+  auto lift = [](Operation *op) {
+    return isa<LoopOp>(op->getParentOp()) ? op->getParentOp() : op;
+  };
+  return lift(a)->isBeforeInBlock(lift(b));
+}
+
 namespace {
 struct Placement {
   AllocOp alloc;
-  /// The launch's first and last ops that use the tile.
+  /// The first and last ops that use the tile, in the launch or in its loop.
   Operation *first = nullptr, *last = nullptr;
   int64_t bytes = 0, offset = 0;
 
   bool livesWith(const Placement &other) const {
-    return !last->isBeforeInBlock(other.first) &&
-           !other.last->isBeforeInBlock(first);
+    return !isBefore(last, other.first) && !isBefore(other.last, first);
   }
 };
 } // namespace
 
-static LogicalResult allocateShared(const Launch &launch) {
-  LaunchOp root = launch.op;
+static void place(LaunchOp root, bool sharesInLoops) {
   SmallVector<Placement> placements;
   for (AllocOp alloc : root.getOps<AllocOp>()) {
-    Placement placement{alloc, &root.getBody()->back(), alloc};
+    Placement placement{alloc, nullptr, alloc};
+    // A tile that one iteration writes and reads is free in the rest of it.
+    bool isBrief = sharesInLoops &&
+                   llvm::all_of(alloc->getUsers(),
+                                [](Operation *user) {
+                                  return isa<LoopOp>(user->getParentOp()) &&
+                                         !isa<ScanOp, TensorCopyOp>(user);
+                                }) &&
+                   alloc.getSlotBytes() >= 1024;
     for (Operation *user : alloc->getUsers()) {
-      user = root.getBody()->findAncestorOpInBlock(*user);
-      if (user->isBeforeInBlock(placement.first))
+      if (!isBrief)
+        user = root.getBody()->findAncestorOpInBlock(*user);
+      if (!placement.first || isBefore(user, placement.first))
         placement.first = user;
-      if (placement.last->isBeforeInBlock(user))
+      if (isBefore(placement.last, user))
         placement.last = user;
     }
+    if (!placement.first)
+      placement.first = alloc;
     // An mbarrier would have to be invalidated before its memory is reused.
     if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<InitSignalsOp>))
       placement = {alloc, &root.getBody()->front(), &root.getBody()->back()};
@@ -65,6 +83,14 @@ static LogicalResult allocateShared(const Launch &launch) {
     total = std::max(total, placement.offset + placement.bytes);
   }
   root.setShared(total);
+}
+
+static LogicalResult allocateShared(const Launch &launch) {
+  LaunchOp root = launch.op;
+  place(root, false);
+  if (launch.schedule.shrink ||
+      static_cast<int64_t>(root.getShared()) > launch.getSharedBudget())
+    place(root, true);
   return success();
 }
 

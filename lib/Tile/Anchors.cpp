@@ -214,7 +214,8 @@ void Anchors::visit(Block &block) {
             homes[result] = layout;
         })
         .Case([&](RenameOp rename) {
-          if (std::optional<LinearLayout> home = findHome(rename.getSource()))
+          if (std::optional<LinearLayout> home = findHome(rename.getSource());
+              home && !space.isResize(rename))
             homes[rename] = space.exchange(rename, *home);
         })
         .Default([&](Operation *) {

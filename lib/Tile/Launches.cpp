@@ -126,6 +126,12 @@ GemmBits Launch::getGemmBits(MmaOp mma) const {
     SmallVector<Coord> result;
     for (Coord axis : axes)
       result.append(splitBits(axis));
+    // A second warpgroup takes the last bit. Let it be of the long axis, since
+    // kernels sum and exchange along the short ones.
+    if (schedule.warps > 4 && axes.size() > 1 && llvm::popcount(axes[0]) > 3) {
+      auto *top = result.begin() + llvm::popcount(axes[0]) - 1;
+      std::rotate(top, top + 1, result.end());
+    }
     return result;
   };
   Coord a = space.getBits(mma.getA());

@@ -123,6 +123,12 @@ LinearLayout LayoutSearch::arrange(ArrayRef<Coord> axes,
       below = spare;
     bases.append(splitBits(depositBits(((1U << count) - 1) << below, axis)));
   }
+  // A scan stays in a warp, so warps take the other axes' last bits.
+  auto isScanned = [&](Coord bit) { return bit & scanned; };
+  auto *first = llvm::find_if(bases, isScanned);
+  auto *end = std::find_if_not(first, bases.end(), isScanned);
+  if (first != end && end - first <= laneBits && end - bases.begin() > laneBits)
+    std::rotate(bases.begin() + laneBits - (end - first), first, end);
   bases.resize(launch.space.getThreadBits());
   return LinearLayout(bases);
 }

@@ -21,24 +21,32 @@ public:
   LoopPipeliner(const Launch &launch, LoopOp loop)
       : space(launch.space), loop(loop), copies(loop.getOps<CopyOp>()),
         distance(std::max<int64_t>(launch.schedule.stages - 1, 1)),
-        refillsInPlace(launch.schedule.stages == 1) {}
+        refillsInPlace(launch.schedule.stages == 1),
+        mayStall(launch.schedule.shrink > 1), budget(launch.getSharedBudget()) {
+  }
 
   void run();
 
 private:
   Operation *findRefillPoint();
-  void issue(FoldingBuilder &early, FoldingBuilder &late, Value iteration);
+  void chooseSlots(Operation *refill);
+  void issue(ArrayRef<CopyOp> issued, FoldingBuilder &early,
+             FoldingBuilder &late, Value iteration);
   Value moveToIteration(FoldingBuilder &builder, Value value, IRMapping &moved);
   Value buildSlot(FoldingBuilder &builder, Value buffer, Value iteration);
 
   const Space &space;
   LoopOp loop;
-  SmallVector<CopyOp> copies;
+  /// All copies; those that run ahead; and those that do not, to save memory.
+  SmallVector<CopyOp> copies, ahead, prompt;
   /// The ring of mbarriers of each copy that has a tensor map.
   llvm::MapVector<Operation *, Value> signals;
   /// How many iterations ahead the copies run.
   int64_t distance;
   bool refillsInPlace;
+  /// Whether waiting for a copy is better than a still smaller schedule.
+  bool mayStall;
+  int64_t budget;
 };
 } // namespace
 
@@ -82,15 +90,15 @@ Value LoopPipeliner::moveToIteration(FoldingBuilder &builder, Value value,
 }
 
 /// Starts the copies of `iteration` at `early`, and ends narrow ones at `late`.
-void LoopPipeliner::issue(FoldingBuilder &early, FoldingBuilder &late,
-                          Value iteration) {
+void LoopPipeliner::issue(ArrayRef<CopyOp> issued, FoldingBuilder &early,
+                          FoldingBuilder &late, Value iteration) {
   auto [start, count] = loop.buildChunk(early, loop.getExtent(), iteration);
   Value exists = early.compare(FoldingBuilder::Predicate::slt, iteration,
                                loop.buildTripCount(early, loop.getExtent()));
   IRMapping moved;
   moved.map(loop.getBody()->getArguments().take_front(3),
             ValueRange{iteration, start, count});
-  for (CopyOp copy : copies) {
+  for (CopyOp copy : issued) {
     ViewOp original = getView(copy);
     for (Value operand : original->getOperands())
       moveToIteration(early, operand, moved);
@@ -120,7 +128,53 @@ void LoopPipeliner::issue(FoldingBuilder &early, FoldingBuilder &late,
         Value(), Value());
     WriteOp::create(late, copy.getLoc(), tile, copy.getBuffer(), slot);
   }
-  CommitOp::create(early);
+}
+
+/// The ops that read what `copy` brings, in order.
+static SmallVector<Operation *> getReaders(CopyOp copy) {
+  llvm::SetVector<Operation *> users(llvm::from_range,
+                                     copy.getBuffer().getUsers());
+  users.remove(copy);
+  auto readers = llvm::to_vector(users);
+  llvm::sort(readers,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return readers;
+}
+
+/// Ahead of `reader`, and of the GEMMs that are issued together with it.
+static Operation *findAwaitPoint(Operation *reader) {
+  Operation *point = reader;
+  for (Operation *op = reader;
+       op && (isa<ReadOp, WgmmaOp>(op) || isMemoryEffectFree(op));
+       op = op->getPrevNode())
+    if (isa<WgmmaOp>(op))
+      point = op;
+  return point;
+}
+
+void LoopPipeliner::chooseSlots(Operation *refill) {
+  for (CopyOp copy : copies) {
+    bool isFreeInTime = refill && isAsynchronous(copy) &&
+                        getReaders(copy).back()->isBeforeInBlock(refill);
+    copy.getBuffer().getDefiningOp<AllocOp>().setSlots(distance +
+                                                       !isFreeInTime);
+  }
+  int64_t bytes = 0;
+  for (AllocOp alloc : loop->getBlock()->getOps<AllocOp>())
+    bytes += static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
+
+  // What is first read late in an iteration can be fetched at its start.
+  for (CopyOp copy : llvm::reverse(copies)) {
+    auto ring = copy.getBuffer().getDefiningOp<AllocOp>();
+    if (bytes > budget && refill && copy.getMap() &&
+        (mayStall || !getReaders(copy).front()->isBeforeInBlock(refill))) {
+      ring.setSlots(1);
+      bytes -= ring.getSlotBytes();
+      prompt.push_back(copy);
+    } else {
+      ahead.insert(ahead.begin(), copy);
+    }
+  }
 }
 
 void LoopPipeliner::run() {
@@ -129,18 +183,11 @@ void LoopPipeliner::run() {
   Operation *top = &loop.getBody()->front();
   Operation *refill = refillsInPlace ? findRefillPoint() : nullptr;
   FoldingBuilder builder(top);
+  chooseSlots(refill);
   SmallVector<Value> awaited;
   for (CopyOp copy : copies) {
     auto ring = copy.getBuffer().getDefiningOp<AllocOp>();
-    llvm::SetVector<Operation *> readers;
-    for (Operation *user : ring->getUsers())
-      if (user != copy)
-        readers.insert(user);
-    bool isFreeInTime = refill && isAsynchronous(copy) &&
-                        llvm::all_of(readers, [&](Operation *reader) {
-                          return reader->isBeforeInBlock(refill);
-                        });
-    ring.setSlots(distance + !isFreeInTime);
+    SmallVector<Operation *> readers = getReaders(copy);
     Value slot = buildSlot(builder, ring, loop.getIteration());
     for (Operation *reader : readers)
       for (size_t i = 0; i < getSharedReads(reader).size(); ++i)
@@ -153,7 +200,10 @@ void LoopPipeliner::run() {
                                                       allocator.getI64Type(),
                                                       space.getAttr(0)),
                                       ring.getSlots(), IntegerAttr());
-      AwaitOp::create(builder, signals[copy], loop.getIteration());
+      FoldingBuilder inTime(llvm::is_contained(prompt, copy)
+                                ? findAwaitPoint(readers.front())
+                                : top);
+      AwaitOp::create(inTime, signals[copy], loop.getIteration());
     } else if (isAsynchronous(copy)) {
       awaited.push_back(ring);
     }
@@ -163,15 +213,20 @@ void LoopPipeliner::run() {
   if (!signals.empty())
     InitSignalsOp::create(prologue,
                           llvm::to_vector(llvm::make_second_range(signals)));
-  for (int64_t iteration = 0; iteration < distance; ++iteration)
-    issue(prologue, prologue, prologue.i32(iteration));
+  for (int64_t iteration = 0; iteration < distance; ++iteration) {
+    issue(ahead, prologue, prologue, prologue.i32(iteration));
+    CommitOp::create(prologue);
+  }
   WaitOp::create(builder, distance - 1, awaited);
   // Here, it has no GEMM to wait for.
   if (!loop.getOps<WgmmaOp>().empty())
     BarrierOp::create(builder);
+  issue(prompt, builder, builder, loop.getIteration());
   FoldingBuilder early(refill ? refill : top);
   FoldingBuilder late(loop.getBody()->getTerminator());
-  issue(early, late, early.add(loop.getIteration(), early.i32(distance)));
+  issue(ahead, early, late,
+        early.add(loop.getIteration(), early.i32(distance)));
+  CommitOp::create(early);
   builder.setInsertionPointAfter(loop);
   WaitOp::create(builder, 0, awaited);
   for (CopyOp copy : copies)

@@ -30,6 +30,8 @@ findInShared(const Launch &launch, Value operand, ArrayRef<Coord> rows,
                  ~LinearLayout(k).getSupport();
   SmallVector<RenameOp> renames;
   while (auto rename = operand.getDefiningOp<RenameOp>()) {
+    if (space.isResize(rename))
+      return std::nullopt;
     renames.push_back(rename);
     operand = rename.getSource();
   }

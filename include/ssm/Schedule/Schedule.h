@@ -55,6 +55,8 @@ struct Schedule {
   int64_t fill = 0;
   /// How many times to halve the shared memory that the heuristic would use.
   int64_t shrink = 0;
+  /// Whether the heuristic gives up wide accesses to get more blocks.
+  int64_t narrow = 0;
   /// The tile size along an axis. A static axis is whole by default, and a
   /// run-time one has one position a block.
   std::map<std::string, int64_t> tiles;

@@ -18,6 +18,11 @@ struct Launch {
   /// The axes along which some view is contiguous.
   Coord contiguous = 0;
 
+  /// The most shared memory that lets the schedule's blocks share a processor
+  /// of the largest kind.
+  int64_t getSharedBudget() const {
+    return 228 * 1024 / schedule.occupancy - 1024;
+  }
   /// Whether `load` is one that its loop fetches ahead, into shared memory.
   bool isStaged(LoadOp load) const;
   /// The layout in which consecutive threads touch consecutive runs of `view`.

@@ -69,7 +69,7 @@ def AllocateSharedPass : LaunchPass<"tile-allocate-shared"> {
   let summary = "Gives each shared tile an offset, and each launch a size";
   let description = [{
     Tiles whose lives do not overlap share memory. A tile that a loop uses lives
-    for the whole loop, as sharing there would cost barriers.
+    for the whole loop, as sharing there costs barriers, unless memory is short.
   }];
 }
 

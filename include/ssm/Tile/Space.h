@@ -39,6 +39,10 @@ public:
   /// A tile over the axes in `mask`, or a scalar if there are none.
   Type getType(Type element, Coord mask, const LinearLayout &layout = {}) const;
 
+  bool isResize(RenameOp rename) const {
+    return countPositions(getBits(rename.getSource())) !=
+           countPositions(getBits(rename.getResult()));
+  }
   /// Exchanges the positions along the two axes of a rename.
   Coord exchange(RenameOp rename, Coord coord) const;
   LinearLayout exchange(RenameOp rename, const LinearLayout &layout) const;

@@ -143,6 +143,10 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
   for (auto [axis, source, stride, extent] :
        llvm::zip(op.getBuffer().getType().getAxes(), op.getIndices(),
                  place.strides, place.extents)) {
+    // A tensor map faults on an empty tensor's null address, even if unread.
+    if (schedule.tma && launch.getParentOp().getExactStrides() &&
+        getArgumentInfo(op.getBuffer()))
+      host.assumeNonEmpty(extent);
     Value index = get(source);
     bits |= getBits(index);
     IndexTerms terms = splitIndex(index);

@@ -34,13 +34,22 @@ Value LaunchTiler::rename(Value tile, TakeOp take) {
       tile);
 }
 
-Value LaunchTiler::convertTake(TakeOp take) {
-  Value tile = get(take.getValue());
+/// Whether `take` reads its axis at the position along another tile axis.
+bool LaunchTiler::isResize(TakeOp take) {
+  auto index = take.getIndex().getDefiningOp<IndexOp>();
+  return index && !analysis.variesOver(take.getValue(), index.getAxisAttr()) &&
+         getSize(index.getAxisAttr()) > 1;
+}
+
+/// `tile` is the take's operand, and `fallback` has the same type.
+Value LaunchTiler::convertTake(TakeOp take, Value tile, Value fallback) {
   if (isRename(take))
     return rename(tile, take);
   Value index = get(take.getIndex());
-  Type element = take.getType();
-  if (Coord along = getBits(tile) & space->getBits(take.getAxisAttr())) {
+  Type element = tile::getElementType(tile.getType());
+  if (isResize(take)) {
+    tile = rename(tile, take);
+  } else if (Coord along = getBits(tile) & space->getBits(take.getAxisAttr())) {
     Coord bits = (getBits(tile) & ~along) | getBits(index);
     Value narrow =
         map(arith::TruncIOp::getOperationName(), b.getI32Type(), index);
@@ -49,7 +58,7 @@ Value LaunchTiler::convertTake(TakeOp take) {
   }
   return mapSelect(
       mapCompare(Predicate::ult, index, getExtent(take.getAxisAttr())), tile,
-      take.getFallback() ? get(take.getFallback()) : b.zero(element));
+      fallback ? fallback : b.zero(element));
 }
 
 /// Broadcasts `tile` along `axes`, with `identity` in their padding.
@@ -124,6 +133,10 @@ Value LaunchTiler::narrow(Value value, Type precision) {
   if (auto widened = tile.getDefiningOp<arith::ExtFOp>();
       widened && tile::getElementType(widened.getIn().getType()) == precision)
     return widened.getIn();
+  if (auto take = value.getDefiningOp<TakeOp>(); take && isResize(take))
+    return convertTake(
+        take, narrow(take.getValue(), precision),
+        take.getFallback() ? narrow(take.getFallback(), precision) : Value());
   // Intermediate values might leave the range of f16.
   if (!precision.isBF16() || !isApproximate(value))
     return map(arith::TruncFOp::getOperationName(), precision, tile);
@@ -163,11 +176,13 @@ Value LaunchTiler::convertContract(ContractOp contract) {
   Coord summed = getBits(axes);
   Coord bits = (getBits(get(lhs)) | getBits(get(rhs))) & ~summed;
   Value into = contract.getInto() ? get(contract.getInto()) : b.f32(0);
-  bool isGemm =
-      countOwn(lhs, rhs) >= 16 && countOwn(rhs, lhs) >= 8 &&
-      countPositions(summed) >= 16 && llvm::all_of(axes, [&](StringAttr axis) {
-        return analysis.variesOver(lhs, axis) && analysis.variesOver(rhs, axis);
-      });
+  bool isGemm = countOwn(lhs, rhs) >= 16 && countOwn(rhs, lhs) >= 8 &&
+                countPositions(summed) >= 16 &&
+                llvm::all_of(axes, [&](StringAttr axis) {
+                  return getConstantIntValue(getExtent(axis)) == 1 ||
+                         (analysis.variesOver(lhs, axis) &&
+                          analysis.variesOver(rhs, axis));
+                });
 
   Value sum;
   if (isGemm) {

@@ -131,3 +131,9 @@ void HostBuilder::assumeMultiple(Value value, int64_t factor) {
     plan::AssumeOp::create(
         builder, builder.equals(builder.rem(value, builder.i64(factor)), 0));
 }
+
+void HostBuilder::assumeNonEmpty(Value extent) {
+  if (assumed.insert({extent, 0}).second)
+    plan::AssumeOp::create(builder, builder.compare(arith::CmpIPredicate::sgt,
+                                                    extent, builder.i64(0)));
+}

@@ -34,6 +34,7 @@ public:
 
   /// Makes the plan hold only for calls in which `value` is such a multiple.
   void assumeMultiple(Value value, int64_t factor);
+  void assumeNonEmpty(Value extent);
 
 private:
   BufferPlace placeArgument(Value buffer);

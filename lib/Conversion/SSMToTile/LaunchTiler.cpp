@@ -313,7 +313,11 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case<AxisOp, YieldOp>([](auto) {})
       .Case([&](StoreOp store) { convertStore(store); })
-      .Case([&](TakeOp take) { define(convertTake(take)); })
+      .Case([&](TakeOp take) {
+        define(convertTake(take, get(take.getValue()),
+                           take.getFallback() ? get(take.getFallback())
+                                              : Value()));
+      })
       .Case([&](ReduceOp reduce) { define(convertReduce(reduce)); })
       .Case([&](ContractOp contract) { define(convertContract(contract)); })
       .Case([&](ScanOp scan) {

@@ -74,12 +74,13 @@ private:
   // CrossAxisOps.cpp: ops that work across tile axes.
   void findSummedAxes();
   bool isRename(TakeOp take);
+  bool isResize(TakeOp take);
   Value rename(Value tile, TakeOp take);
   Value maskPadding(Value tile, Value source, ArrayRef<StringAttr> axes,
                     Attribute identity);
   Value narrow(Value value, Type precision);
   Value getGemmOperand(Value value, Type precision);
-  Value convertTake(TakeOp take);
+  Value convertTake(TakeOp take, Value tile, Value fallback);
   Value convertReduce(ReduceOp reduce);
   Value convertContract(ContractOp contract);
   void convertScan(ScanOp scan);

@@ -141,7 +141,7 @@ void LaunchEmitter::interleaveSteps(Operation *first) {
   SmallVector<ReduceOp> sums;
   DenseSet<Operation *> blocked;
   bool hasScan = false;
-  for (Operation *op = first; op && !isa<BarrierOp>(op);
+  for (Operation *op = first; op && !isa<BarrierOp, AwaitOp>(op);
        op = op->getNextNode()) {
     auto isReady = [&](Value v) {
       return !blocked.contains(v.getDefiningOp());

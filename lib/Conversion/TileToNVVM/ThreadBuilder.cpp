@@ -206,18 +206,16 @@ Value ThreadBuilder::pack(Value low, Value high) {
   }
 
   // Mask the pair, not each element.
-  auto asMasked = [](Value element) {
-    auto masked = element.getDefiningOp<arith::SelectOp>();
-    return masked && matchPattern(masked.getFalseValue(), m_PosZeroFloat())
-               ? masked
-               : arith::SelectOp();
-  };
-  if (auto x = asMasked(low), y = asMasked(high); x && y) {
+  if (auto x = low.getDefiningOp<arith::SelectOp>(),
+      y = high.getDefiningOp<arith::SelectOp>();
+      x && y) {
     Value word = pack(x.getTrueValue(), y.getTrueValue());
+    Value other = pack(x.getFalseValue(), y.getFalseValue());
     if (x.getCondition() == y.getCondition())
-      return select(x.getCondition(), word, i32(0));
-    return bitAnd(word, bitOr(select(x.getCondition(), i32(0xffff), i32(0)),
-                              select(y.getCondition(), i32(-0x10000), i32(0))));
+      return select(x.getCondition(), word, other);
+    Value mask = bitOr(select(x.getCondition(), i32(0xffff), i32(0)),
+                       select(y.getCondition(), i32(-0x10000), i32(0)));
+    return bitOr(bitAnd(word, mask), bitAnd(other, bitXor(mask, i32(-1))));
   }
 
   auto x = low.getDefiningOp<arith::TruncFOp>();
