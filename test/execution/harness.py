@@ -141,8 +141,11 @@ class Harness:
         buffers = {name: self._guarded(each) for name, each in tensors(arguments).items()}
         buffers |= {name: self._guarded(each, False) for name, each in tensors(outputs).items()}
         placed = {name: buffer.tensor for name, buffer in buffers.items()}
-        results = kernel(**{**arguments, **outputs, **placed})
-        results = {name: each.cpu() for name, each in results.items()}
+        try:
+            results = kernel(**{**arguments, **outputs, **placed})
+            results = {name: each.cpu() for name, each in results.items()}
+        except RuntimeError as fault:  # A test may make many calls, so say which one it was.
+            raise RuntimeError(f"{_describe_shapes(arguments)}: {fault}") from fault
         for name, buffer in buffers.items():
             writable = name in outputs or name in problems.IN_PLACE
             after = buffer.read_back(name, writable)
@@ -209,10 +212,14 @@ class Harness:
         ]
         if faults:
             plan = kernel.plan(**self.place(arguments))
-            given = " ".join(f"{key}{list(each.shape)}" for key, each in tensors(arguments).items())
+            given = _describe_shapes(arguments)
             raise AssertionError(
                 f"{'; '.join(faults)} | {plan.schedule} | {given} | {plan.variant}"
             )
+
+
+def _describe_shapes(arguments):
+    return " ".join(f"{name}{list(each.shape)}" for name, each in tensors(arguments).items())
 
 
 def _describe_fault(name, actual, expected, limit):
