@@ -39,6 +39,12 @@ bool ssm::isHostValue(Value value) {
          llvm::all_of(op->getOperands(), isHostValue);
 }
 
+bool ssm::isUpdatedInPlace(Value buffer) {
+  return getArgumentInfo(buffer) &&
+         llvm::any_of(buffer.getUsers(), llvm::IsaPred<LoadOp>) &&
+         llvm::any_of(buffer.getUsers(), llvm::IsaPred<StoreOp>);
+}
+
 SmallVector<StringAttr> ssm::getCombinedAxes(Operation *op) {
   SmallVector<StringAttr> axes = getCrossedAxes(op);
   if (auto mimo = dyn_cast<MimoChunkOp>(op))

@@ -105,6 +105,17 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
   if (accesses.empty())
     return;
 
+  // One block would update a buffer in place while others read it.
+  body->walk([&](StoreOp store) {
+    if (!isUpdatedInPlace(store.getBuffer()))
+      return;
+    AxisSet own = describe(store, table, analysis).axes;
+    for (const Access &access : accesses)
+      for (StringAttr axis : access.axes)
+        if (!own.contains(axis))
+          whole.insert(axis);
+  });
+
   // A walk of single steps is taken to be short, so its state counts most.
   if (carry && carry.getChunk() == 1)
     for (Access &access : accesses)

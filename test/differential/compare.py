@@ -20,7 +20,7 @@ LOCATION = re.compile(r"\S*random\.mlir:\d+:\d+: (error: )?")
 LIMITS = [
     "cannot differentiate",
     "cannot be recomputed at another position",
-    "an in-place buffer must fit one launch",
+    "an in-place buffer must",
     "elements of this value; the limit is",
     "in straight-line code; the limit is",
     "bytes of shared memory, but a block",

@@ -12,6 +12,9 @@ constexpr StringLiteral lookBackAttrName = "ssm.look_back";
 /// Whether the host can compute `value` from a call's sizes and scalars.
 bool isHostValue(Value value);
 
+/// Whether `buffer` is an argument that is both loaded and stored.
+bool isUpdatedInPlace(Value buffer);
+
 /// The axes that `op` works across, less those whose positions stay apart.
 SmallVector<StringAttr> getCombinedAxes(Operation *op);
 

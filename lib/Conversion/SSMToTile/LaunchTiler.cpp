@@ -301,6 +301,17 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
     if (!sizes.contains(axis) && !op->hasAttr(lookBackAttrName))
       return op->emitError() << "expected " << axis << " to be a static axis "
                              << "here; declare it with `ssm.axis` and a `max`";
+  if (auto store = dyn_cast<StoreOp>(op);
+      store && isUpdatedInPlace(store.getBuffer()))
+    for (StringAttr axis : grid.keys())
+      if (llvm::none_of(store.getIndices(), [&](Value index) {
+            return analysis.variesOver(index, axis);
+          }))
+        return op->emitError()
+               << "an in-place buffer must vary over each axis that is split "
+                  "across blocks, or one would write it while others read it; "
+                  "this place does not vary over '"
+               << axis.getValue().split('.').first << "'";
   for (Value value : op->getResults())
     if (uint64_t volume =
             countPositions(getBits(analysis.getAxes(value).getArrayRef()));
