@@ -72,6 +72,11 @@ LogicalResult LaunchSplitter::splitTiles() {
     if (axis == walked || needWhole.contains(axis))
       return needWhole.lookup_or(axis, launch)->emitError()
              << "the schedule tiles " << axis << ", which this op needs whole";
+    for (StringAttr other : used)
+      if (Value extent = table.getDefinition(other);
+          extent && AxisAnalysis(kernel).variesOver(extent, axis))
+        return launch.emitError() << "the schedule tiles " << axis
+                                  << ", which gives the extent of " << other;
     splitAxis(axis, table.getHostBuilder().i64(size), size);
   }
   return success();

@@ -2,6 +2,7 @@
 
 #include "ChunkTerms.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -31,7 +32,35 @@ Split ssm::declareSplit(AxisTable &table, StringAttr axis, Value size,
   return split;
 }
 
+/// Spells out each extent in `launch` that depends on the position along
+/// `axis`.
+static void inlineExtents(LaunchOp launch, StringAttr axis) {
+  KernelOp kernel = launch.getParentOp();
+  AxisTable table(kernel);
+  if (!table.sizesOthers(axis))
+    return;
+  for (bool found = true; std::exchange(found, false);) {
+    AxisAnalysis analysis(kernel);
+    for (ExtentOp extent : llvm::to_vector(launch.getOps<ExtentOp>())) {
+      if (!analysis.variesOver(extent, axis))
+        continue;
+      Value definition = table.getDefinition(extent.getAxisAttr());
+      OpBuilder builder(extent);
+      IRMapping copies;
+      for (Operation *op :
+           getCone(kernel.getBody(), definition.getDefiningOp()))
+        if (!isHostValue(op->getResult(0)))
+          builder.clone(*op, copies);
+      extent.replaceAllUsesWith(copies.lookup(definition));
+      extent.erase();
+      found = true;
+      break;
+    }
+  }
+}
+
 void ssm::applySplit(LaunchOp launch, StringAttr axis, Split split) {
+  inlineExtents(launch, axis);
   launch.walk([&](IndexOp index) {
     if (index.getAxisAttr() != axis)
       return;
