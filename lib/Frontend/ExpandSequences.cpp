@@ -137,6 +137,11 @@ private:
     AxisOp::create(builder, step,
                    arith::MinSIOp::create(builder, length, extent(time)),
                    IntegerAttr());
+    // These let scratch buffers be packed as the row is.
+    AxisOp::create(builder, builder.getStringAttr(step.getValue() + ".first"),
+                   start, IntegerAttr());
+    AxisOp::create(builder, builder.getStringAttr(step.getValue() + ".total"),
+                   extent(time), IntegerAttr());
     rename(batch, sequence);
     rename(time, step);
 

@@ -66,17 +66,24 @@ AxisTable::AxisTable(KernelOp kernel) : kernel(kernel) {
   });
 }
 
-void AxisTable::record(AxisOp declaration) {
-  declarations[declaration.getNameAttr()] = declaration;
+/// The axes whose positions `op` is computed from.
+static SmallVector<StringAttr> findPositions(Operation *op) {
+  SmallVector<StringAttr> axes;
   llvm::SetVector<Operation *> cone;
-  cone.insert(declaration);
+  cone.insert(op);
   for (size_t i = 0; i < cone.size(); ++i) {
     if (auto index = dyn_cast<IndexOp>(cone[i]))
-      sizing.insert(index.getAxisAttr());
+      axes.push_back(index.getAxisAttr());
     for (Value operand : cone[i]->getOperands())
       if (Operation *source = operand.getDefiningOp())
         cone.insert(source);
   }
+  return axes;
+}
+
+void AxisTable::record(AxisOp declaration) {
+  declarations[declaration.getNameAttr()] = declaration;
+  sizing.insert_range(findPositions(declaration));
 }
 
 Value AxisTable::getDefinition(StringAttr axis) const {
@@ -131,6 +138,18 @@ bool AxisTable::numbersBlocks(StringAttr axis) const {
   return declaration && declaration->hasAttr(blocksAttrName);
 }
 
+std::optional<Packing> AxisTable::getPacking(StringAttr axis) const {
+  auto getPart = [&](StringRef suffix) {
+    return getDefinition(
+        StringAttr::get(axis.getContext(), axis.getValue() + suffix));
+  };
+  Value first = getPart(".first");
+  if (!first)
+    return std::nullopt;
+  return Packing{findPositions(first.getDefiningOp()).front(), first,
+                 getPart(".total")};
+}
+
 FoldingBuilder AxisTable::getHostBuilder() const {
   return FoldingBuilder(*KernelOp(kernel).getOps<LaunchOp>().begin());
 }
@@ -160,5 +179,26 @@ StringAttr AxisTable::declareBlocks(StringAttr axis, Value count) {
   StringAttr blocks = declare(axis.getValue() + ".block", count);
   declarations[blocks]->setAttr(blocksAttrName,
                                 UnitAttr::get(axis.getContext()));
+  return blocks;
+}
+
+StringAttr AxisTable::declarePackedBlocks(StringAttr axis, Value count,
+                                          StringAttr whole, Value size) {
+  std::optional<Packing> packing = getPacking(whole);
+  if (!packing)
+    return declareBlocks(axis, count);
+  FoldingBuilder b = getHostBuilder();
+  auto divide = [&](Value value) {
+    return b.createOrFold<arith::DivSIOp>(value, size);
+  };
+  // Each sequence gets one more than the tiles that end inside it, which covers
+  // its own, even if it is empty.
+  Value own = b.max(b.ceilDiv(ExtentOp::create(b, whole), size), b.i64(1));
+  StringAttr blocks = declareBlocks(axis, b.min(own, count));
+  declare(blocks.getValue() + ".first",
+          b.add(divide(packing->first), IndexOp::create(b, packing->sequence)));
+  declare(
+      blocks.getValue() + ".total",
+      b.add(divide(packing->total), ExtentOp::create(b, packing->sequence)));
   return blocks;
 }

@@ -100,9 +100,10 @@ void Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
   AxisAnalysis analysis(kernel);
   FoldingBuilder host = table.getHostBuilder();
   Value chunk = host.i64(carry.getChunk());
-  StringAttr counter = table.declareBlocks(
+  StringAttr counter = table.declarePackedBlocks(
       carry.getInnerAttr(),
-      host.ceilDiv(table.buildLargestExtent(host, carry.getAxisAttr()), chunk));
+      host.ceilDiv(table.buildLargestExtent(host, carry.getAxisAttr()), chunk),
+      carry.getAxisAttr(), chunk);
 
   auto inputs = llvm::map_to_vector(carry.getInputs(), [&](Value input) {
     return replayed.lookupOrDefault(input);

@@ -38,7 +38,8 @@ private:
 void LaunchSplitter::splitAxis(StringAttr axis, Value size,
                                std::optional<int64_t> bound) {
   applySplit(launch, axis,
-             splits[axis] = declareSplit(table, axis, size, bound));
+             splits[axis] = declareSplit(table, axis, size, bound,
+                                         /*isEven=*/axis == walked));
   if (axis == walked && launch->hasAttr(walkAttrName))
     launch->setAttr(walkAttrName, splits[axis].tile);
 }
@@ -138,7 +139,10 @@ FailureOr<SmallVector<Operation *>> LaunchSplitter::splitWalkedAxis() {
 /// Sums over what one block sees, and then over each other axis in turn.
 void LaunchSplitter::splitSum(Operation *sum) {
   auto source = sum->getOperand(0).getDefiningOp<LoadOp>();
-  bool isPartial = source && source.getBuffer().getDefiningOp<ScratchOp>();
+  bool isPartial = source && source.getBuffer().getDefiningOp<ScratchOp>() &&
+                   llvm::count_if(getCombinedAxes(sum), [&](StringAttr axis) {
+                     return table.needsWalk(axis);
+                   }) == 1;
   SmallVector<StringAttr> local, distant;
   for (StringAttr axis : getCombinedAxes(sum)) {
     if (auto split = splits.find(axis); split != splits.end()) {
@@ -152,9 +156,11 @@ void LaunchSplitter::splitSum(Operation *sum) {
   if (distant.empty())
     return;
   // An axis goes before the one that its extent depends on.
-  std::stable_partition(distant.begin(), distant.end(), [&](StringAttr axis) {
-    return !table.sizesOthers(axis);
-  });
+  auto rank = [&](StringAttr axis) {
+    return std::pair(table.sizesOthers(axis), !table.getPacking(axis));
+  };
+  llvm::stable_sort(
+      distant, [&](StringAttr a, StringAttr b) { return rank(a) < rank(b); });
 
   FoldingBuilder builder(sum);
   Operation *first = builder.clone(*sum);

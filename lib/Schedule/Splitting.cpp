@@ -8,13 +8,14 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 Split ssm::declareSplit(AxisTable &table, StringAttr axis, Value size,
-                        std::optional<int64_t> bound) {
+                        std::optional<int64_t> bound, bool isEven) {
   // An empty axis keeps one block, for the stores that do not vary over it.
   FoldingBuilder host = table.getHostBuilder();
   Value blocks = host.max(
       host.ceilDiv(table.buildLargestExtent(host, axis), size), host.i64(1));
   Split split{.size = size};
-  split.block = table.declareBlocks(axis, blocks);
+  split.block = isEven ? table.declareBlocks(axis, blocks)
+                       : table.declarePackedBlocks(axis, blocks, axis, size);
 
   Value extent = table.getDefinition(axis);
   std::optional<int64_t> whole =

@@ -14,8 +14,9 @@ struct Split {
 };
 
 /// Declares the two axes. `bound` is `size` where the tile is to be static.
+/// With `isEven`, every sequence of a packed axis gets as many tiles.
 Split declareSplit(AxisTable &table, StringAttr axis, Value size,
-                   std::optional<int64_t> bound);
+                   std::optional<int64_t> bound, bool isEven = false);
 
 /// Spells each position along `axis` in `launch` by the split's axes.
 void applySplit(LaunchOp launch, StringAttr axis, Split split);

@@ -21,11 +21,20 @@ SmallVector<StringAttr> getCombinedAxes(Operation *op);
 /// The name of the axis of one chunk of `axis`.
 StringAttr getChunkAxis(StringAttr axis);
 
+/// How the positions of all sequences along an axis lie side by side. The axes
+/// `NAME.first` and `NAME.total` hold the two values, as their extents.
+struct Packing {
+  StringAttr sequence;
+  /// Where the current sequence starts, and a host value past every position.
+  Value first, total;
+};
+
 /// The declarations of a kernel's axes.
 ///
 /// An axis is *bounded* when its extent has a compile-time limit, so a block
 /// can hold all of it. An op that works across any other axis *walks* it, in a
-/// loop; so does every op across an axis that a carry walks. The rest are spread over the grid.
+/// loop; so does every op across an axis that a carry walks. The rest are
+/// spread over the grid.
 class AxisTable {
 public:
   explicit AxisTable(KernelOp kernel);
@@ -44,6 +53,7 @@ public:
   /// first.
   StringAttr getWalkedAxis(Block *body) const;
   bool numbersBlocks(StringAttr axis) const;
+  std::optional<Packing> getPacking(StringAttr axis) const;
 
   /// A builder for declarations and host code, ahead of every launch.
   FoldingBuilder getHostBuilder() const;
@@ -55,6 +65,10 @@ public:
   /// Declares the axis that numbers the tiles of `axis`. It is never empty, and
   /// counts as unbounded even if `count` is a constant.
   StringAttr declareBlocks(StringAttr axis, Value count);
+  /// The same for tiles of `size` of `whole`. If that is packed, so are they:
+  /// `count` is then the most that a sequence has.
+  StringAttr declarePackedBlocks(StringAttr axis, Value count, StringAttr whole,
+                                 Value size);
 
 private:
   void record(AxisOp declaration);

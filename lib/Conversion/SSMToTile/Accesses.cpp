@@ -151,6 +151,8 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
     bits |= getBits(index);
     IndexTerms terms = splitIndex(index);
     offset = b.add(offset, b.mul(terms.uniform, stride));
+    if (axis == place.packed)
+      offset = b.add(offset, b.mul(get(table.getPacking(axis)->first), stride));
     for (auto [along, step] : terms.steps)
       getBox(along).stride = b.add(getBox(along).stride, b.mul(step, stride));
     if (terms.rest) {

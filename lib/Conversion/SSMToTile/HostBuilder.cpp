@@ -104,12 +104,20 @@ BufferPlace HostBuilder::placeScratch(Value buffer) {
   place.storage = buffer.getDefiningOp<ScratchOp>().getStorage().value_or(
       cast<BufferType>(buffer.getType()).getElementType());
   Value volume = builder.i64(1);
-  for (StringAttr axis :
-       llvm::reverse(cast<BufferType>(buffer.getType()).getAxes())) {
+  ArrayRef<StringAttr> axes = cast<BufferType>(buffer.getType()).getAxes();
+  std::optional<Packing> packing;
+  for (StringAttr axis : axes)
+    if (!packing && (packing = table.getPacking(axis)))
+      place.packed = axis;
+  for (StringAttr axis : llvm::reverse(axes)) {
     Value extent = getLargestExtent(axis);
-    place.strides.insert(place.strides.begin(), volume);
+    bool isSequence = packing && axis == packing->sequence;
+    place.strides.insert(place.strides.begin(),
+                         isSequence ? builder.i64(0) : volume);
     place.extents.insert(place.extents.begin(), extent);
-    volume = builder.mul(volume, extent);
+    if (!isSequence)
+      volume = builder.mul(
+          volume, axis == place.packed ? convert(packing->total) : extent);
   }
   place.address = plan::WorkspaceOp::create(
       builder,

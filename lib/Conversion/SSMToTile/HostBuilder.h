@@ -15,6 +15,8 @@ struct BufferPlace {
   Type storage;
   /// The buffer's name if it is updated in place.
   StringAttr inPlace;
+  /// The axis of a scratch buffer along which the sequences lie side by side.
+  StringAttr packed;
 };
 
 /// Writes the host's side of a kernel: its `plan.func`.

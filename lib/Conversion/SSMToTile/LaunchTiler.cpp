@@ -272,7 +272,14 @@ LogicalResult LaunchTiler::convertCarry(CarryOp carry) {
     inits.push_back(
         broadcast(get(init), getBits(analysis.getAxes(state).getArrayRef())));
   }
-  auto loop = tile::LoopOp::create(b, getExtent(carry.getAxisAttr()), inits,
+  // A block past the end of its sequence has nothing to walk.
+  Value extent = getExtent(carry.getAxisAttr());
+  for (auto [axis, position] : grid)
+    if (table.getPacking(axis) && table.numbersBlocks(axis))
+      extent = b.mul(extent, b.resize(b.compare(FoldingBuilder::Predicate::slt,
+                                                position, getExtent(axis)),
+                                      64));
+  auto loop = tile::LoopOp::create(b, extent, inits,
                                    static_cast<int64_t>(carry.getChunk()),
                                    carry.getInnerAttr(), carry.getReverse());
   OpBuilder::InsertionGuard guard(b);
