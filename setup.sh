@@ -43,8 +43,6 @@ install_ptxas() {
 
 # NDEBUG stays undefined, to keep the assertions in MLIR's headers.
 build() {
-  install_packages
-  install_ptxas
   echo "== building"
   cmake -G Ninja -B build -Wno-dev --log-level=WARNING \
     -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
@@ -52,9 +50,15 @@ build() {
   cmake --build build "$@"
 }
 
-enter_python() {
+# PyTorch takes minutes to download, so that goes on during the build.
+build_for_tests() {
+  install_packages
+  install_ptxas
   echo "== installing the Python tools"
-  pip_install -r python/requirements-dev.txt
+  pip_install -r python/requirements-dev.txt &
+  local download=$!
+  build
+  wait "$download"
   export PATH=$venv/bin:$PWD/build/bin:$PATH SSM_LIBRARY_DIR=$PWD/build/lib
   export SSM_CACHE_DIR=$PWD/build/variants
 }
@@ -68,21 +72,21 @@ suite() {
 
 case "$*" in
 run)
+  install_packages
+  install_ptxas
   build --target ssm-opt ssm-compile ssm-run ssm_kernels
   suite build/bin/ssm-run kernels/selective_scan.mlir --check \
     --random b=2,t=200,c=64,n=16,g=1 --range A=-16:-1,dt=0.001:0.1
   ;;
 test)
-  build
-  enter_python
+  build_for_tests
   suite build/bin/ssm-unit-tests --gtest_brief=1
   suite lit-22 --succinct --verbose --no-progress-bar build/test
   suite python -m pytest -q -n auto --maxprocesses 8
   suite python test/differential/fuzz.py --count 100
   ;;
 test-gpu)
-  build
-  enter_python
+  build_for_tests
   suite build/bin/ssm-example-host
   suite build/bin/ssm-example-decode
   suite python -m pytest -q -n auto --maxprocesses 14 --device gpu
