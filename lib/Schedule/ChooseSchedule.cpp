@@ -92,7 +92,6 @@ static int64_t shareOut(const Profile &profile, Budget budget,
 static void scheduleMimo(const Profile &profile, const AxisTable &table,
                          Schedule &schedule) {
   MimoChunkOp mimo = profile.mimo;
-  auto kernel = mimo->getParentOfType<KernelOp>();
   auto getVolume = [&](ArrayAttr axes) {
     int64_t volume = 1;
     for (StringAttr axis : getAxisNames(axes))
@@ -127,13 +126,12 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   int64_t state = fit(mimo.getKeys(), 256) * fit(mimo.getValues(), values);
   int64_t rows =
       64 >> std::clamp<int64_t>(isBackward ? (shrink - 2) / 2 : shrink, 0, 2);
-  schedule.warps = std::clamp<int64_t>(state / (isBackward ? 512 : 2048), 4, 8);
+  schedule.warps = isBackward ? 8 : std::clamp<int64_t>(state / 2048, 4, 8);
   schedule.chunk = std::max<int64_t>(rows / getVolume(mimo.getRanks()), 2);
   schedule.stages =
       shrink > (isBackward ? 6 : 2) ? 0 : 1 + (isBackward && !shrink);
   schedule.occupancy = isBackward ? 1 : 8 / schedule.warps;
   schedule.waves = schedule.occupancy;
-  schedule.peel = isBackward && kernel.getExactStrides();
   schedule.fill = 70;
   schedule.wgmma = schedule.tma = 1;
 }
@@ -141,7 +139,7 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
 /// With nothing to walk, or only a sum, the layouts are left to the cost model.
 static void scheduleTiles(const Profile &profile, Schedule &schedule) {
   int64_t elements = profile.walked ? 4 : 32;
-  if (profile.contract)
+  if (profile.isGemmOverRow)
     elements = 512;
   if (profile.walked && profile.walked == profile.contiguous) {
     schedule.chunk = 512;
@@ -152,6 +150,13 @@ static void scheduleTiles(const Profile &profile, Schedule &schedule) {
            {threads, std::max<int64_t>(elements >> schedule.shrink, 1)},
            schedule);
   schedule.threads.clear();
+  // A value with fewer run-time axes may have more static ones.
+  if (profile.row)
+    if (auto tile = schedule.tiles.find(profile.row.str());
+        tile != schedule.tiles.end())
+      while (tile->second > 1 &&
+             tile->second * profile.widestAlongRow > 2 * 128 * elements)
+        tile->second /= 2;
   schedule.stages = schedule.shrink ? 0 : 3;
   if (profile.walked && !profile.contract && schedule.chunk != 512)
     schedule.chunk = 8;
@@ -172,6 +177,9 @@ static void scheduleCarry(const Profile &profile, Schedule &schedule) {
       budget.threads =
           std::min(budget.threads, profile.getStaticVolume() / budget.elements);
   }
+  // A thread widens each narrow input that it sums over, so it takes fewer.
+  if (budget.isStreamed && profile.elementBytes == 2)
+    budget.summed /= 2;
   schedule.warps = llvm::divideCeil(shareOut(profile, budget, schedule), 32);
   schedule.stages = schedule.shrink ? 0 : 2;
   schedule.peel = schedule.chunk > 1;
@@ -198,8 +206,8 @@ static ScanShape shapeStreamedScan(const Profile &profile, Strategy strategy) {
   bool isScalar = profile.getStaticVolume() == 1;
   switch (strategy) {
   case Strategy::Parallel:
-    return alongWalk ? ScanShape{{1, 1}, 128, 8, 0, 90}
-                     : ScanShape{{8, 4}, isScalar ? 128 : 256, 8, 4, 90};
+    return alongWalk ? ScanShape{{1, 1}, 256, 4, 2, 90}
+                     : ScanShape{{8, 4}, 128, 8, 4, 90};
   case Strategy::LookBack:
     return alongWalk ? ScanShape{{1, 1}, 256, 16, 0, 0}
                      : ScanShape{{4, 4}, 128, 8, 0, 0};
@@ -218,10 +226,12 @@ static ScanShape shapeComputedScan(const Profile &profile, Strategy strategy) {
   // sums go both along the state and across it.
   int64_t states = std::min<int64_t>(profile.getStaticVolume(), 16);
   if (profile.hasBothDirections())
-    return {{128, std::min<int64_t>(states, 8), 4}, 0, 8, 2, 130, 1, 2};
+    return {{128, std::min<int64_t>(states, 8), 4}, 0, 8, 2, 130, 1,
+            std::max<int64_t>(states / 4, 2)};
   // Inputs that lie along the walk take more registers and longer runs.
   if (profile.contiguous == profile.walked && states > 1)
-    return {{128, states / 2}, 0, 16, 2, 260, 4};
+    return {
+        {128, states / 2}, 0, 16, 2, 260, 4, std::max<int64_t>(states / 2, 4)};
   if (states <= 8)
     return {{128, states}, 0, 8, 3, 130, 4};
   return {{128, states}, 0, 16, 2, 130};
@@ -233,8 +243,14 @@ static void scheduleScan(const Profile &profile, bool exactStrides,
                         ? shapeStreamedScan(profile, schedule.strategy)
                         : shapeComputedScan(profile, schedule.strategy);
   // One sector of memory a step.
-  if (schedule.narrow && profile.isMemoryBound)
+  if (schedule.narrow && profile.isMemoryBound) {
     shape.budget.threads = std::max<int64_t>(shape.budget.threads / 4, 1);
+    shape.threadsInAll /= 2;
+    shape.steps *= 2;
+  }
+  // Blocks that start early would crowd the processors that are free first.
+  if (schedule.strategy == Strategy::Parallel && !profile.isBetweenLaunches)
+    schedule.overlap = 0;
   // A scan across segments: the larger the state, the fewer of them there are.
   if (profile.isBetweenLaunches && profile.getStaticVolume() > 1)
     shape = profile.getStaticVolume() > 2048 ? ScanShape{{128, 4}, 0, 4, 2, 0}

@@ -287,7 +287,11 @@ void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
   // A schedule that was chosen for a replay is slow for the walks before it.
   bool isLighter =
       !loaders.empty() && !sharesWalk &&
-      llvm::none_of(cone, [&](Operation *op) { return loaders.contains(op); });
+      llvm::none_of(cone, [&](Operation *op) {
+        return loaders.contains(op) || op->walk([](ContractOp) {
+                                           return WalkResult::interrupt();
+                                         }).wasInterrupted();
+      });
   auto part =
       LaunchOp::create(builder, group.sweep.axis == mainAxis && !isLighter
                                     ? launch.getScheduleAttr()

@@ -61,6 +61,23 @@ static Access describe(AccessOp op, const AxisTable &table,
   return access;
 }
 
+static int64_t findWidestAlong(Block *body, StringAttr row,
+                               const AxisTable &table,
+                               const AxisAnalysis &analysis) {
+  int64_t widest = 1;
+  body->walk([&](Operation *op) {
+    AxisSet axes;
+    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+      axes.set_union(analysis.getAxes(value));
+    int64_t volume = 1;
+    for (StringAttr axis : axes)
+      volume *= table.getBound(axis).value_or(1);
+    if (axes.contains(row) && !isa<YieldOp, CarryOp>(op))
+      widest = std::max(widest, volume);
+  });
+  return widest;
+}
+
 Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
                  const AxisAnalysis &analysis)
     : walked(walked), isBetweenLaunches(walked && table.numbersBlocks(walked)) {
@@ -157,6 +174,11 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
     if (score >= bestScore)
       std::tie(row, bestScore) = std::pair(axis, score);
   }
+  if (row)
+    widestAlongRow = findWidestAlong(body, row, table, analysis);
+  if (contract && row)
+    isGemmOverRow = analysis.variesOver(contract.getLhs(), row) !=
+                    analysis.variesOver(contract.getRhs(), row);
 }
 
 int64_t Profile::getStaticVolume() const {

@@ -29,6 +29,10 @@ struct Profile {
   AxisSet repeating;
   /// The run-time axis to tile, if any.
   StringAttr row;
+  /// The most elements that any value has at one position of it.
+  int64_t widestAlongRow = 1;
+  /// Whether it numbers the rows of one of a contraction's operands.
+  bool isGemmOverRow = false;
   /// The axis along which most bytes are contiguous, and their element size.
   StringAttr contiguous;
   int64_t elementBytes = 4;
