@@ -47,6 +47,17 @@ def test_bad_bounds_lead_outside_no_buffer(harness, kernel):
         assert harness.run(harness.load(kernel), arguments)["h_last"].isfinite().all()
 
 
+@gradient
+@pytest.mark.compiled
+def test_workspace_of_a_derivative_follows_the_tokens(harness, kernel):
+    def measure(lengths):
+        arguments = without(packed(kernel, lengths, BF16), STATES)
+        arguments["d_y"] = torch.empty_like(arguments["x" if kernel == "ssd" else "v"])
+        return harness.load(kernel).backward.plan(**harness.place(arguments)).workspace_size
+
+    assert measure([1024] * 8) < 2 * measure([8192])
+
+
 def test_packed_batch_must_be_one_row(harness, kernel):
     arguments = typical(kernel, BF16, b=2, Q=1) | {"cu_seqlens": problems.cu_seqlens([37])}
     with pytest.raises(ValueError, match="cu_seqlens"):
