@@ -146,8 +146,11 @@ std::optional<Packing> AxisTable::getPacking(StringAttr axis) const {
   Value first = getPart(".first");
   if (!first)
     return std::nullopt;
-  return Packing{findPositions(first.getDefiningOp()).front(), first,
-                 getPart(".total")};
+  // Bounds of stride 0 are the same for every sequence.
+  SmallVector<StringAttr> sequences = findPositions(first.getDefiningOp());
+  if (sequences.empty())
+    return std::nullopt;
+  return Packing{sequences.front(), first, getPart(".total")};
 }
 
 FoldingBuilder AxisTable::getHostBuilder() const {
