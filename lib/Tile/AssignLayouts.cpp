@@ -103,7 +103,8 @@ Value LayoutAssigner::get(Value value, const LinearLayout &wanted) {
   // A rename is free, so convert what it renames, which others may want too.
   auto home = anchors.homes.find(value);
   Value result;
-  if (!bits || home == anchors.homes.end() || home->second == layout ||
+  if (!bits || home == anchors.homes.end() ||
+      home->second.restrictTo(bits) == layout ||
       value.getDefiningOp<RenameOp>())
     result = build(value, layout);
   else
