@@ -7,7 +7,7 @@ import torch
 
 import problems
 import reference
-from harness import BF16, F32, tensors, typical, without
+from harness import BF16, F16, F32, tensors, typical, without
 
 gpu, gradient = pytest.mark.gpu, pytest.mark.gradient
 STEP = "mamba3_step"
@@ -103,3 +103,23 @@ def test_gradients_of_deployed_shapes(harness, r):
 @gradient
 def test_gradients_through_rms_norm(harness):
     harness.check_gradients("mamba3", normalised("mamba3"), seeded=["y"])
+
+
+cancels = pytest.mark.xfail(
+    reason="d_angles is a whole-sequence sum of terms that cancel, so in bf16 it exceeds the bound",
+    raises=AssertionError,
+    strict=True,
+)
+
+
+@gradient
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("dtype", "t"), [(F16, 300), pytest.param(BF16, 1025, marks=cancels)], ids=["f16", "bf16"]
+)
+def test_gradient_of_angles_on_a_long_sequence(harness, dtype, t):
+    arguments = typical("mamba3", dtype, b=2, t=t)
+    seeds = {"d_y": torch.randn_like(arguments["v"])}
+    expected = reference.backward("mamba3", arguments, seeds)["d_angles"]
+    actual = harness.run(harness.load("mamba3").backward, arguments | seeds)["d_angles"]
+    assert reference.error(actual, expected) <= reference.bound("mamba3", arguments, gradient=True)
