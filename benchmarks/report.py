@@ -15,7 +15,8 @@ HEADER = _COLUMNS.format("row", "ours", "peer", "original", "floor", "target", "
 
 
 def show_us(us: float | None) -> str:
-    return "" if us is None else f"{us:.0f}" if us >= 100 else f"{us:.3g}"
+    """Three significant digits, or the whole number."""
+    return "" if us is None else f"{us:.0f}" if us >= 99.95 else f"{us:#.3g}"
 
 
 def show_time(result: Result | None) -> str:
@@ -61,13 +62,18 @@ def _target(record: Result, records: Mapping[str, Result]) -> float | None:
 
 
 def _verdict(value: float, limit: float | None) -> str:
-    return "" if limit is None else "met" if value <= limit else f"{value / limit:.2f}x target"
+    if limit is None:
+        return ""
+    percent = 100 * (value / limit - 1)
+    return "met" if value <= limit else f"missed by {'<1' if percent < 1 else round(percent)}%"
 
 
 def _times(record: Result, records: Mapping[str, Result]) -> list[str]:
     ours, target = record["ours"], _target(record, records)
     times = map(show_time, (ours, _best(record, "peer"), _best(record, "original")))
-    verdict = _verdict(ours["us"], target) if "us" in ours and ours["right"] else ""
+    verdict = _verdict(ours["us"], target) if "us" in ours else ""
+    if verdict == "met" and not ours["right"]:
+        verdict = ""  # Wrong values meet no target.
     return [*times, show_us(record["floor"]), show_us(target), verdict]
 
 
@@ -91,18 +97,38 @@ def _markdown(header: list[str], rows: list[list[str]]) -> list[str]:
     return ["", *(f"| {' | '.join(cells)} |" for cells in lines)] if rows else []
 
 
+def _remark(record: Result, verdict: str) -> str:
+    """The page's last column, where all that fell short is bold."""
+    ours = record["ours"]
+    if "failure" in ours:
+        return "**failed**"
+    if not ours["right"]:
+        error = f"`{ours['worst']}` has error {ours['error']:.1e}, over {ours['bound']:.0e}"
+        verdict = "; ".join(filter(None, [verdict, error]))
+    elif not verdict and (record["speedup"] or record["baseline"]):
+        return "target not measured"
+    return _stress(verdict)
+
+
+def _stress(verdict: str) -> str:
+    return verdict if verdict in ("", "met") else f"**{verdict}**"
+
+
 def _page(results: Result) -> str:
     records = {record["row"]: record for record in results["rows"]}
     times, memory, host = [], [], []
     for name, record in records.items():
         ours, peer = record["ours"], _best(record, "peer") or {}
-        times.append([f"`{name}`", *_times(record, records)])
+        *cells, verdict = _times(record, records)
+        times.append([f"`{name}`", *cells, _remark(record, verdict)])
         if "peak_mb" in ours and (limit := record["memory_target"]):
             sizes = map(show_us, (ours["peak_mb"], peer.get("peak_mb"), limit))
-            memory.append([f"`{name}`", *sizes, _verdict(ours["peak_mb"], limit)])
+            memory.append([f"`{name}`", *sizes, _stress(_verdict(ours["peak_mb"], limit))])
         if "host_us" in ours:
             us = ours["host_us"], record["host_target"]
-            host.append([f"`{name}`", *map(show_us, us), _verdict(*us)])
+            host.append([f"`{name}`", *map(show_us, us), _stress(_verdict(*us))])
+    met = sum(row[-1] == "met" for row in times)
+    short = sum(row[-1].startswith("**") for row in times)
     lines = [
         "# Results",
         "",
@@ -110,7 +136,11 @@ def _page(results: Result) -> str:
         f" {results['copy_tb_per_s']:.2f} TB/s, with code for {results['arch']} under PyTorch"
         f" {results['torch']}.",
         "`benchmarks/run.py --report` wrote this page; [benchmarks.md](benchmarks.md) has the"
-        " method. An empty cell was not measured.",
+        " method. An empty cell was not measured, and `!` marks a time whose values are out of"
+        " bounds.",
+        "",
+        f"Of {len(times)} rows, {met} meet their target, {short} fall short, and"
+        f" {len(times) - met - short} have none to compare with.",
         "",
         "![Each row's time as a multiple of its floor](results.svg)",
         *_markdown(["Time, µs", "Ours", "Peer", "Original", "Floor", "Target", ""], times),

@@ -47,5 +47,23 @@ def test_report_merges_runs_and_shows_a_lost_row(tmp_path):
     command = [sys.executable, SCRIPT.with_name("report.py"), "first", "second", "-o", "out"]
     subprocess.run(command, cwd=tmp_path, check=True)
     page = (tmp_path / "out" / "results.md").read_text("utf-8")
-    assert "| `ssd` | 30 | 50 |  | 10 | 25 | 1.20x target |" in page
+    assert "| `ssd` | 30.0 | 50.0 |  | 10.0 | 25.0 | **missed by 20%** |" in page
     assert "A card" in (tmp_path / "out" / "results.svg").read_text("utf-8")
+
+
+def test_report_times_a_wrong_row_but_never_calls_it_met(tmp_path):
+    limits = dict(floor=100, target=200, speedup=None, baseline=None, memory_target=None)
+    wrong = dict(right=False, error=0.027, worst="d_x", bound=0.02)
+    cases = dict(fast=dict(us=150, **wrong), slow=dict(us=300, **wrong))
+    cases["close"] = dict(us=200.4, right=True)
+    rows = [dict(row=name, **limits, ours=ours, others=[]) for name, ours in cases.items()]
+    card = dict(version=1, card="A card", arch="sm_90a", copy_tb_per_s=3, torch="2")
+    (tmp_path / "run").write_text(json.dumps(card | {"rows": rows}))
+    command = [sys.executable, SCRIPT.with_name("report.py"), "run", "-o", "."]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    page = (tmp_path / "results.md").read_text("utf-8")
+    error = "`d_x` has error 2.7e-02, over 2e-02"
+    assert f"| `fast` | !150 |  |  | 100 | 200 | **{error}** |" in page
+    assert f"| `slow` | !300 |  |  | 100 | 200 | **missed by 50%; {error}** |" in page
+    assert "| `close` | 200 |  |  | 100 | 200 | **missed by <1%** |" in page
+    assert "0 meet their target, 3 fall short" in page
