@@ -43,9 +43,8 @@ func.func @sum_turns(%turns: f32) -> (f32, f32) {
   %tick = arith.constant 2.384185791015625e-7 : f32
   %scaled = arith.mulf %turns, %ticks_per_turn : f32
   %ticks = math.roundeven %scaled : f32
-  %rounded = arith.mulf %ticks, %tick : f32
-  %fine = arith.subf %turns, %rounded : f32
-  %coarse = func.call @drop_whole_turns(%rounded) : (f32) -> f32
+  %coarse = arith.mulf %ticks, %tick : f32
+  %fine = arith.subf %turns, %coarse : f32
   %coarse_sum, %coarse_total = ssm.scan along t (%coarse) identity(0.0 : f32) {
   ^bb0(%earlier: f32, %later: f32):
     %both = arith.addf %earlier, %later : f32

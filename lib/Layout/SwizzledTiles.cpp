@@ -21,6 +21,11 @@ std::optional<LinearLayout> ssm::arrangeInRows(ArrayRef<Coord> major,
                                                ArrayRef<Coord> minor,
                                                Coord others, unsigned bytes) {
   ArrayRef<Coord> row = major.take_front(llvm::Log2_32(128 / bytes));
+  // The copy engine's rows lie along one axis, and half a row serves as well.
+  if (bytes << row.size() == 128 &&
+      row.back() != row.front() << (row.size() - 1) &&
+      row[row.size() - 2] == row.front() << (row.size() - 2))
+    row = row.drop_back();
   unsigned rowBytes = bytes << row.size();
   if (rowBytes < 32 || minor.size() < 3)
     return std::nullopt;

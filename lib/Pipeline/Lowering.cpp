@@ -90,34 +90,54 @@ void ssm::registerLoweringPipeline() {
       });
 }
 
-/// Lowers a kernel in core form, with the largest schedule that fits.
+static int64_t getSharedBytes(ModuleOp module) {
+  uint64_t shared = 0;
+  module->walk([&](tile::LaunchOp launch) {
+    shared = std::max(shared, launch.getShared());
+  });
+  return static_cast<int64_t>(shared);
+}
+
+/// Lowers a kernel in core form to tiles, with the largest schedule that fits.
 static FailureOr<OwningOpRef<ModuleOp>>
-lowerCandidate(ModuleOp core, StringRef words, const Target &target) {
-  OwningOpRef<ModuleOp> module;
-  for (int shrink = 0; shrink <= maxShrink; ++shrink) {
-    module = core.clone();
+tileToFit(ModuleOp core, StringRef words, const Target &target) {
+  for (int shrink = 0;; ++shrink) {
+    OwningOpRef<ModuleOp> module = core.clone();
     PassManager passes(core.getContext());
     addTilingPasses(passes, ("shrink=" + Twine(shrink) + " " + words).str(),
                     target);
     // A value may be too large for a block; only the last try reports it.
     bool isLast = shrink == maxShrink;
-    ScopedDiagnosticHandler quiet(
-        core.getContext(), [&](Diagnostic &) { return success(!isLast); });
-    if (failed(passes.run(*module))) {
-      if (isLast)
-        return failure();
-      continue;
-    }
-    uint64_t shared = 0;
-    module->walk([&](tile::LaunchOp launch) {
-      shared = std::max(shared, launch.getShared());
+    ScopedDiagnosticHandler quiet(core.getContext(), [&](Diagnostic &found) {
+      return success(!isLast &&
+                     found.getSeverity() == DiagnosticSeverity::Error);
     });
-    if (static_cast<int64_t>(shared) <= target.sharedMemoryLimit)
-      break;
+    bool isTiled = succeeded(passes.run(*module));
+    if (isTiled &&
+        (isLast || getSharedBytes(*module) <= target.sharedMemoryLimit))
+      return module;
+    if (isLast)
+      return failure();
   }
+}
+
+static FailureOr<OwningOpRef<ModuleOp>>
+lowerCandidate(ModuleOp core, StringRef words, const Target &target) {
+  FailureOr<OwningOpRef<ModuleOp>> module = tileToFit(core, words, target);
+  if (failed(module))
+    return failure();
+  // If two blocks of GEMMs cannot share a processor, one takes the warps of
+  // both.
+  auto chosen = (**module)->getAttrOfType<StringAttr>(scheduleAttrName);
+  if (Schedule schedule = *Schedule::parse(chosen, **module);
+      schedule.wgmma && schedule.occupancy == 2 && !schedule.shrink &&
+      getSharedBytes(**module) > target.sharedMemoryLimit / 2 - 512 &&
+      !words.contains("warps=") && !words.contains("occupancy="))
+    module =
+        tileToFit(core, ("warps=8 occupancy=1 waves=1 " + words).str(), target);
   PassManager passes(core.getContext());
   passes.addPass(createConvertTileToNVVMPass({target.name.str()}));
-  if (failed(passes.run(*module)))
+  if (failed(module) || failed(passes.run(**module)))
     return failure();
   return module;
 }

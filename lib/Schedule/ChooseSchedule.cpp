@@ -139,6 +139,8 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
 /// With nothing to walk, or only a sum, the layouts are left to the cost model.
 static void scheduleTiles(const Profile &profile, Schedule &schedule) {
   int64_t elements = profile.walked ? 4 : 32;
+  if (profile.onlyFills && !profile.walked)
+    elements = 256;
   if (profile.isGemmOverRow)
     elements = 512;
   if (profile.walked && profile.walked == profile.contiguous) {

@@ -93,7 +93,12 @@ void GradientExpander::buildSweep(Operation *op) {
   MimoChunkOp forward =
       gradient ? gradient.getForward() : cast<MimoChunkOp>(op);
   AxisSet axes = AxisAnalysis(kernel).getAxes(op->getResults().back());
-  for (StringAttr axis : getAxisNames(forward.getKeys())) {
+  // The longest key axis is the contiguous one.
+  SmallVector<StringAttr> keys = getAxisNames(forward.getKeys());
+  llvm::stable_sort(keys, [&](StringAttr x, StringAttr y) {
+    return table.getBound(x) < table.getBound(y);
+  });
+  for (StringAttr axis : keys) {
     axes.remove(axis);
     axes.insert(axis);
   }

@@ -191,6 +191,30 @@ LogicalResult CarryFuser::run() {
   return success();
 }
 
+/// Moves large loads into a loop whose GEMMs leave no registers to hold them.
+static void sinkLargeLoads(CarryOp carry, const AxisTable &table) {
+  constexpr int64_t manyGemms = 5, manyElements = 2048;
+  if (llvm::range_size(carry.getOps<ContractOp>()) < manyGemms)
+    return;
+  AxisAnalysis analysis(carry->getParentOfType<KernelOp>());
+  IRMapping sunk;
+  auto builder = OpBuilder::atBlockBegin(carry.getBody());
+  for (OpOperand *use : getAllOperands(carry)) {
+    auto load = use->get().getDefiningOp<LoadOp>();
+    if (!load || !isMemoryEffectFree(load) ||
+        isa<CarryOp, ContractOp, TakeOp>(use->getOwner()))
+      continue;
+    int64_t volume = 1;
+    for (StringAttr axis : analysis.getAxes(load))
+      volume *= table.getBound(axis).value_or(1);
+    if (volume < manyElements)
+      continue;
+    if (!sunk.contains(load.getResult()))
+      builder.clone(*load, sunk);
+    use->set(sunk.lookup(load.getResult()));
+  }
+}
+
 namespace {
 struct FuseCarries : ssm::impl::FuseCarriesPassBase<FuseCarries> {
   void runOnOperation() override {
@@ -198,7 +222,11 @@ struct FuseCarries : ssm::impl::FuseCarriesPassBase<FuseCarries> {
       // Fusing replaces the declarations inside carries.
       AxisTable table(getOperation());
       StringAttr axis = table.getWalkedAxis(launch.getBody());
-      return axis ? CarryFuser(launch, axis, schedule.chunk).run() : success();
+      if (axis && failed(CarryFuser(launch, axis, schedule.chunk).run()))
+        return failure();
+      for (CarryOp carry : launch.getOps<CarryOp>())
+        sinkLargeLoads(carry, AxisTable(getOperation()));
+      return success();
     };
     if (failed(forEachScheduled(getOperation(), rewrite)))
       signalPassFailure();

@@ -90,6 +90,8 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
     TypeSwitch<Operation *>(op)
         .Case<LoadOp, StoreOp>([&](auto access) {
           accesses.push_back(describe(access, table, analysis));
+          onlyFills &=
+              !llvm::any_of(op->getResultTypes(), llvm::IsaPred<FloatType>);
           carryAccesses |= isa<CarryOp>(op->getParentOp());
         })
         .Case([&](ScanOp scan) {

@@ -38,6 +38,8 @@ struct Profile {
   int64_t elementBytes = 4;
   /// Whether a carry loads or stores, as well as computing.
   bool carryAccesses = false;
+  /// Whether no float is loaded, so that a block has little to do.
+  bool onlyFills = true;
   /// Whether the largest value goes to or from memory.
   bool isMemoryBound = false;
   /// Whether the positions of the walked axis are an earlier launch's blocks.

@@ -120,8 +120,8 @@ GemmBits Launch::getGemmBits(MmaOp mma) const {
   auto order = [&](Coord bits) {
     SmallVector<Coord> axes = space.splitAxes(bits);
     llvm::stable_sort(axes, [&](Coord x, Coord y) {
-      return std::pair((x & contiguous) != 0, llvm::popcount(x)) >
-             std::pair((y & contiguous) != 0, llvm::popcount(y));
+      return std::pair(llvm::popcount(x & contiguous) >= 3, llvm::popcount(x)) >
+             std::pair(llvm::popcount(y & contiguous) >= 3, llvm::popcount(y));
     });
     SmallVector<Coord> result;
     for (Coord axis : axes)

@@ -20,6 +20,7 @@ public:
 
 private:
   void findDependencies();
+  void postponePast(LoopOp loop);
   int rank(Operation *root) const;
   void place(Operation *op);
   Operation *placeOrRepeat(Operation *op);
@@ -50,6 +51,28 @@ static bool isCheapToRepeat(Operation *op) {
 
 static bool isOnlyYielded(Operation *op) {
   return llvm::all_of(op->getUsers(), llvm::IsaPred<YieldOp>);
+}
+
+/// Leaves until after `loop` what it does not need, and so frees registers.
+void BlockOrderer::postponePast(LoopOp loop) {
+  llvm::SetVector<Operation *> needed;
+  needed.insert(loop);
+  for (size_t i = 0; i < needed.size(); ++i) {
+    needed.insert_range(predecessors.lookup(needed[i]));
+    for (Value operand : needed[i]->getOperands()) {
+      Operation *source = operand.getDefiningOp();
+      if (source && source->getBlock() == &block)
+        needed.insert(source);
+    }
+    // What fills a shared tile is needed with it.
+    if (isa<AllocOp>(needed[i]))
+      for (Operation *user : needed[i]->getUsers())
+        if (isa<WriteOp>(user) && user->getBlock() == &block)
+          needed.insert(user);
+  }
+  for (Operation &op : llvm::make_range(block.begin(), loop->getIterator()))
+    if (!needed.contains(&op) && !isa<AllocOp, BlockIdOp>(op))
+      levels[&op].first = levels[loop].first;
 }
 
 void BlockOrderer::findDependencies() {
@@ -93,6 +116,10 @@ void BlockOrderer::findDependencies() {
       level = {++loops, 0};
     levels[&op] = level;
   }
+
+  for (LoopOp loop : block.getOps<LoopOp>())
+    if (!loop.getOps<WgmmaOp>().empty() && inPlace.empty())
+      postponePast(loop);
 
   // A GEMM that only the next iteration needs runs behind the last other one.
   Level last;
@@ -158,11 +185,13 @@ int BlockOrderer::rank(Operation *root) const {
 
 void BlockOrderer::run() {
   findDependencies();
+  // The results of many GEMMs at once would not fit in registers.
+  bool startsEarly = llvm::range_size(block.getOps<WgmmaOp>()) <= 4;
   std::map<Level, SmallVector<Operation *>> groups;
   for (Operation &op : block) {
     SmallVector<Operation *> &group = groups[levels[&op]];
-    if (isa<AllocOp, BlockIdOp, CopyOp, LoadOp, WriteOp, StoreOp, LoopOp,
-            WgmmaOp>(op))
+    if (isa<AllocOp, BlockIdOp, CopyOp, LoadOp, WriteOp, StoreOp, LoopOp>(op) ||
+        (isa<WgmmaOp>(op) && startsEarly))
       group.push_back(&op);
   }
   auto loop = dyn_cast<LoopOp>(block.getParentOp());
@@ -208,7 +237,8 @@ static LogicalResult orderOps(const Launch &launch) {
       if (isa<RankedTensorType>(value.getType()))
         registers += countPositions(launch.space.getRegisters(value));
     }
-    BlockOrderer(*loop.getBody(), registers > 32).run();
+    BlockOrderer(*loop.getBody(), registers > 32 || loop.getInits().size() > 1)
+        .run();
   }
   BlockOrderer(*root.getBody()).run();
   return success();

@@ -116,7 +116,7 @@ int64_t LaunchTiler::chooseVector(StringAttr axis, Coord bits,
 
 template <typename AccessOp>
 LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
-                                             Coord bits) {
+                                             Coord bits, bool asPairs) {
   struct AxisBox {
     Value stride, low, high;
   };
@@ -138,6 +138,8 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
     require(get(op.getCondition()));
 
   BufferPlace place = host.getPlace(op.getBuffer());
+  if (asPairs)
+    place = host.pairElements(place);
   Value offset = b.i64(0);
   bool isNatural = static_cast<bool>(place.inPlace);
   for (auto [axis, source, stride, extent] :
@@ -150,6 +152,10 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
     Value index = get(source);
     bits |= getBits(index);
     IndexTerms terms = splitIndex(index);
+    if (asPairs && axis == getArgumentInfo(op.getBuffer()).getContiguous()) {
+      terms.uniform = b.i64(0);
+      terms.steps.front().second = b.i64(1);
+    }
     offset = b.add(offset, b.mul(terms.uniform, stride));
     if (axis == place.packed)
       offset = b.add(offset, b.mul(get(table.getPacking(axis)->first), stride));
@@ -249,12 +255,38 @@ Value LaunchTiler::buildInBounds(const Access &access) {
   return inBounds;
 }
 
+/// If `load` reads every other 16-bit element of a row, which of each pair.
+std::optional<int64_t> LaunchTiler::matchInterleaved(LoadOp load) {
+  ArgumentAttr info = getArgumentInfo(load.getBuffer());
+  if (!info || info.getKind() != ArgumentKind::In || !info.getContiguous() ||
+      !launch.getParentOp().getExactStrides() ||
+      tile::getElementBytes(info.getStorage()) != 2 ||
+      !load.isInBounds(info.getContiguous()) ||
+      getConstantIntValue(host.getExtent(info.getContiguous())).value_or(1) % 2)
+    return std::nullopt;
+  IndexTerms terms = splitIndex(get(load.getIndex(info.getContiguous())));
+  std::optional<int64_t> first = getConstantIntValue(terms.uniform);
+  if (terms.rest || terms.steps.size() != 1 || (first != 0 && first != 1) ||
+      getConstantIntValue(terms.steps.front().second) != 2)
+    return std::nullopt;
+  return first;
+}
+
 Value LaunchTiler::convertLoad(LoadOp load) {
-  Access access = buildAccess(load, b.i1(true), 0);
+  // Whole pairs move in vectors, and once for the loads of both halves.
+  std::optional<int64_t> half = matchInterleaved(load);
+  Access access = buildAccess(load, b.i1(true), 0, half.has_value());
   Type storage = access.view.getType().getElementType();
   Value tile = tile::LoadOp::create(
       b, space->getType(storage, getBits(access.view.getResult())), access.view,
       access.mask, access.offsets);
+  if (half) {
+    storage = getArgumentInfo(load.getBuffer()).getStorage();
+    if (*half)
+      tile = map<arith::ShRUIOp>(tile, b.i32(16));
+    tile = map(arith::TruncIOp::getOperationName(), b.getI16Type(), tile);
+    tile = map(arith::BitcastOp::getOperationName(), storage, tile);
+  }
   if (storage != load.getType())
     tile = map(storage.isInteger() ? arith::ExtSIOp::getOperationName()
                                    : arith::ExtFOp::getOperationName(),

@@ -134,6 +134,18 @@ BufferPlace HostBuilder::getPlace(Value buffer) {
   return places[buffer];
 }
 
+BufferPlace HostBuilder::pairElements(BufferPlace place) {
+  place.storage = builder.getI32Type();
+  assumeMultiple(place.address, 4);
+  for (Value &stride : place.strides) {
+    if (getConstantIntValue(stride) == 1)
+      continue;
+    assumeMultiple(stride, 2);
+    stride = builder.createOrFold<arith::DivSIOp>(stride, builder.i64(2));
+  }
+  return place;
+}
+
 void HostBuilder::assumeMultiple(Value value, int64_t factor) {
   if (assumed.insert({value, factor}).second)
     plan::AssumeOp::create(

@@ -33,6 +33,8 @@ public:
   Value getExtent(StringAttr axis);
   Value getLargestExtent(StringAttr axis);
   BufferPlace getPlace(Value buffer);
+  /// The same memory as 32-bit pairs of neighbours along its contiguous axis.
+  BufferPlace pairElements(BufferPlace place);
 
   /// Makes the plan hold only for calls in which `value` is such a multiple.
   void assumeMultiple(Value value, int64_t factor);

@@ -64,7 +64,9 @@ private:
   Value convertLoad(LoadOp load);
   void convertStore(StoreOp store);
   template <typename AccessOp>
-  Access buildAccess(AccessOp op, Value valid, Coord bits);
+  Access buildAccess(AccessOp op, Value valid, Coord bits,
+                     bool asPairs = false);
+  std::optional<int64_t> matchInterleaved(LoadOp load);
   IndexTerms splitIndex(Value index);
   int64_t chooseVector(StringAttr axis, Coord bits, const BufferPlace &place,
                        ArrayRef<Value> multiples);
