@@ -36,6 +36,8 @@ def launches(tmp_path, kernel, variant, arch, *flags):
     command = [tool, KERNELS / f"{kernel}.mlir", *bindings, *flags, "--arch", arch, "--report"]
     finished = subprocess.run([*command, "-o", tmp_path / "bundle"], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
+    # ptxas numbers its notes on a wgmma that it has serialised from C7500.
+    assert "(C75" not in finished.stdout + finished.stderr
     figures = (
         r"(?P<shared>\d+) bytes shared, (?P<spilled>\d+) bytes spilled.*\((?P<gemm>\d+) on GEMM"
     )
