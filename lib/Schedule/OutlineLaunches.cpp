@@ -189,6 +189,9 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
     // Once a carry is replayed, its own launch need only save the states.
     bool ends =
         !walked.empty() ? isa<ReduceOp, ContractOp>(op) : isa<StoreOp>(op);
+    // A store to scratch may have been put ahead of the replay.
+    if (Value copy = replayed.lookupOrNull(value))
+      ends &= copy.getDefiningOp()->isBeforeInBlock(op);
     bool prefersReplay =
         ends && !source.finished && savers.contains(source.leader);
     if (otherLoop || prefersReplay || sweep.opposes(source)) {
