@@ -187,10 +187,12 @@ Value LaunchTiler::convertContract(ContractOp contract) {
   Value sum;
   if (isGemm) {
     Type precision = contract.getPrecision().value_or(b.getF32Type());
+    Value left = broadcast(getGemmOperand(lhs, precision), summed);
+    Value right = broadcast(getGemmOperand(rhs, precision), summed);
+    // Masking for another GEMM may have spread an operand over more axes.
+    bits = (getBits(left) | getBits(right)) & ~summed;
     bool accumulates = !(getBits(into) & ~bits);
-    sum = tile::MmaOp::create(b,
-                              broadcast(getGemmOperand(lhs, precision), summed),
-                              broadcast(getGemmOperand(rhs, precision), summed),
+    sum = tile::MmaOp::create(b, left, right,
                               broadcast(accumulates ? into : b.f32(0), bits));
     if (accumulates)
       return sum;
