@@ -88,8 +88,9 @@ llvm::Expected<Assembly> assemble(StringRef ptx, const Target &target,
     return error;
 
   std::string failure;
-  SmallVector<StringRef> arguments = {program, "-v", "-arch", target.name,
-                                      input,   "-o", output};
+  SmallVector<StringRef> arguments = {
+      program, "-v", "-arch", target.name,
+      input,   "-o", output,  "--split-compile=0"};
   // Accumulators leave no registers to trade for speed.
   if (ptx.contains("wgmma."))
     arguments.push_back("--register-usage-level=2");

@@ -21,6 +21,7 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <mutex>
@@ -111,10 +112,28 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
       .run(module, modules);
 }
 
-DeviceModule::DeviceModule(const Target &target)
-    : target(target), context(std::make_unique<llvm::LLVMContext>()) {
-  context->setDiscardValueNames(true);
+static llvm::Expected<std::string> emitKernel(llvm::Module &module,
+                                              const Target &target) {
+  std::unique_ptr<llvm::TargetMachine> machine = createTargetMachine(target);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  std::string errors;
+  llvm::raw_string_ostream errorStream(errors);
+  if (llvm::verifyModule(module, &errorStream))
+    return llvm::createStringError("invalid per-thread code: " + errors);
+  optimize(module, *machine);
+
+  SmallString<0> ptx;
+  llvm::raw_svector_ostream stream(ptx);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr,
+                                   llvm::CodeGenFileType::AssemblyFile))
+    return llvm::createStringError("LLVM cannot emit PTX");
+  passes.run(module);
+  return std::string(ptx);
 }
+
+DeviceModule::DeviceModule(const Target &target) : target(target) {}
 DeviceModule::DeviceModule(DeviceModule &&) noexcept = default;
 DeviceModule::~DeviceModule() = default;
 
@@ -132,33 +151,57 @@ FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
   registerLLVMDialectTranslation(*module.getContext());
   registerNVVMDialectTranslation(*module.getContext());
 
+  SmallVector<Operation *> kernels, declarations;
+  for (Operation &op : *module.getBody())
+    (op.hasAttr(NVVM::NVVMDialect::getKernelFuncAttrName()) ? kernels
+                                                            : declarations)
+        .push_back(&op);
+  // Even a module with no kernels has a header.
+  if (kernels.empty())
+    kernels.push_back(nullptr);
   DeviceModule code(target);
-  code.module = translateModuleToLLVMIR(module, *code.context, "kernels",
-                                        /*disableVerification=*/true);
-  if (!code.module)
-    return failure();
-  markConvergent(*code.module);
+  for (Operation *kernel : kernels) {
+    OpBuilder builder(module.getContext());
+    OwningOpRef<gpu::GPUModuleOp> alone =
+        gpu::GPUModuleOp::create(builder, module.getLoc(), module.getName());
+    builder.setInsertionPointToEnd(alone->getBody());
+    for (Operation *declaration : declarations)
+      builder.clone(*declaration);
+    if (kernel)
+      builder.clone(*kernel);
+
+    auto &[context, translated] =
+        code.kernels.emplace_back(std::make_unique<llvm::LLVMContext>());
+    context->setDiscardValueNames(true);
+    translated = translateModuleToLLVMIR(*alone, *context, "kernels",
+                                         /*disableVerification=*/true);
+    if (!translated)
+      return failure();
+    markConvergent(*translated);
+  }
   return code;
 }
 
-llvm::Expected<std::string> DeviceModule::emitPtx() {
-  std::unique_ptr<llvm::TargetMachine> machine = createTargetMachine(target);
-  module->setTargetTriple(machine->getTargetTriple());
-  module->setDataLayout(machine->createDataLayout());
-  std::string errors;
-  llvm::raw_string_ostream errorStream(errors);
-  if (llvm::verifyModule(*module, &errorStream))
-    return llvm::createStringError("invalid per-thread code: " + errors);
-  optimize(*module, *machine);
+llvm::Expected<std::string>
+DeviceModule::emitPtx(llvm::ThreadPoolInterface &pool) {
+  std::vector<std::string> texts(kernels.size()), errors(kernels.size());
+  llvm::ThreadPoolTaskGroup tasks(pool);
+  for (size_t i = 0; i < kernels.size(); ++i)
+    tasks.async([&, i] {
+      errors[i] =
+          toString(emitKernel(*kernels[i].module, target).moveInto(texts[i]));
+    });
+  tasks.wait();
 
-  SmallString<0> ptx;
-  llvm::raw_svector_ostream stream(ptx);
-  llvm::legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr,
-                                   llvm::CodeGenFileType::AssemblyFile))
-    return llvm::createStringError("LLVM cannot emit PTX");
-  passes.run(*module);
-  return std::string(ptx);
+  std::string ptx;
+  for (auto [text, error] : llvm::zip(texts, errors)) {
+    if (!error.empty())
+      return llvm::createStringError(error);
+    // A file has one header, which ends with this line.
+    StringRef body = StringRef(text).split(".address_size 64").second;
+    ptx += ptx.empty() ? text : body.str();
+  }
+  return ptx;
 }
 
 } // namespace mlir::ssm

@@ -2,6 +2,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "ssm/CodeGen/CodeGen.h"
 #include "ssm/CodeGen/Passes.h"
+#include "llvm/Support/ThreadPool.h"
 
 namespace mlir::ssm {
 
@@ -31,7 +32,8 @@ struct GenerateCodePass : impl::GenerateCodePassBase<GenerateCodePass> {
     FailureOr<DeviceModule> code = DeviceModule::translate(module, target);
     if (failed(code))
       return failure();
-    llvm::Expected<std::string> contents = code->emitPtx();
+    llvm::DefaultThreadPool pool;
+    llvm::Expected<std::string> contents = code->emitPtx(pool);
     if (!contents)
       return emitError(loc, toString(contents.takeError()));
     if (cubin) {

@@ -1,6 +1,9 @@
 #include "Encoding.h"
+#include "LowerVariant.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/ThreadPool.h"
+
+#include <future>
 
 namespace mlir::ssm {
 
@@ -33,48 +36,41 @@ static void reportCandidate(raw_ostream &os, size_t index,
 
 CompiledVariant compile(const Source &source, const CompileOptions &options) {
   const Architecture &architecture = options.architecture;
-  Session session(source);
-  SmallVector<LoweredCandidate> lowered = session.lower(options);
+  std::vector<OwnedCandidate> lowered = lowerVariant(source, options);
   CompiledVariant result{
       encodeVariant(lowered[0].plan, source.signature, options.bindings)};
   result.variant.capability = architecture.assembled.capability;
-
-  std::vector<DeviceModule> modules;
-  for (auto [plan, code] : lowered) {
+  result.ptx.resize(lowered.size());
+  for (OwnedCandidate &candidate : lowered)
     result.variant.candidates.push_back(
-        {plan.getSchedule().str(), encodePlan(plan, source.signature)});
-    FailureOr<DeviceModule> module =
-        DeviceModule::translate(code, architecture.lowered);
-    session.require(module);
-    modules.push_back(std::move(*module));
-  }
+        {candidate.plan.getSchedule().str(),
+         encodePlan(candidate.plan, source.signature)});
 
-  size_t count = modules.size();
-  result.ptx.resize(count);
-  std::vector<Assembly> assemblies(count);
-  auto generate = [&](size_t i) -> llvm::Error {
-    llvm::Error error = modules[i].emitPtx().moveInto(result.ptx[i]);
-    if (error || !options.assemble)
-      return error;
-    return assemble(result.ptx[i], architecture.assembled, options.ptxas)
-        .moveInto(assemblies[i]);
-  };
   // A pool of our own, since LLVM's global one does not survive a fork.
-  std::vector<std::string> errors(count);
   llvm::DefaultThreadPool pool;
-  for (size_t i = 0; i < count; ++i)
-    pool.async([&, i] { errors[i] = toString(generate(i)); });
-  pool.wait();
+  auto generate = [&](size_t i) {
+    FailureOr<DeviceModule> module =
+        DeviceModule::translate(lowered[i].code, architecture.lowered);
+    lowered[i].session->require(module);
+    result.ptx[i] = check(module->emitPtx(pool), SSM_COMPILE_ERROR);
+    if (!options.assemble)
+      return Assembly();
+    return check(assemble(result.ptx[i], architecture.assembled, options.ptxas),
+                 SSM_COMPILE_ERROR);
+  };
+  std::vector<std::future<Assembly>> started;
+  for (size_t i = 0; i < lowered.size(); ++i)
+    started.push_back(std::async(std::launch::async, generate, i));
 
   llvm::raw_string_ostream report(result.report);
   for (auto [i, candidate] : llvm::enumerate(result.variant.candidates)) {
-    if (!errors[i].empty())
-      runtime::fail(SSM_COMPILE_ERROR, errors[i]);
-    reportCandidate(report, i, lowered[i], candidate, assemblies[i]);
+    Assembly assembly = started[i].get();
+    reportCandidate(report, i, lowered[i], candidate, assembly);
     result.schedules.push_back(lowered[i].getScheduleWords());
-    candidate.cubin = std::move(assemblies[i].cubin);
+    candidate.cubin = std::move(assembly.cubin);
   }
-  report << session.getDiagnostics();
+  for (OwnedCandidate &candidate : lowered)
+    report << candidate.session->getDiagnostics();
   return result;
 }
 

@@ -1,6 +1,7 @@
 // The devices that carry out plans on CPU tensors.
 
 #include "Encoding.h"
+#include "LowerVariant.h"
 #include "ssm/Driver/Arguments.h"
 #include "ssm/Emulator/Emulator.h"
 #include "ssm/Interpreter/Interpreter.h"
@@ -122,12 +123,12 @@ private:
 std::unique_ptr<ssm_kernel> createEmulatedKernel(const Source &source,
                                                  const CompileOptions &options,
                                                  raw_ostream *report) {
-  Session session(source);
-  SmallVector<LoweredCandidate> lowered = session.lower(options);
+  std::vector<OwnedCandidate> lowered = lowerVariant(source, options);
   runtime::Variant variant =
       encodeVariant(lowered[0].plan, source.signature, options.bindings);
   std::vector<std::unique_ptr<Emulator>> emulators;
-  for (auto [plan, code] : lowered) {
+  for (LoweredCandidate &candidate : lowered) {
+    auto [plan, code] = candidate;
     variant.candidates.push_back(
         {plan.getSchedule().str(), encodePlan(plan, source.signature)});
     emulators.push_back(check(Emulator::create(code), SSM_COMPILE_ERROR));

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/Diagnostics.h"
 #include "ssm/Driver/Source.h"
+#include "ssm/Pipeline/Lowering.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::ssm {
@@ -29,11 +30,15 @@ public:
   ModuleOp getModule() { return *module; }
   const std::string &getDiagnostics() const { return diagnostics; }
 
-  /// The candidates of a source that is already lowered; otherwise none.
+  /// The candidates that the module holds; none until it is lowered.
   SmallVector<LoweredCandidate> findLoweredCandidates();
 
-  /// The variant's candidates, which the session owns.
-  SmallVector<LoweredCandidate> lower(const CompileOptions &options);
+  std::vector<Recipe> listCandidates(const LoweringOptions &options);
+
+  /// Rewrites the module into one of those candidates.
+  void lower(const LoweringOptions &options, const Recipe &recipe);
+
+  void warn(const Twine &message) { stream << "warning: " << message << "\n"; }
 
   /// Rewrites the module into the variant's core form.
   KernelOp prepare(const Words &bindings);
@@ -42,9 +47,6 @@ public:
   std::string describeVariant(const Words &bindings);
 
 private:
-  Words findTunedSchedules(const CompileOptions &options);
-
-  const std::string name;
   const bool backward;
   std::string diagnostics;
   llvm::raw_string_ostream stream{diagnostics};
@@ -52,7 +54,6 @@ private:
   MLIRContext context;
   SourceMgrDiagnosticHandler handler{files, &context, stream};
   OwningOpRef<ModuleOp> module;
-  std::vector<OwningOpRef<ModuleOp>> lowered;
 };
 
 } // namespace mlir::ssm

@@ -121,9 +121,16 @@ tileToFit(ModuleOp core, StringRef words, const Target &target) {
   }
 }
 
-static FailureOr<OwningOpRef<ModuleOp>>
-lowerCandidate(ModuleOp core, StringRef words, const Target &target) {
-  FailureOr<OwningOpRef<ModuleOp>> module = tileToFit(core, words, target);
+FailureOr<OwningOpRef<ModuleOp>>
+ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
+                    const Recipe &recipe) {
+  OwningOpRef<ModuleOp> core = source.clone();
+  if (failed(prepareKernel(*core, options.bindings, options.backward,
+                           recipe.exactStrides)))
+    return failure();
+  const Target &target = options.target;
+  StringRef words = recipe.words;
+  FailureOr<OwningOpRef<ModuleOp>> module = tileToFit(*core, words, target);
   if (failed(module))
     return failure();
   // If two blocks of GEMMs cannot share a processor, one takes the warps of
@@ -133,59 +140,51 @@ lowerCandidate(ModuleOp core, StringRef words, const Target &target) {
       schedule.wgmma && schedule.occupancy == 2 && !schedule.shrink &&
       getSharedBytes(**module) > target.sharedMemoryLimit / 2 - 512 &&
       !words.contains("warps=") && !words.contains("occupancy="))
-    module =
-        tileToFit(core, ("warps=8 occupancy=1 waves=1 " + words).str(), target);
-  PassManager passes(core.getContext());
+    module = tileToFit(*core, ("warps=8 occupancy=1 waves=1 " + words).str(),
+                       target);
+  PassManager passes(source.getContext());
   passes.addPass(createConvertTileToNVVMPass({target.name.str()}));
   if (failed(module) || failed(passes.run(**module)))
     return failure();
   return module;
 }
 
-FailureOr<std::vector<OwningOpRef<ModuleOp>>>
-ssm::lowerKernel(ModuleOp source, const LoweringOptions &options) {
-  std::string words = llvm::join(options.schedule, " ");
+FailureOr<std::vector<Recipe>>
+ssm::listCandidates(ModuleOp source, const LoweringOptions &options) {
+  std::string words = StringRef(llvm::join(options.schedule, " ")).trim().str();
   Schedule pinned;
-  if (failed(pinned.update(words, source.getLoc())))
+  OwningOpRef<ModuleOp> core = source.clone();
+  if (failed(pinned.update(words, source.getLoc())) ||
+      failed(prepareKernel(*core, options.bindings, options.backward,
+                           /*exactStrides=*/true)))
     return failure();
 
-  std::vector<OwningOpRef<ModuleOp>> candidates;
-  for (bool exactStrides : {true, false}) {
-    if (!exactStrides && !options.anyStrides)
-      break;
-    OwningOpRef<ModuleOp> core = source.clone();
-    if (failed(prepareKernel(*core, options.bindings, options.backward,
-                             exactStrides)))
-      return failure();
-    SmallVector<Strategy> strategies = {pinned.strategy};
-    if (StringRef(words).trim().empty())
-      strategies = listStrategies(*getOnlyKernel(*core));
-    // One candidate serves all other strides, whatever the shape.
-    if (!exactStrides)
-      strategies = {StringRef(words).trim().empty()
-                        ? getGeneralStrategy(*getOnlyKernel(*core))
-                        : pinned.strategy};
+  std::vector<Recipe> recipes;
+  std::string general;
+  if (words.empty()) {
+    KernelOp kernel = *getOnlyKernel(*core);
+    SmallVector<Strategy> strategies = listStrategies(kernel);
     for (auto [index, strategy] : llvm::enumerate(strategies)) {
-      std::string own = getStrategyName(strategy).str();
+      StringRef name = getStrategyName(strategy);
+      std::string own = name.str();
       for (StringRef tuned : options.tuned)
-        if (exactStrides && words.empty() &&
-            tuned.split(' ').first == getStrategyName(strategy))
+        if (tuned.split(' ').first == name)
           own = tuned;
       if (index && strategy == strategies[index - 1])
-        own = getStrategyName(strategy).str() + " narrow=1";
-      // A pinned schedule gives a row the same bits in any batch.
-      if (!StringRef(words).trim().empty() &&
-          !StringRef(words).contains("waves="))
-        own += " segment=16";
-      if (exactStrides)
-        own += " " + words;
-      if (index + 1 == strategies.size())
-        own += " fill=0";
-      auto candidate = lowerCandidate(*core, own, options.target);
-      if (failed(candidate))
-        return failure();
-      candidates.push_back(std::move(*candidate));
+        own = name.str() + " narrow=1";
+      recipes.push_back({true, own});
     }
+    general = getStrategyName(getGeneralStrategy(kernel));
+  } else {
+    general = getStrategyName(pinned.strategy);
+    // A pinned schedule gives a row the same bits in any batch.
+    if (!StringRef(words).contains("waves="))
+      general += " segment=16";
+    recipes.push_back({true, general + " " + words});
   }
-  return candidates;
+  recipes.back().words += " fill=0";
+  // One candidate serves all other strides, whatever the shape.
+  if (options.anyStrides)
+    recipes.push_back({false, general + " fill=0"});
+  return recipes;
 }

@@ -14,6 +14,7 @@
 namespace llvm {
 class LLVMContext;
 class Module;
+class ThreadPoolInterface;
 } // namespace llvm
 
 namespace mlir::gpu {
@@ -33,14 +34,19 @@ public:
   ~DeviceModule();
 
   /// Optimises the code and selects its instructions. Call it once.
-  llvm::Expected<std::string> emitPtx();
+  llvm::Expected<std::string> emitPtx(llvm::ThreadPoolInterface &pool);
 
 private:
   explicit DeviceModule(const Target &target);
 
+  /// Each kernel has a context of its own, so that each can have a thread.
+  struct Kernel {
+    std::unique_ptr<llvm::LLVMContext> context;
+    std::unique_ptr<llvm::Module> module;
+  };
+
   Target target;
-  std::unique_ptr<llvm::LLVMContext> context;
-  std::unique_ptr<llvm::Module> module;
+  std::vector<Kernel> kernels;
 };
 
 /// What ptxas says of one kernel.

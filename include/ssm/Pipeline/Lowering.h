@@ -25,16 +25,25 @@ struct LoweringOptions {
   bool anyStrides = true;
 };
 
-/// Registers `ssm-lower`, which makes one candidate of `lowerKernel`.
+/// What sets one candidate of a variant apart from the others.
+struct Recipe {
+  bool exactStrides;
+  std::string words;
+};
+
+/// Registers `ssm-lower`, which is `lowerCandidate` without its retries.
 void registerLoweringPipeline();
 
-/// Lowers the one kernel in `source` to per-thread code, once for each
-/// candidate. A result holds a `plan.func` and the `gpu.module` that it
-/// launches. A call runs the first candidate whose assumptions and preferences
-/// hold, or failing that the first whose assumptions hold. Errors go to the
-/// context's diagnostic handler.
-FailureOr<std::vector<OwningOpRef<ModuleOp>>>
-lowerKernel(ModuleOp source, const LoweringOptions &options);
+/// The candidates of the one kernel in `source`. A call runs the first whose
+/// assumptions and preferences hold, or failing that the first whose
+/// assumptions hold. Errors go to the context's diagnostic handler.
+FailureOr<std::vector<Recipe>> listCandidates(ModuleOp source,
+                                              const LoweringOptions &options);
+
+/// Lowers one of them to a `plan.func` and the `gpu.module` that it launches.
+FailureOr<OwningOpRef<ModuleOp>> lowerCandidate(ModuleOp source,
+                                                const LoweringOptions &options,
+                                                const Recipe &recipe);
 
 } // namespace mlir::ssm
 
