@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import partial
 from pathlib import Path
 
@@ -161,18 +161,15 @@ class Session:
             yield {"row": row.name, "words": words, "ours": ours}
 
     def first_calls(self, rows: list[Row]) -> int:
-        def measure(row: Row) -> Result:
+        failed = False
+        for row in rows:
             with contextlib.closing(Worker()) as worker:
-                return worker.call(partial(self._bench.first_call, row), self._options.timeout)
-
-        results = []
-        # Half of the cores stay idle, so that the compiles hardly slow each other.
-        with ThreadPoolExecutor(max(_CORES // 2, 1)) as threads:
-            for row, result in zip(rows, threads.map(measure, map(Row.shrunk, rows)), strict=True):
-                times = (f"{direction} {seconds:.2f} s" for direction, seconds in result.items())
-                print(f"{row.name:<34}{result.get('failure') or ', '.join(times)}", flush=True)
-                results.append(result)
-        return int(any("failure" in each for each in results))
+                job = partial(self._bench.first_call, row.shrunk())
+                result = worker.call(job, self._options.timeout)
+            times = (f"{direction} {seconds:.2f} s" for direction, seconds in result.items())
+            print(f"{row.name:<34}{result.get('failure') or ', '.join(times)}", flush=True)
+            failed |= "failure" in result
+        return int(failed)
 
     def warm(self, rows: list[Row]) -> None:
         # The slowest to compile come last among the rows.

@@ -208,7 +208,7 @@ static ScanShape shapeStreamedScan(const Profile &profile, Strategy strategy) {
   bool isScalar = profile.getStaticVolume() == 1;
   switch (strategy) {
   case Strategy::Parallel:
-    return alongWalk ? ScanShape{{1, 1}, 256, 4, 2, 90}
+    return alongWalk ? ScanShape{{1, 1}, 256, 16, 0, 90}
                      : ScanShape{{8, 4}, 128, 8, 4, 90};
   case Strategy::LookBack:
     return alongWalk ? ScanShape{{1, 1}, 256, 16, 0, 0}
@@ -251,7 +251,9 @@ static void scheduleScan(const Profile &profile, bool exactStrides,
     shape.steps *= 2;
   }
   // Blocks that start early would crowd the processors that are free first.
-  if (schedule.strategy == Strategy::Parallel && !profile.isBetweenLaunches)
+  // Narrow ones are too few to crowd them.
+  if (schedule.strategy == Strategy::Parallel && !schedule.narrow &&
+      !profile.isBetweenLaunches)
     schedule.overlap = 0;
   // A scan across segments: the larger the state, the fewer of them there are.
   if (profile.isBetweenLaunches && profile.getStaticVolume() > 1)
