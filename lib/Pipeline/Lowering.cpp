@@ -42,6 +42,7 @@ static void addTilingPasses(OpPassManager &passes, StringRef schedule,
   scheduleLaunches();
   kernel.addPass(createFuseCarriesPass());
   cleanUp();
+  kernel.addPass(createOrderSequencesPass());
 
   passes.addPass(createTilePass());
   passes.addPass(createCSEPass());

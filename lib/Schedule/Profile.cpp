@@ -159,6 +159,13 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
   for (const Access &access : accesses)
     if (access.isInput && (!input || access.bytes > input->bytes))
       input = &access;
+  // A fill under a condition mostly costs the start of its blocks, so it tiles
+  // the condition's axis.
+  AxisSet guarded;
+  if (onlyFills)
+    for (StoreOp store : body->getOps<StoreOp>())
+      if (store.getCondition())
+        guarded.set_union(analysis.getAxes(store.getCondition()));
   double bestScore = -1;
   for (StringAttr axis : candidates) {
     if (axis == walked || untiled.contains(axis) || !largest.contains(axis))
@@ -170,6 +177,8 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
       continue;
     }
     double score = axis == contiguous ? INFINITY : 0;
+    if (guarded.contains(axis))
+      score += heaviest.bytes;
     for (const Access &access : accesses)
       if (!access.axes.contains(axis))
         score += access.bytes;

@@ -20,6 +20,13 @@ def test_packed_batch(harness, kernel):
         harness.check(kernel, packed(kernel, lengths, BF16))
 
 
+@pytest.mark.parametrize("count", [31, 32, 33, 70])
+def test_every_sequence_gets_a_block(harness, kernel, count):
+    """Blocks take the sequences longest first, in windows of 32, and many lengths tie."""
+    lengths = [7 * each % 5 for each in range(count)]
+    harness.check(kernel, packed(kernel, lengths, BF16), schedule="serial")
+
+
 @gpu
 def test_packed_batch_of_deployed_size(harness, kernel):
     arguments = without(packed(kernel, [130, 1, 300], BF16, n=128, p=64, r=1), STATES)

@@ -9,6 +9,11 @@ namespace mlir::ssm {
 /// Marks a scan whose positions are blocks of one launch.
 constexpr StringLiteral lookBackAttrName = "ssm.look_back";
 
+/// Marks the value that is a block's position along the first of two axes. The
+/// second takes its part in the grid. Nothing uses the value, so it lasts only
+/// until the next clean-up.
+constexpr StringLiteral positionAttrName = "ssm.position";
+
 /// Whether the host can compute `value` from a call's sizes and scalars.
 bool isHostValue(Value value);
 

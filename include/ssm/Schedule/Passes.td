@@ -67,3 +67,13 @@ def FuseCarriesPass : KernelPass<"ssm-fuse-carries"> {
     stores and sums over the axis are in its body.
   }];
 }
+
+def OrderSequencesPass : KernelPass<"ssm-order-sequences"> {
+  let summary = "Starts the longest sequences of a packed batch first";
+  let description = [{
+    Takes launches with at most one carry. Where a block walks a whole packed
+    sequence, it first works out which: the grid runs over `seq.place`, and the
+    value marked `ssm.position = ["seq", "seq.place"]` is the position along
+    `seq`. A long sequence that started last would run on in an idle GPU.
+  }];
+}

@@ -25,7 +25,14 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
       used.insert_range(getCombinedAxes(op));
     if (op->hasAttr(lookBackAttrName))
       lookBack = cast<ScanOp>(op);
+    if (auto axes = op->getAttrOfType<ArrayAttr>(positionAttrName))
+      std::tie(reordered, places) =
+          std::pair(cast<StringAttr>(axes[0]), cast<StringAttr>(axes[1]));
   });
+  if (reordered) {
+    used.insert(reordered);
+    used.remove(places);
+  }
 
   SmallVector<StringAttr> gridAxes;
   for (StringAttr axis : used) {
@@ -217,7 +224,7 @@ Value LaunchTiler::getIota(StringAttr axis) {
 }
 
 Value LaunchTiler::getIndex(StringAttr axis) {
-  if (Value position = grid.lookup(axis))
+  if (Value position = grid.lookup(axis == places ? reordered : axis))
     return position;
   return map(arith::ExtUIOp::getOperationName(), b.getI64Type(), getIota(axis));
 }
@@ -346,6 +353,8 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
         if (!isHostValue(op->getResult(0)))
           define(convertElementwise(op));
       });
+  if (op->hasAttr(positionAttrName))
+    grid[reordered] = get(op->getResult(0));
   return success();
 }
 

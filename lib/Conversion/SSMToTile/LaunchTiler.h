@@ -101,6 +101,8 @@ private:
   DenseMap<StringAttr, int64_t> sizes;
   /// The grid's axes, fastest first, and this block's position along each.
   llvm::MapVector<StringAttr, Value> grid;
+  /// The grid's axis whose positions a block computes from those of `places`.
+  StringAttr reordered, places;
   /// The scan across blocks, this block's place in its chain, and its number.
   ScanOp lookBack;
   Value chainPosition, chain;
