@@ -31,6 +31,14 @@ Session::Session(const Source &source)
   require(success(static_cast<bool>(module)));
 }
 
+LogicalResult Session::divertRemark(Diagnostic &diagnostic) {
+  if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
+    return failure();
+  remarkHandler.emitDiagnostic(diagnostic.getLocation(), diagnostic.str(),
+                               DiagnosticSeverity::Remark);
+  return success();
+}
+
 void Session::require(LogicalResult result) const {
   if (failed(result))
     runtime::fail(SSM_COMPILE_ERROR, StringRef(diagnostics).rtrim().str());

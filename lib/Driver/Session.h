@@ -28,7 +28,8 @@ public:
   void require(LogicalResult result) const;
 
   ModuleOp getModule() { return *module; }
-  const std::string &getDiagnostics() const { return diagnostics; }
+  /// The warnings, and then the remarks.
+  std::string getDiagnostics() const { return diagnostics + remarks; }
 
   /// The candidates that the module holds; none until it is lowered.
   SmallVector<LoweredCandidate> findLoweredCandidates();
@@ -47,12 +48,18 @@ public:
   std::string describeVariant(const Words &bindings);
 
 private:
+  LogicalResult divertRemark(Diagnostic &diagnostic);
+
   const bool backward;
-  std::string diagnostics;
-  llvm::raw_string_ostream stream{diagnostics};
+  /// Remarks are kept apart, or they would bury an error that follows them.
+  std::string diagnostics, remarks;
+  llvm::raw_string_ostream stream{diagnostics}, remarkStream{remarks};
   llvm::SourceMgr files;
   MLIRContext context;
+  SourceMgrDiagnosticHandler remarkHandler{files, &context, remarkStream};
   SourceMgrDiagnosticHandler handler{files, &context, stream};
+  ScopedDiagnosticHandler router{
+      &context, [this](Diagnostic &found) { return divertRemark(found); }};
   OwningOpRef<ModuleOp> module;
 };
 

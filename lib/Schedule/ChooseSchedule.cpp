@@ -92,11 +92,12 @@ static int64_t shareOut(const Profile &profile, Budget budget,
 static void scheduleMimo(const Profile &profile, const AxisTable &table,
                          Schedule &schedule) {
   MimoChunkOp mimo = profile.mimo;
+  auto getSize = [&](StringAttr axis) -> int64_t {
+    return llvm::PowerOf2Ceil(
+        std::max<int64_t>(table.getBound(axis).value_or(1), 1));
+  };
   auto getVolume = [&](ArrayAttr axes) {
-    int64_t volume = 1;
-    for (StringAttr axis : getAxisNames(axes))
-      volume *= std::max<int64_t>(profile.statics.lookup(axis), 1);
-    return volume;
+    return llvm::product_of(llvm::map_range(getAxisNames(axes), getSize));
   };
   // Tensor cores need 16 of each, and 64 rows of state fill four warps.
   auto fit = [&](ArrayAttr axes, int64_t most) {
@@ -112,9 +113,8 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
     int64_t wanted = std::max<int64_t>(
         profile.whole.contains(axis) ? volume : std::min(volume, most), 16);
     if (wanted != volume)
-      schedule.tiles[axis.str()] = std::max<int64_t>(
-          std::max<int64_t>(profile.statics.lookup(axis), 1) * wanted / volume,
-          1);
+      schedule.tiles[axis.str()] =
+          std::max<int64_t>(getSize(axis) * wanted / volume, 1);
     return wanted;
   };
   // A backward pass holds two states. It gives up prefetching first, and then

@@ -19,6 +19,7 @@ LOCATION = re.compile(r"\S*random\.mlir:\d+:\d+: (error: )?")
 # What a valid program may be refused for. Any other error is the compiler's fault.
 LIMITS = [
     "cannot differentiate",
+    "a gradient cannot pass through one ssm.mimo_chunk and then another",
     "cannot be recomputed at another position",
     "an in-place buffer must",
     "elements of this value; the limit is",

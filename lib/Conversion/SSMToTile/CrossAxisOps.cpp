@@ -158,8 +158,11 @@ Value LaunchTiler::getGemmOperand(Value value, Type precision) {
     tile = rename(getGemmOperand(take.getValue(), precision), take);
   } else {
     tile = narrow(value, precision);
-    tile = maskPadding(tile, value, summedAxes[value].getArrayRef(),
-                       b.getZeroAttr(precision));
+    // Every GEMM shares this tile, so no mask may add an axis to it.
+    auto axes = llvm::filter_to_vector(summedAxes[value], [&](StringAttr axis) {
+      return !(space->getBits(axis) & ~getBits(tile));
+    });
+    tile = maskPadding(tile, value, axes, b.getZeroAttr(precision));
   }
   return gemmOperands[{value, precision}] = tile;
 }
@@ -168,12 +171,12 @@ Value LaunchTiler::convertContract(ContractOp contract) {
   SmallVector<StringAttr> axes = getAxisNames(contract.getAxes());
   Value lhs = contract.getLhs();
   Value rhs = contract.getRhs();
+  Coord summed = getBits(axes);
   auto countOwn = [&](Value own, Value other) {
-    return countPositions(getBits(get(own)) & ~getBits(get(other)));
+    return countPositions(getBits(get(own)) & ~getBits(get(other)) & ~summed);
   };
   if (countOwn(lhs, rhs) < 16)
     std::swap(lhs, rhs);
-  Coord summed = getBits(axes);
   Coord bits = (getBits(get(lhs)) | getBits(get(rhs))) & ~summed;
   Value into = contract.getInto() ? get(contract.getInto()) : b.f32(0);
   bool isGemm = countOwn(lhs, rhs) >= 16 && countOwn(rhs, lhs) >= 8 &&
@@ -187,10 +190,15 @@ Value LaunchTiler::convertContract(ContractOp contract) {
   Value sum;
   if (isGemm) {
     Type precision = contract.getPrecision().value_or(b.getF32Type());
-    Value left = broadcast(getGemmOperand(lhs, precision), summed);
-    Value right = broadcast(getGemmOperand(rhs, precision), summed);
-    // Masking for another GEMM may have spread an operand over more axes.
-    bits = (getBits(left) | getBits(right)) & ~summed;
+    auto buildOperand = [&](Value value) {
+      Value tile = getGemmOperand(value, precision);
+      auto missing = llvm::filter_to_vector(axes, [&](StringAttr axis) {
+        return space->getBits(axis) & ~getBits(tile);
+      });
+      return maskPadding(tile, value, missing, b.getZeroAttr(precision));
+    };
+    Value left = buildOperand(lhs);
+    Value right = buildOperand(rhs);
     bool accumulates = !(getBits(into) & ~bits);
     sum = tile::MmaOp::create(b, left, right,
                               broadcast(accumulates ? into : b.f32(0), bits));
