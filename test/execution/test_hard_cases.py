@@ -6,17 +6,20 @@ y = 1, 1.5, 1.75, ... COUNT does not decay, so y = 1, 2, 3, ...
 
 import itertools
 import math
+import mmap
 
 import pytest
 import torch
 
 import problems
 import ssm_kernels
-from harness import BF16, CHUNKED, F16, F32, SCANS, SCHEDULES, restride, same_bits, typical
+from harness import BF16, CHUNKED, F16, F32, SCANS, SCHEDULES, restride, same_bits, typical, without
 
 gpu, gradient = pytest.mark.gpu, pytest.mark.gradient
 HALF, COUNT = -math.log(2), 0.0
+GEMM_SCHEDULES = ["serial", "chunked"]
 ANY_SCHEDULE = [None, *(pytest.param(each, marks=pytest.mark.schedule) for each in SCHEDULES)]
+GEMM_SCHEDULE = [None, *(pytest.param(each, marks=pytest.mark.schedule) for each in GEMM_SCHEDULES)]
 RECURRENCES = [*SCANS, "state_update", *CHUNKED]
 
 
@@ -47,6 +50,25 @@ def recurrence(kernel, x, dt=None, rate=HALF):
             weights = dict.fromkeys(["mimo_v", "mimo_o"], ones.new_ones(1, 1, c))
             scalars = dict(adt=(dt * rate)[:, None], dt=dt[:, None], trap=40 * ones[:, None])
             return dict(v=x[:, :, None], **keys, **biases, **weights, **scalars)
+
+
+def one_step(x, state=0.0):
+    """Arguments for one HALF step of mamba3_step on x [b, c], from states of this value."""
+    b, c = x.shape
+    arguments = problems.part("mamba3", recurrence("mamba3", x[:, None]), t=0)
+    shapes = dict(angle_state=(1, 4), state=(1, c, 16), k_state=(1, 1, 16), v_state=(1, c))
+    arguments |= {name: x.new_zeros(b, *shape) for name, shape in shapes.items()}
+    arguments["state"].fill_(state)
+    return arguments
+
+
+def untouched(harness, shape, dtype):
+    """A tensor of many GB. On the host, only the pages that are used take memory."""
+    if harness.on_gpu:
+        return torch.empty(shape, dtype=dtype, device="cuda")
+    no_reserve = 0x4000  # MAP_NORESERVE, which the mmap module names only from Python 3.13.
+    pages = mmap.mmap(-1, math.prod(shape) * dtype.itemsize, mmap.MAP_PRIVATE | no_reserve)
+    return torch.frombuffer(pages, dtype=dtype).view(shape)
 
 
 def readout(kernel, results):
@@ -80,6 +102,34 @@ def test_offsets_past_32_bits(harness, kernel):
     torch.cuda.empty_cache()
 
 
+def far_rows(harness, count):
+    """Slices [1, 67, 32] of one parent, whose step 64 lies 2³¹ elements after step 0."""
+    return untouched(harness, (1, 67, 2**25), BF16)[..., : 32 * count].split(32, dim=-1)
+
+
+def with_head(kernel, tensor):
+    return tensor if kernel in SCANS else tensor[:, :, None]
+
+
+@pytest.mark.parametrize("kernel", [each for each in RECURRENCES if each != "selective_states"])
+def test_few_rows_far_apart(harness, kernel):
+    x, y = far_rows(harness, 2)
+    x[:, :64], x[:, 64:] = 1, 3
+    output = {"h" if kernel == "linear_scan" else "y": with_head(kernel, y)}
+    harness.load(kernel)(**recurrence(kernel, x), **output)
+    assert_along_time(y[:, 63:66], [2, 4, 5], 1e-2)
+
+
+@gradient
+@pytest.mark.parametrize(("kernel", "x"), [("selective_scan", "u"), ("ssd", "x"), ("mamba3", "v")])
+def test_gradients_of_few_rows_far_apart(harness, kernel, x):
+    inputs, d_y, d_x = far_rows(harness, 3)
+    d_y[:, :64], d_y[:, 64:] = 0, 4
+    gradients = {"d_y": with_head(kernel, d_y), f"d_{x}": with_head(kernel, d_x)}
+    harness.load(kernel).backward(**recurrence(kernel, inputs.fill_(1)), **gradients)
+    assert_along_time(d_x[:, 63:], [3.5, 7, 6, 4], 2e-2)
+
+
 @gpu
 def test_more_than_2_to_31_elements(harness):
     x = torch.ones(1, 1, 32768, dtype=BF16, device="cuda")
@@ -90,15 +140,37 @@ def test_more_than_2_to_31_elements(harness):
     torch.cuda.empty_cache()
 
 
-@gpu
-def test_slot_offsets_past_32_bits(harness):
-    pool = torch.full((32769, 128, 64, 16), 4, dtype=F16, device="cuda")
-    arguments = recurrence("state_update", torch.ones(1, 1, 64, device="cuda"))
+def far_slots(harness):
+    """A pool whose last slot starts 2³² elements after its first. Both hold 4."""
+    pool = untouched(harness, (32769, 128, 64, 16), F16)
+    pool[0], pool[32768] = 4, 4
+    return pool, torch.tensor([32768], dtype=torch.int32, device=harness.device)
+
+
+@pytest.mark.parametrize("written", ["state", "cache"])
+def test_slot_offsets_past_32_bits(harness, written):
+    pool, last = far_slots(harness)
+    arguments = recurrence("state_update", torch.ones(1, 1, 64, device=harness.device))
     arguments |= {name: arguments[name].repeat(1, 1, 128, 1) for name in ("x", "dt")}
     arguments["A"] = arguments["A"].repeat(128, 1, 1)
-    slots = torch.tensor([32768], dtype=torch.int32, device="cuda")
-    harness.load("state_update")(**arguments | dict(state=pool, slots=slots))
+    if written == "state":
+        arguments |= dict(state=pool, slots=last)
+    else:
+        arguments |= dict(state=pool[:1].clone(), cache=pool[:, None], cache_slots=last)
+    harness.load("state_update")(**arguments)
     assert (pool[32768, ..., 0] == 3).all()
+    assert (pool[0] == 4).all()
+    del pool, arguments
+    torch.cuda.empty_cache()
+
+
+def test_slot_offsets_of_mamba3_past_32_bits(harness):
+    pool, last = far_slots(harness)
+    arguments = one_step(torch.ones(1, 64, device=harness.device))
+    for name in ("angle_state", "k_state", "v_state"):
+        arguments[name] = arguments[name].new_zeros(32769, *arguments[name].shape[1:])
+    harness.load("mamba3_step")(**arguments | dict(state=pool[:, :1], slots=last))
+    assert (pool[32768, 0, :, 0] == 3).all()
     assert (pool[0] == 4).all()
     del pool
     torch.cuda.empty_cache()
@@ -112,10 +184,17 @@ def test_more_rows_than_a_grid_dimension(harness, kernel):
     assert_along_time(readout(kernel, results), [1, 1.5], tolerance(kernel))
 
 
+@gpu
+def test_more_decoded_rows_than_a_grid_dimension(harness):
+    y = harness.run(harness.load("mamba3_step"), one_step(torch.ones(65536, 4), state=1))["y"]
+    assert_along_time(y, [1.5], 2e-5)
+
+
 @pytest.mark.parametrize(
     ("kernel", "schedule"),
     [
         *((kernel, None) for kernel in RECURRENCES[1:]),
+        *(pytest.param(each, "chunked", marks=pytest.mark.schedule) for each in CHUNKED),
         *(pytest.param("selective_scan", each, marks=pytest.mark.schedule) for each in SCHEDULES),
     ],
 )
@@ -137,7 +216,7 @@ def test_decay_gradient_under_every_schedule(harness, schedule):
 
 
 @gradient
-@pytest.mark.parametrize("schedule", [None, pytest.param("serial", marks=pytest.mark.schedule)])
+@pytest.mark.parametrize("schedule", GEMM_SCHEDULE)
 def test_decay_gradient_of_a_head(harness, schedule):
     arguments = recurrence("ssd", torch.ones(1, 300, 4), rate=COUNT)
     backward = harness.load("ssd", schedule).backward
@@ -145,12 +224,23 @@ def test_decay_gradient_of_a_head(harness, schedule):
     assert d_A.item() == pytest.approx(4 * 4_499_950, rel=4e-3)
 
 
+@gradient
+@pytest.mark.parametrize("kernel", ["mimo_forward", "mamba3"])
+def test_gradient_of_each_steps_decay(harness, kernel):
+    """Step t carries t earlier inputs to 300 - t outputs. Over all steps that is 4,499,950."""
+    arguments = recurrence(kernel, torch.ones(1, 300, 4), rate=COUNT)
+    d_adt = harness.autograd(kernel, arguments, {"d_y": torch.ones(1, 300, 1, 4)})["d_adt"]
+    assert d_adt.sum().item() == pytest.approx(4 * 4_499_950, rel=4e-3)
+    assert_along_time(d_adt.mT[:, 1:], [4 * t * (300 - t) for t in range(1, 300)], 4e-3)
+
+
+@pytest.mark.parametrize("schedule", GEMM_SCHEDULE)
 @pytest.mark.parametrize("kernel", ["ssd", "mamba3"])
-def test_initial_states_in_a_packed_batch(harness, kernel):
+def test_initial_states_in_a_packed_batch(harness, kernel, schedule):
     arguments = recurrence(kernel, torch.ones(1, 8, 4))
     arguments["h0"] = torch.tensor([8.0, 16.0])[:, None, None, None].repeat(1, 1, 4, 16)
     arguments["cu_seqlens"] = problems.cu_seqlens([3, 5])
-    y = readout(kernel, harness.run(harness.load(kernel), arguments))
+    y = readout(kernel, harness.run(harness.load(kernel, schedule), arguments))
     assert_along_time(y, [5, 3.5, 2.75, 9, 5.5, 3.75, 2.875, 2.4375], 2e-3)
 
 
@@ -208,6 +298,12 @@ def test_absent_optionals(harness, kernel):
     assert_along_time(y, [3], tolerance(kernel))
 
 
+def test_absent_optionals_of_a_mamba3_step(harness):
+    arguments = without(one_step(torch.ones(1, 4), state=4), "mimo_v mimo_o")
+    y = harness.run(harness.load("mamba3_step"), arguments)["y_ranks"]
+    assert_along_time(y.flatten(2), [3], 2e-5)
+
+
 def test_absent_term_does_not_turn_infinity_into_nan(harness):
     arguments = recurrence("selective_scan", torch.full((1, 1, 4), math.inf))
     arguments["B"].fill_(1)
@@ -220,6 +316,14 @@ def test_small_step_sizes(harness, kernel):
     results = harness.run(harness.load(kernel), arguments)
     limit = 2e-3 if kernel == "ssd" else 2e-6
     assert_along_time(readout(kernel, results), [math.log1p(math.exp(-10))], limit)
+
+
+def test_small_step_of_a_head_has_f32_accuracy(harness):
+    """A GEMM rounds the step in the input's term to tf32, but no GEMM touches the decay."""
+    arguments = recurrence("ssd", torch.zeros(1, 1, 4), dt=-10, rate=-2e4)
+    arguments |= {"dt_softplus": True, "h0": state_of("ssd", 1.0)}
+    h_last = harness.run(harness.load("ssd"), arguments)["h_last"]
+    assert_along_time(h_last.flatten(2).log() / -2e4, [math.log1p(math.exp(-10))], 2e-6)
 
 
 @pytest.mark.schedule
@@ -241,7 +345,7 @@ def test_bits_do_not_depend_on_the_batch(harness, kernel, schedule):
     ("kernel", "schedule"),
     [
         *itertools.product(["linear_scan", "selective_scan"], [None, *SCHEDULES]),
-        *((kernel, None) for kernel in CHUNKED),
+        *((kernel, None) for kernel in ["selective_states", *CHUNKED]),
     ],
 )
 def test_twenty_runs_give_equal_bits(harness, kernel, schedule):

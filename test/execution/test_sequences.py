@@ -82,9 +82,9 @@ def test_nan_stays_in_its_packed_sequence(harness, kernel):
         assert same_bits(result[others], clean[name][others]), name
 
 
-def test_bits_do_not_depend_on_the_packing(harness, kernel):
-    length = 2048 if harness.on_gpu else 150
-    loaded = harness.load(kernel, "serial")
+@pytest.mark.parametrize("schedule", ["serial", "chunked"])
+def test_bits_do_not_depend_on_the_packing(harness, kernel, schedule):
+    length, loaded = 2048, harness.load(kernel, schedule)
     batch = packed(kernel, [37, length, 5], BF16)
     alone = problems.part(kernel, batch, t=slice(37, 37 + length), Q=slice(1, 2))
     alone |= {name: each.contiguous() for name, each in tensors(alone).items()}

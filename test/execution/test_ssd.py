@@ -34,6 +34,13 @@ def test_shapes(harness, p, n, dtype):
     harness.check(KERNEL, as_deployed(dtype, b=b, t=t, h=h, p=p, n=n))
 
 
+@pytest.mark.parametrize(
+    ("p", "n", "g"), [(64, 96, 8), (80, 256, 8), (32, 256, 2), (64, 64, 1), (128, 64, 2)]
+)
+def test_shapes_of_nemotron_and_falcon(harness, p, n, g):
+    harness.check(KERNEL, as_deployed(BF16, b=1, t=70, h=8, g=g, p=p, n=n))
+
+
 def test_no_optionals(harness):
     arguments = problems.make(KERNEL, SIZES[KERNEL], BF16)
     harness.check(KERNEL, arguments, outputs={"h_last": None})
