@@ -1,5 +1,7 @@
 """The drop-ins, in their callers' layouts, against the float64 references."""
 
+import inspect
+
 import pytest
 import torch
 
@@ -230,3 +232,63 @@ def test_mamba3_mimo(harness):
         assert_right(actual, reference.unwrapped(name, actual.cpu(), right), 1e-2)
     with pytest.raises(ValueError, match="n / 2"):
         compat.mamba3_mimo(*theirs, 16, 2, BF16)
+
+
+def test_mamba3_mimo_gives_each_sequence_its_last_v(harness):
+    ours = without(packed("mamba3", [9, 1, 30], BF16), "angle0 h0 k0 v0")
+    placed = harness.place(ours)
+    order = "q k v adt dt trap q_bias k_bias mimo_v mimo_z mimo_o angles D z"
+    theirs = map(placed.get, order.split())
+    y, *_, v_last = compat.mamba3_mimo(*theirs, 16, 4, BF16, True, placed["cu_seqlens"])
+    assert torch.equal(v_last.cpu(), ours["v"][0, [8, 9, 39]])
+    assert_right(y, reference.forward("mamba3", ours)["y"], 1e-2)
+
+
+def test_chunk_scan_does_not_reset_at_cu_seqlens(harness):
+    ours = without(packed("ssd", [5, 20], BF16), "h0")
+    y, _ = chunk_scan(harness, ours, cu_seqlens=ours["cu_seqlens"], return_varlen_states=True)
+    assert_right(y, reference.forward("ssd", without(ours, "cu_seqlens"))["y"], 1e-2)
+
+
+def test_state_update_of_an_f32_state_from_bf16_slices(harness):
+    sizes = dict(b=3, t=1, h=4, g=2, p=16, n=32)
+    ours = problems.make("state_update", sizes, BF16, ["D", "dt_bias"], dt_softplus=True)
+    ours = problems.with_tied_heads(ours)
+    theirs = harness.place(problems.part("state_update", ours, t=0))
+    projection = torch.cat([theirs[name].flatten(1) for name in "xBC"], 1)
+    for name, columns in zip("xBC", projection.split(64, 1), strict=True):
+        theirs[name] = columns.view_as(theirs[name])
+    expected = reference.forward("state_update", ours)
+    y = compat.selective_state_update(**theirs)
+    assert y.dtype == BF16
+    assert_right(y.view(3, 64), expected["y"].view(3, 64), 1e-2)
+    assert_right(theirs["state"], expected["state"])
+
+
+@pytest.mark.parametrize(
+    ("function", "names"),
+    [
+        ("selective_scan_fn", "u delta A B C D z delta_bias delta_softplus return_last_state"),
+        (
+            "selective_state_update",
+            "state x dt A B C D z dt_bias dt_softplus state_batch_indices pad_slot_id out"
+            " disable_state_update intermediate_states_buffer cache_steps retrieve_parent_token"
+            " intermediate_state_indices",
+        ),
+        (
+            "mamba_chunk_scan_combined",
+            "x dt A B C chunk_size D z dt_bias initial_states seq_idx cu_seqlens dt_softplus"
+            " dt_limit return_final_states return_varlen_states",
+        ),
+    ],
+    ids=["scan", "update", "chunks"],
+)
+def test_parameters_are_spelled_as_upstream(function, names):
+    """transformers drops each keyword that a function's signature does not name."""
+    assert list(inspect.signature(getattr(compat, function)).parameters) == names.split()
+
+
+@pytest.mark.parametrize("function", ["mamba_inner_fn", "mamba_split_conv1d_scan_combined"])
+def test_fused_layers_are_absent(function):
+    """Callers fall back on the scan if these are missing, but not if they raise."""
+    assert not hasattr(compat, function)
