@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from ._arguments import Arguments, Layout, Value, common_device
@@ -43,7 +44,8 @@ def _is_plain(values: Mapping[str, Value], refuse_gradients: bool) -> bool:
 
 
 def can_launch(values: Mapping[str, Value]) -> bool:
-    return _is_plain(values, torch.is_grad_enabled())
+    # Inside a dual level, a launch that autograd does not see would drop the tangents silently.
+    return _is_plain(values, torch.is_grad_enabled()) and forward_ad._current_level < 0
 
 
 def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor]:
@@ -52,6 +54,12 @@ def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> 
         return program.launcher.run(values, schedule)
     signature = program.signature
     tensors = {name: each for name, each in values.items() if isinstance(each, Tensor)}
+    if forward_ad._current_level >= 0:
+        for name, tensor in tensors.items():
+            if forward_ad.unpack_dual(tensor).tangent is not None:
+                raise NotImplementedError(
+                    f"'{name}' has a tangent, but {signature.name} has no forward-mode derivative"
+                )
     read = {name: each for name, each in tensors.items() if name not in signature.written}
     written = {name: each for name, each in tensors.items() if name in signature.written}
     numbers = {

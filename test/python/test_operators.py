@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import problems
@@ -58,6 +59,17 @@ def test_second_derivative_is_refused(harness):
     (d_a,) = torch.autograd.grad(h, arguments["a"], torch.ones_like(h), create_graph=True)
     with pytest.raises(RuntimeError, match="second derivative"):
         d_a.sum().backward()
+
+
+def test_forward_mode_is_refused(harness):
+    kernel = "selective_scan"
+    arguments = harness.place(typical(kernel))
+    expected = call(kernel, arguments)
+    with forward_ad.dual_level():
+        assert all(map(same_bits, call(kernel, arguments), expected))
+        dual = forward_ad.make_dual(arguments["A"], torch.ones_like(arguments["A"]))
+        with pytest.raises(NotImplementedError, match="'A' has a tangent"):
+            call(kernel, arguments | {"A": dual})
 
 
 def test_in_place_kernel_refuses_autograd(harness):
