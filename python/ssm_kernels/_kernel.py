@@ -35,6 +35,10 @@ class Kernel:
         self._program, self._schedule = program, schedule
         _operators.define_mutating(len(program.signature.outputs))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process must run `__init__` too, for its operator."""
+        return Kernel, (self._program, self._schedule)
+
     def __repr__(self) -> str:
         return f"<ssm kernel {self._program.signature.name}({', '.join(self.parameters)})>"
 

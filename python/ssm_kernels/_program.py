@@ -26,6 +26,10 @@ class Program:
         self.key = digest[:16]
         PROGRAMS[self.key] = self
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Handles cannot be copied or pickled, so the copy is made from the file's text."""
+        return _restore, (self._text, self._path, self.arch, self._backward)
+
     @functools.cached_property
     def derivative(self) -> "Program":
         if self._backward:
@@ -43,3 +47,7 @@ class Program:
 
 
 program = functools.cache(Program)
+
+
+def _restore(text: bytes, path: str, arch: str | None, backward: bool) -> Program:
+    return program(text, path, arch, backward=backward)

@@ -1,6 +1,9 @@
 """`load`, and what a call accepts, returns and refuses."""
 
 import concurrent.futures
+import copy
+import pickle
+import shutil
 import subprocess
 
 import pytest
@@ -54,6 +57,15 @@ def test_outputs_can_be_given_or_declined(harness, leaky_sum):
     assert results["y"] is y
     assert y.tolist() == [[1, 1.5, 1.75]]
     assert y._version > version
+
+
+def test_module_that_holds_a_kernel_can_be_copied_and_pickled(harness, leaky_sum, tmp_path):
+    module = torch.nn.Module()
+    module.kernel = leaky_sum
+    shutil.rmtree(tmp_path / "noyaux à moi")
+    for again in (copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
+        y = again.kernel(x=torch.ones(1, 3, device=harness.device))["y"]
+        assert y.tolist() == [[1, 1.5, 1.75]]
 
 
 def test_lazily_negated_view(harness, leaky_sum):
