@@ -37,12 +37,20 @@ _UPDATE_AXES: dict[str, tuple[int, int, int | None]] = {
 }
 
 
-def _by_group(name: str, projection: Tensor, u: Tensor) -> Tensor:
+def _check_ranks(forms: str, **tensors: object) -> None:
+    """Names a wrong rank in the caller's terms, before any view is taken of the tensor."""
+    ranks = [form.count(",") + 1 for form in forms.split("]")[:-1]]
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"'{name}' must be a tensor, not {type(tensor).__name__}")
+        if tensor.dim() not in ranks:
+            raise ValueError(f"'{name}' has rank {tensor.dim()}; expected {forms}")
+
+
+def _by_group(projection: Tensor, u: Tensor) -> Tensor:
     """[b, t, g, n], from any form that selective_scan_fn takes B or C in."""
     if projection.dim() == 2:
         return projection.expand(u.shape[0], u.shape[2], -1, -1)
-    if projection.dim() not in (3, 4):
-        raise ValueError(f"'{name}' must have 2, 3 or 4 dimensions, not {projection.dim()}")
     return (projection if projection.dim() == 4 else projection[:, None]).movedim(3, 1)
 
 
@@ -66,7 +74,9 @@ def selective_scan_fn(
     """Takes u, delta and z as [b, c, t], and B and C as [c, n], [b, n, t] or [b, g, n, t]."""
     if A.is_complex():
         raise NotImplementedError("a complex 'A' is not supported")
-    B, C = _by_group("B", B, u), _by_group("C", C, u)
+    _check_ranks("[b, c, t]", u=u, delta=delta, z=u if z is None else z)
+    _check_ranks("[c, n] or [b, n, t] or [b, g, n, t]", B=B, C=C)
+    B, C = _by_group(B, u), _by_group(C, u)
     if B.shape[2] != C.shape[2]:
         groups = math.lcm(B.shape[2], C.shape[2])
         B, C = _regroup(B, groups), _regroup(C, groups)
@@ -98,6 +108,9 @@ def _name_update(buffers: Buffers, cache_steps: int | None, *options: Any) -> di
         if name in values:
             tensor = _with_rank(values[name], rank, new_dim)
             if parts > 1 and head_dim is not None:
+                if tensor.shape[head_dim : head_dim + 2] != (1, width):
+                    shape = list(values[name].shape)
+                    raise ValueError(f"'{name}' is {shape}, but 'state' has {width} channels")
                 tensor = torch.unflatten(tensor, head_dim + 1, (parts, -1)).squeeze(head_dim)
             values[name] = tensor
     return values
@@ -174,6 +187,7 @@ def mamba_chunk_scan_combined(
     values.update(dt_softplus=dt_softplus, dt_min=dt_limit[0], dt_max=dt_limit[1])
     values["D"] = D[:, None].expand(-1, x.shape[-1]) if D is not None and D.dim() == 1 else D
     if seq_idx is not None:
+        _check_ranks("[b, t]", seq_idx=seq_idx)
         values["resets"] = seq_idx.diff(prepend=seq_idx.new_zeros(seq_idx.shape[0], 1))
     unwanted = {} if return_final_states else {"h_last": None}
     results = run(_functions._SSD, {**values, "h0": initial_states, **unwanted}, None)

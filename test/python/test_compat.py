@@ -47,6 +47,20 @@ def test_complex_decay_is_refused():
         compat.selective_scan_fn(u, u, torch.ones(2, 4, dtype=torch.complex64), B, B)
 
 
+def test_bad_shapes_are_named_in_the_callers_terms():
+    u, A, B = torch.ones(1, 128, 3), torch.ones(128, 4), torch.ones(1, 4, 3)
+    with pytest.raises(ValueError, match=r"'delta' has rank 2; expected \[b, c, t\]"):
+        compat.selective_scan_fn(u, u[0], A, B, B)
+    with pytest.raises(ValueError, match=r"'C' has rank 1; expected \[c, n\] or \[b, n, t\]"):
+        compat.selective_scan_fn(u, u, A, B, B[0, 0])
+    with pytest.raises(TypeError, match="'B' must be a tensor"):
+        compat.selective_scan_fn(u, u, A, None, B)
+    with pytest.raises(ValueError, match=r"'x' is \[1, 65\], but 'state' has 128 channels"):
+        compat.selective_state_update(A[None], u[:, :65, 0], u[..., 0], A, B[..., 0], B[..., 0])
+    with pytest.raises(ValueError, match="'seq_idx' has rank 1"):
+        compat.mamba_chunk_scan_combined(u, u, A, B, B, 64, seq_idx=torch.zeros(3))
+
+
 @pytest.mark.parametrize("channels", [48, 320, 257])
 def test_state_update_without_heads(harness, channels):
     sizes = dict(b=2, t=1, h=1, p=channels, n=16)
