@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 import torch
 
@@ -92,7 +93,7 @@ def _describe_tensor(name: str, value: Value | Layout) -> _library.DLTensor:
             described.device_type, described.device_id = _DLPACK_CUDA, value.device.index
         value = Layout(tuple(value.shape), value.stride(), value.dtype)
     if not isinstance(value, Layout):
-        raise TypeError(f"'{name}' must be a tensor, not {type(value).__name__}")
+        raise TypeError(f"'{name}' must be a tensor, not {_type_name(value)}")
     if value.dtype not in _DLPACK_TYPES:
         raise TypeError(
             f"'{name}' is {value.dtype}; floats must be float32, float16 or bfloat16, and"
@@ -106,18 +107,29 @@ def _describe_tensor(name: str, value: Value | Layout) -> _library.DLTensor:
 
 
 def _describe_number(
-    name: str, element: Element, value: Value | Layout
+    name: str, element: Element, value: object
 ) -> ctypes.c_double | ctypes.c_int64:
-    if element is Element.FLOAT and isinstance(value, float | int):
-        return ctypes.c_double(value)
-    if element is Element.FLAG and isinstance(value, int) and value in (0, 1):
-        return ctypes.c_int64(value)
-    if element is Element.INTEGER and isinstance(value, int):
-        if not -(2**63) <= value < 2**63:
+    if element is Element.FLOAT and isinstance(value, Real):
+        return ctypes.c_double(float(value))
+    if element is Element.FLAG and isinstance(value, Integral) and int(value) in (0, 1):
+        return ctypes.c_int64(int(value))
+    if element is Element.INTEGER and isinstance(value, Integral):
+        if not -(2**63) <= int(value) < 2**63:
             raise ValueError(f"'{name}' is {value}, which does not fit in 64 bits")
-        return ctypes.c_int64(value)
+        return ctypes.c_int64(int(value))
     wanted = {Element.FLOAT: "a number", Element.INTEGER: "an integer", Element.FLAG: "a bool"}
-    raise TypeError(f"'{name}' must be {wanted[element]}, not {type(value).__name__}")
+    raise TypeError(f"'{name}' must be {wanted[element]}, not {_type_name(value)}")
+
+
+def _type_name(value: object) -> str:
+    """With its module, since NumPy has a `bool` of its own."""
+    return f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+
+
+def check_words(name: str, words: object) -> None:
+    """Checks a schedule or an architecture."""
+    if not isinstance(words, str | None):
+        raise TypeError(f"'{name}' must be a string, not {_type_name(words)}")
 
 
 def common_device(values: Mapping[str, Value]) -> torch.device:

@@ -89,7 +89,11 @@ def load(
     card's own, and sm_90a on the emulator.
     """
     file = Path(path)
-    if isinstance(path, str) and path.isidentifier() and (_KERNELS / f"{path}.mlir").is_file():
-        file = _KERNELS / f"{path}.mlir"
+    if isinstance(path, str) and path.isidentifier():
+        built_in = {each.stem: each for each in _KERNELS.glob("*.mlir") if each.stem != "prelude"}
+        if path not in built_in and not file.exists():
+            known = ", ".join(sorted(built_in))
+            raise FileNotFoundError(f"'{path}' is neither a file nor one of the kernels {known}")
+        file = built_in.get(path, file)
     arch = arch or os.environ.get("SSM_ARCH") or None
     return Kernel(program(file.read_bytes(), str(file), arch, backward=False), schedule)

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from ._arguments import Arguments, Layout, Value, common_device
+from ._arguments import Arguments, Layout, Value, check_words, common_device
 from ._program import PROGRAMS, Program
 from ._source import INTERPRETER
 
@@ -52,11 +52,12 @@ def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> 
     """Runs a call, with autograd. torch.compile traces this function."""
     if can_launch(values):
         return program.launcher.run(values, schedule)
+    check_words("schedule", schedule)
     signature = program.signature
     tensors = {name: each for name, each in values.items() if isinstance(each, Tensor)}
     if forward_ad._current_level >= 0:
         for name, tensor in tensors.items():
-            if forward_ad.unpack_dual(tensor).tangent is not None:
+            if torch._unpack_dual(tensor, forward_ad._current_level).tangent is not None:
                 raise NotImplementedError(
                     f"'{name}' has a tangent, but {signature.name} has no forward-mode derivative"
                 )

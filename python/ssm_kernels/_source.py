@@ -8,7 +8,7 @@ import os
 import threading
 
 from . import _cache, _library
-from ._arguments import Arguments
+from ._arguments import Arguments, check_words
 from ._library import check, library, take_bytes
 from ._signature import Signature
 
@@ -54,6 +54,8 @@ class Source:
 
     def kernel(self, variant: str, arch: str, schedule: str | None, *, on_gpu: bool) -> int:
         """The variant for CUDA tensors or for CPU tensors, compiled on first use."""
+        check_words("arch", arch)
+        check_words("schedule", schedule)
         key = (variant, arch, schedule, on_gpu)
         with self._lock:
             if key not in self._variants:

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 
+import numpy
 import pytest
 import torch
 
@@ -87,7 +88,7 @@ def test_invalid_file_is_located(tmp_path):
 
 
 def test_missing_file():
-    with pytest.raises(FileNotFoundError, match="no_such_kernel"):
+    with pytest.raises(FileNotFoundError, match=r"no_such_kernel.* chunk_decay, linear_scan, "):
         ssm_kernels.load("no_such_kernel")
 
 
@@ -104,6 +105,7 @@ def test_missing_file():
         (dict(h0=torch.ones(3, 24, device="meta")), ValueError, "'h0' is on meta"),
         (dict(h=torch.ones(3, 36, 24)), ValueError, "'h'"),
         (dict(reverse="yes"), TypeError, "'reverse' must be a bool, not str"),
+        (dict(reverse=numpy.True_), TypeError, "'reverse' must be a bool, not numpy.bool"),
         (dict(reverse=torch.ones(1)), TypeError, "'reverse' must be a bool"),
     ],
 )
@@ -117,6 +119,22 @@ def test_bad_argument_is_named(change, error, message):
 def test_bad_schedule_or_arch_is_named(choice):
     with pytest.raises(ValueError, match=next(iter(choice.values()))):
         ssm_kernels.load("linear_scan", **choice)(**typical("linear_scan"))
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("name", ["schedule", "arch"])
+def test_schedule_and_arch_must_be_strings(name, requires_grad):
+    x = torch.ones(1, 3, 2, requires_grad=requires_grad)
+    with pytest.raises(TypeError, match=f"'{name}' must be a string, not int"):
+        ssm_kernels.load("linear_scan", **{name: 90})(a=x, x=x)
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_numbers_may_come_from_numpy(harness, leaky_sum, requires_grad):
+    x = torch.ones(1, 3, device=harness.device, requires_grad=requires_grad)
+    assert leaky_sum(x=x, keep=numpy.float32(2))["y"].tolist() == [[1, 3, 7]]
+    cs, _, _ = ssm_kernels.chunk_decay(-x[None], numpy.int64(2))
+    assert cs.tolist() == [[[-1, -2, -1]]]
 
 
 def test_library_is_tied_to_no_pytorch_or_python():
