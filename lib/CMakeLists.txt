@@ -12,6 +12,9 @@ target_include_directories(ssm_compiler SYSTEM
   PUBLIC ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/dialects)
 target_link_libraries(ssm_compiler PUBLIC ssm_mlir ssm_runtime)
 
+set_source_files_properties(Driver/Files.cpp PROPERTIES
+  COMPILE_DEFINITIONS SSM_VERSION="${PROJECT_VERSION}")
+
 # Parsing upstream's headers is nine tenths of a file's compile time.
 target_precompile_headers(ssm_compiler PRIVATE Precompiled.h)
 

@@ -76,8 +76,8 @@ llvm::Expected<Assembly> assemble(StringRef ptx, const Target &target,
        llvm::zip(paths, removers, std::array{"ptx", "cubin", "log"})) {
     if (std::error_code code =
             sys::fs::createTemporaryFile("ssm", suffix, path))
-      return createStringError("cannot create a temporary file: " +
-                               code.message());
+      return createStringError("cannot create the temporary file '" + path +
+                               "': " + code.message());
     remover.setFile(path);
   }
   StringRef input = paths[0], output = paths[1], logPath = paths[2];
@@ -101,13 +101,16 @@ llvm::Expected<Assembly> assemble(StringRef ptx, const Target &target,
   if (!log)
     return log.takeError();
   if (status != 0)
-    return createStringError("'" + program + "' failed: " + failure +
+    return createStringError("'" + program + "' failed with status " +
+                             Twine(status) + ": " + failure +
                              StringRef(*log).rtrim());
 
   Assembly assembly;
   parseAssemblerLog(*log, assembly);
   if (llvm::Error error = readFile(output).moveInto(assembly.cubin))
     return error;
+  if (assembly.cubin.empty())
+    return createStringError("'" + program + "' wrote no cubin");
   return assembly;
 }
 

@@ -37,7 +37,11 @@ static llvm::Error writeThroughTemporary(StringRef path, StringRef contents) {
     llvm::raw_fd_ostream stream(path, code);
     return code ? llvm::errorCodeToError(code) : writeAll(stream, contents);
   }
-  return llvm::writeToOutput(path, [&](raw_ostream &stream) {
+  // A link stays, and the file that it names is replaced.
+  SmallString<128> target;
+  if (fs::real_path(path, target))
+    target = path;
+  return llvm::writeToOutput(target, [&](raw_ostream &stream) {
     return writeAll(static_cast<llvm::raw_fd_ostream &>(stream), contents);
   });
 }
@@ -48,7 +52,18 @@ void writeFile(StringRef path, StringRef contents) {
                   "': ", llvm::errorToErrorCode(std::move(error)).message());
 }
 
+void requireDistinct(StringRef output, StringRef input) {
+  if (llvm::sys::fs::is_regular_file(input) &&
+      llvm::sys::fs::equivalent(output, input))
+    runtime::fail(SSM_INVALID_ARGUMENT, "'", output.str(),
+                  "' is an input, and would be overwritten");
+}
+
+void printVersion(raw_ostream &os) { os << "ssm " SSM_VERSION "\n"; }
+
 int runTool(StringRef name, function_ref<void()> body) {
+  // LLVM's handler would abort.
+  std::set_new_handler(nullptr);
   if (runtime::guard(body) == SSM_OK)
     return 0;
   // A diagnostic already says where and what it is.

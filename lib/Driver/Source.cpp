@@ -41,20 +41,24 @@ static void checkNesting(StringRef text, StringRef path) {
   }
 }
 
-Source::Source(StringRef contents, StringRef path, bool backward) : path(path) {
+std::string cleanText(StringRef contents, StringRef path) {
   contents.consume_front("\xEF\xBB\xBF");
-  text = llvm::join(llvm::split(contents, "\r\n"), "\n");
-  if (StringRef(text).starts_with("ML\xEFR"))
+  if (contents.starts_with("ML\xEFR"))
     runtime::fail(SSM_COMPILE_ERROR, path.str(),
                   ": a kernel file must be text, not MLIR bytecode");
-  checkNesting(text, path);
+  checkNesting(contents, path);
+  return llvm::join(llvm::split(contents, "\r\n"), "\n");
+}
 
+Source::Source(StringRef contents, StringRef path, bool backward)
+    : text(cleanText(contents, path)), path(path) {
   Session session(*this);
   SmallVector<LoweredCandidate> candidates = session.findLoweredCandidates();
   if (!candidates.empty()) {
     if (backward)
       refuse(candidates[0].plan, "a lowered kernel has no derivative");
     signature = encodeSignature(candidates[0].plan);
+    isLowered = true;
     return;
   }
   FailureOr<KernelOp> kernel = getOnlyKernel(session.getModule());

@@ -22,6 +22,11 @@ public:
 
   LogicalResult run() {
     Operation *obstacle = collectSlice();
+    while (obstacle && renameCapturedAxis(obstacle)) {
+      analysis = AxisAnalysis(kernel);
+      slice.clear();
+      obstacle = collectSlice();
+    }
     if (!obstacle) {
       recompute();
       return success();
@@ -69,6 +74,48 @@ private:
               return other == axis ||
                      analysis.variesOver(take.getIndex(), other);
             }));
+  }
+
+  /// Makes a sum over one of the index's axes run over a twin of that axis
+  /// instead, as the gradient of a convolution needs. Returns whether it did.
+  bool renameCapturedAxis(Operation *sum) {
+    SmallVector<StringAttr> axes = getCrossedAxes(sum);
+    auto *captured = llvm::find_if(axes, [&](StringAttr other) {
+      return analysis.variesOver(take.getIndex(), other);
+    });
+    if (!isa<ReduceOp, ContractOp>(sum) || getStaticExtent(kernel, axis) ||
+        sum->getBlock() != take->getBlock() || captured == axes.end() ||
+        llvm::is_contained(axes, axis) || !getStaticExtent(kernel, *captured))
+      return false;
+
+    StringAttr original = std::exchange(*captured, declareTwin(*captured));
+    ImplicitLocOpBuilder builder(sum->getLoc(), sum);
+    sum->setAttr("axes", getAxesAttr(sum->getContext(), axes));
+    for (OpOperand &operand :
+         sum->getOpOperands().take_front(isa<ContractOp>(sum) ? 2 : 1)) {
+      auto moved = TakeOp::create(builder, operand.get().getType(),
+                                  operand.get(), original,
+                                  IndexOp::create(builder, *captured), Value());
+      operand.set(moved);
+      // It cannot fail along a static axis.
+      (void)TakeExpander(kernel, moved).run();
+    }
+    return true;
+  }
+
+  StringAttr declareTwin(StringAttr model) {
+    AxisSet taken;
+    kernel.walk([&](AxisOp known) { taken.insert(known.getNameAttr()); });
+    auto builder =
+        ImplicitLocOpBuilder::atBlockBegin(take.getLoc(), kernel.getBody());
+    StringAttr twin = model;
+    for (int number = 1; twin == model || taken.contains(twin); ++number)
+      twin = builder.getStringAttr(model.getValue() + ".twin" + Twine(number));
+    int64_t extent = *getStaticExtent(kernel, model);
+    AxisOp::create(builder, twin,
+                   arith::ConstantIntOp::create(builder, extent, 64),
+                   IntegerAttr());
+    return twin;
   }
 
   /// Finds the ops to recompute, or returns one that cannot be.

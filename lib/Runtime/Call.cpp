@@ -70,6 +70,21 @@ Call::Call(const Signature &signature, const void *const *pointers,
       else
         readNumber(i, pointers[i]);
     }
+  if (purpose == Purpose::Run)
+    checkApart();
+}
+
+void Call::checkApart() const {
+  const std::vector<Parameter> &parameters = signature.parameters;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!arguments[i].isGiven() || !parameters[i].isWritten())
+      continue;
+    for (size_t j = 0; j < parameters.size(); ++j)
+      if (i != j && arguments[j].isGiven() &&
+          surelyOverlap(arguments[i], arguments[j]))
+        refuse(parameters[i], "is written, so it must not overlap '",
+               parameters[j].name, "'");
+  }
 }
 
 void Call::readNumber(size_t index, const void *pointer) {

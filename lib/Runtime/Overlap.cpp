@@ -1,4 +1,4 @@
-// Decides whether a strided view overlaps itself.
+// Decides whether a strided view overlaps itself or another.
 
 #include "ssm/Runtime/Call.h"
 
@@ -54,7 +54,34 @@ private:
   int budget = 1 << 20;
 };
 
+/// Whether every byte that a buffer spans belongs to it.
+bool isSolid(const Argument &argument) {
+  const DLTensor &tensor = *argument.tensor;
+  std::array<int64_t, SSM_MAX_RANK> shape{};
+  int64_t bytes = tensor.dtype.bits / 8;
+  for (int d = 0; d < tensor.ndim; ++d) {
+    shape[d] = argument.strides[d] ? tensor.shape[d] : 1;
+    if (__builtin_mul_overflow(bytes, shape[d], &bytes))
+      return false;
+  }
+  return bytes == argument.end - argument.begin &&
+         !overlapsItself(shape.data(), argument.strides.data(), tensor.ndim);
+}
+
 } // namespace
+
+bool surelyOverlap(const Argument &left, const Argument &right) {
+  // The right one's span, from the left one's address.
+  auto distance = static_cast<int64_t>(static_cast<uint64_t>(right.value) -
+                                       static_cast<uint64_t>(left.value));
+  if (!left.end || !right.end || distance >= left.end - right.begin ||
+      distance <= left.begin - right.end)
+    return false;
+  int64_t begin = distance + right.begin, end = distance + right.end;
+  return !distance || begin == left.begin || end == left.end ||
+         ((begin > left.begin || end < left.end) && isSolid(left)) ||
+         ((begin < left.begin || end > left.end) && isSolid(right));
+}
 
 bool overlapsItself(const int64_t *shape, const int64_t *strides, size_t rank) {
   CollisionSearch search;

@@ -1,5 +1,6 @@
 // The heuristics. Their constants come from sweeps on an H100.
 
+#include "ChunkTerms.h"
 #include "Profile.h"
 #include "Rewriting.h"
 #include "ssm/Layout/LinearLayout.h"
@@ -370,6 +371,8 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
 
       Block *body = launch.getBody();
       Profile profile(body, table.getWalkedAxis(body), table, analysis);
+      if (profile.mimo && failed(checkStaticAxes(profile.mimo, table)))
+        return signalPassFailure();
       if (profile.mimo)
         scheduleMimo(profile, table, schedule);
       else if (profile.carry)

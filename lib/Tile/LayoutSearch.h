@@ -23,7 +23,6 @@ public:
   void addGlobalAccess(ViewOp view);
   /// Counts the shuffles of a reduction, or of a scan, which stays in a warp.
   void addCrossing(Coord crossed, bool isScan);
-  void preferContiguous(Coord axis) { contiguous = axis; }
 
   /// Whether something counted is converted from its home.
   bool readsHomes() const { return !sources.empty(); }

@@ -109,10 +109,12 @@ class Launcher(threading.local):
     ) -> tuple[Call, list[torch.Tensor]]:
         facts: list[object] = [schedule, *values]
         tensors = []
-        for value in values.values():
+        for name, value in values.items():
             if value is None:
                 facts.append(None)
             elif isinstance(value, torch.Tensor):
+                if value.layout is not torch.strided or value.is_nested:
+                    raise TypeError(f"'{name}' must be a dense tensor")
                 tensors.append(value)
                 facts += value.shape, value.stride(), value.dtype, value.device
             else:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C._dynamo.guards import TensorGuards
+from torch.autograd import forward_ad
 
 from . import _operators
 from ._arguments import Value
@@ -36,7 +37,8 @@ class Shortcut:
         if torch.compiler.is_compiling():
             return _operators.run(self._program, self._name(buffers, *settings), schedule)
         tensors = [each for each in buffers if each is not None]
-        form = (schedule, torch.is_grad_enabled(), settings, *map(type, buffers))
+        modes = torch.is_grad_enabled(), forward_ad._current_level
+        form = (schedule, modes, settings, *map(type, buffers))
         calls = self._memory.calls
         # These are torch.compile's own checks of shapes, strides, types, devices and modes.
         for guards, call in calls.get(form, ()):

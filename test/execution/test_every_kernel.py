@@ -145,6 +145,25 @@ def test_overlapping_output_is_refused(harness, kernel):
     assert not overlapping.any()
 
 
+def test_output_over_an_input_is_refused(harness):
+    kernel, a = harness.load("linear_scan"), torch.rand(1, 8, 4, device=harness.device)
+    rows, wide = torch.rand(2, 1, 16, 8, device=harness.device)
+    solid, gapped = rows.view(1, 32, 4), wide[:, :8, :4]
+    before = rows.clone()
+    for x, h in [(solid[:, :8], solid[:, shift : shift + 8]) for shift in (0, 1, 7)] + [
+        (solid[:, 7:15], solid[:, :8]),
+        (solid[:, 4:12], rows[:, :8, :4]),
+        (gapped, gapped),
+    ]:
+        with pytest.raises(ValueError, match="'h' is written, so it must not overlap 'x'"):
+            kernel(a=a, x=x, h=h)
+    assert same_bits(rows, before)
+    # Neighbours, and slices that interleave, share no element.
+    for x, h in [(solid[:, :8], solid[:, 8:16]), (gapped, wide[:, :8, 4:])]:
+        expected = reference.forward("linear_scan", {"a": a.cpu(), "x": x.cpu()})["h"]
+        assert reference.error(kernel(a=a, x=x, h=h)["h"].cpu(), expected) <= 2e-5
+
+
 @pytest.mark.parametrize(
     ("kernel", "sizes", "limit"),
     [

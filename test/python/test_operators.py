@@ -72,6 +72,15 @@ def test_forward_mode_is_refused(harness):
             call(kernel, arguments | {"A": dual})
 
 
+def test_forward_mode_is_refused_in_a_repeated_decode_call(harness):
+    arguments = harness.place(typical("state_update"))
+    ssm_kernels.state_update(**arguments)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(arguments["x"], torch.ones_like(arguments["x"]))
+        with pytest.raises(NotImplementedError, match="'x' has a tangent"):
+            ssm_kernels.state_update(**arguments | {"x": dual})
+
+
 def test_in_place_kernel_refuses_autograd(harness):
     arguments = harness.place(typical("state_update"))
     ssm_kernels.state_update(**arguments)

@@ -53,6 +53,18 @@ struct Flags {
                "by the kernel's name)")};
 };
 
+/// Lowering has fixed all of a variant but what only the bundle records.
+void requireOnlyShapes(const runtime::Signature &signature,
+                       const Words &bindings) {
+  for (StringRef word : bindings)
+    if (!word.ends_with("=none") &&
+        llvm::none_of(signature.axes, [&](const runtime::Axis &axis) {
+          return word.split('=').first == axis.name;
+        }))
+      fail(SSM_INVALID_ARGUMENT, "'", word.str(),
+           "' cannot change a kernel that is already lowered");
+}
+
 class Compilation {
 public:
   explicit Compilation(const Flags &flags) : flags(flags) {}
@@ -60,10 +72,13 @@ public:
   void run() {
     for (const std::string &path : flags.inputs)
       addInput(path);
-    if (!hasSource &&
+    if (sourcePath.empty() &&
         (!flags.words.empty() || !flags.like.empty() || !flags.archs.empty() ||
          !flags.schedule.empty() || flags.backward || flags.report))
       fail(SSM_INVALID_ARGUMENT, "with only bundles, only --emit and -o apply");
+    if (flags.candidate.getNumOccurrences() && flags.format != Format::Ptx &&
+        flags.format != Format::Cubin)
+      fail(SSM_INVALID_ARGUMENT, "--candidate needs --emit ptx or cubin");
     if (flags.report && flags.output.empty() &&
         !flags.format.getNumOccurrences())
       return;
@@ -73,7 +88,7 @@ public:
       fail(SSM_INVALID_ARGUMENT,
            "only an object file can hold several kernels");
     if (flags.format == Format::Bundle)
-      return writeFile(getOutput(".bundle"), runtime::writeBundle(bundles[0]));
+      return write(getOutput(".bundle"), runtime::writeBundle(bundles[0]));
     writeCandidate();
   }
 
@@ -88,8 +103,9 @@ private:
         fail(error.status, path, ": ", error.what());
       }
     }
-    if (std::exchange(hasSource, true))
+    if (!sourcePath.empty())
       fail(SSM_INVALID_ARGUMENT, "only one input may be a kernel file");
+    sourcePath = path;
     addBundle(compileSource(Source(contents, path, flags.backward)));
   }
 
@@ -107,6 +123,8 @@ private:
 
   Bundle compileSource(const Source &source) {
     Words bindings(flags.words.begin(), flags.words.end());
+    if (source.isLowered)
+      requireOnlyShapes(source.signature, bindings);
     if (!flags.like.empty())
       bindings = Arguments(source.signature,
                            readSafetensors(readFile(flags.like)->getBuffer(),
@@ -148,6 +166,19 @@ private:
         .str();
   }
 
+  /// A bundle that is joined may be replaced by the result; no other input may.
+  void requireWritable(StringRef path) const {
+    requireDistinct(path, flags.like);
+    for (const std::string &input : flags.inputs)
+      if (input == sourcePath || flags.format != Format::Bundle)
+        requireDistinct(path, input);
+  }
+
+  void write(StringRef path, StringRef contents) const {
+    requireWritable(path);
+    writeFile(path, contents);
+  }
+
   void writeObject() {
     std::string header = createHeader(bundles), path = getOutput(".o");
     SmallString<128> headerPath(path);
@@ -155,24 +186,27 @@ private:
     if (writesToTerminal() || headerPath == path)
       fail(SSM_INVALID_ARGUMENT, "an object needs a file name such as NAME.o, "
                                  "for NAME.h to go beside");
-    writeFile(path, createObject(bundles));
-    writeFile(headerPath, header);
+    // A build takes the object's presence to mean that both were written.
+    std::string object = createObject(bundles);
+    requireWritable(path);
+    write(headerPath, header);
+    write(path, object);
   }
 
   void writeCandidate() {
-    if (!hasSource || bundles[0].variants.size() != 1)
+    if (sourcePath.empty() || bundles[0].variants.size() != 1)
       fail(SSM_INVALID_ARGUMENT,
            "PTX or a cubin comes from one kernel file, for one architecture");
     if (flags.candidate >= ptx.size())
       fail(SSM_INVALID_ARGUMENT, "--candidate must be below ", ptx.size());
     if (flags.format == Format::Ptx)
-      return writeFile(getOutput(".ptx"), ptx[flags.candidate]);
-    writeFile(getOutput(".cubin"),
-              bundles[0].variants[0].candidates[flags.candidate].cubin);
+      return write(getOutput(".ptx"), ptx[flags.candidate]);
+    write(getOutput(".cubin"),
+          bundles[0].variants[0].candidates[flags.candidate].cubin);
   }
 
   const Flags &flags;
-  bool hasSource = false;
+  std::string sourcePath;
   std::vector<Bundle> bundles;
   std::vector<std::string> ptx;
 };
@@ -182,6 +216,7 @@ private:
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   Flags flags;
+  cl::SetVersionPrinter(printVersion);
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(argc, argv, "Compiles a variant of a kernel\n");
   return runTool("ssm-compile", [&] { Compilation(flags).run(); });

@@ -149,6 +149,8 @@ Outcome runOnCpu(const ssm_kernel &kernel, Arguments &arguments) {
 /// Whether every result is near its reference.
 bool compare(const NamedTensors &results, const NamedTensors &reference,
              double tolerance) {
+  if (results.empty())
+    fail(SSM_INVALID_ARGUMENT, "nothing to check: this call writes no buffer");
   bool passed = true;
   for (const auto &[name, tensor] : results) {
     double error = getRelativeError(tensor, reference.at(name));
@@ -211,12 +213,17 @@ void run(const Flags &flags) {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   Flags flags;
+  cl::SetVersionPrinter(printVersion);
   cl::HideUnrelatedOptions(flags.category);
   cl::ParseCommandLineOptions(argc, argv, "Runs a kernel\n");
   return runTool("ssm-run", [&] {
     if (flags.output == "-")
       fail(SSM_INVALID_ARGUMENT,
            "-o needs a file; the standard output has the log");
+    if (flags.trials.getNumOccurrences() && !flags.tune)
+      fail(SSM_INVALID_ARGUMENT, "--trials needs --tune");
+    requireDistinct(flags.output, flags.kernel);
+    requireDistinct(flags.output, flags.input);
     run(flags);
   });
 }

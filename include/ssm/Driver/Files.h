@@ -14,8 +14,14 @@ std::unique_ptr<llvm::MemoryBuffer> readFile(StringRef path);
 void writeFile(StringRef path, function_ref<void(raw_ostream &)> write);
 void writeFile(StringRef path, StringRef contents);
 
+/// Throws if writing `output` would destroy `input`.
+void requireDistinct(StringRef output, StringRef input);
+
 /// Runs a tool's body. If it throws, prints why and returns 1.
 int runTool(StringRef name, function_ref<void()> body);
+
+/// What `--version` prints.
+void printVersion(raw_ostream &os);
 
 /// An object file for this machine that defines `ssm_embedded_NAME` for each
 /// bundle, and holds no code.

@@ -31,6 +31,10 @@ T check(llvm::Expected<T> value, ssm_status status) {
   return std::move(*value);
 }
 
+/// A kernel file's text, without a byte-order mark or CRLF line ends. It throws
+/// if brackets nest too deep for the parser.
+std::string cleanText(StringRef contents, StringRef path);
+
 /// The text of one kernel. It is either source, or what the lowering makes of
 /// it: a `plan.func` and its `gpu.module`, or a nested module for each of
 /// several such candidates. Any number of threads may use it.
@@ -40,6 +44,7 @@ struct Source {
   std::string text;
   std::string path;
   runtime::Signature signature;
+  bool isLowered = false;
 };
 
 /// The code for one architecture, perhaps assembled for a later one.

@@ -32,9 +32,6 @@ const char *getName(Storage storage);
 DLDataType getDataType(Storage storage);
 /// None if kernels do not take that type.
 Storage getStorage(DLDataType type);
-inline int64_t getByteWidth(Storage storage) {
-  return getDataType(storage).bits / 8;
-}
 
 struct Axis {
   std::string name;

@@ -56,10 +56,16 @@ private:
   void readShape(size_t index);
   void readStrides(size_t index);
   void readPlace(size_t index);
+  void checkApart() const;
 };
 
 /// Whether two positions of a view are the same element.
 bool overlapsItself(const int64_t *shape, const int64_t *strides, size_t rank);
+
+/// Whether an end of one buffer is an element of the other. Views that both
+/// have gaps, such as slices of one projection, may interleave, so an overlap
+/// of theirs is only found if they start or end together.
+bool surelyOverlap(const Argument &left, const Argument &right);
 
 /// The `name=value` words of the variant that suits `call`.
 std::vector<std::string> nameVariant(const Call &call);
