@@ -152,7 +152,7 @@ def test_output_over_an_input_is_refused(harness):
     before = rows.clone()
     for x, h in [(solid[:, :8], solid[:, shift : shift + 8]) for shift in (0, 1, 7)] + [
         (solid[:, 7:15], solid[:, :8]),
-        (solid[:, 4:12], rows[:, :8, :4]),
+        (solid[:, :8], rows[:, 1:9, :4]),
         (gapped, gapped),
     ]:
         with pytest.raises(ValueError, match="'h' is written, so it must not overlap 'x'"):

@@ -62,9 +62,9 @@ private:
 /// Whether two positions of a view are the same element.
 bool overlapsItself(const int64_t *shape, const int64_t *strides, size_t rank);
 
-/// Whether an end of one buffer is an element of the other. Views that both
-/// have gaps, such as slices of one projection, may interleave, so an overlap
-/// of theirs is only found if they start or end together.
+/// Whether two buffers start or end together, or an end of one lies in another
+/// that has no gaps. Any other views may interleave, as slices of one
+/// projection do.
 bool surelyOverlap(const Argument &left, const Argument &right);
 
 /// The `name=value` words of the variant that suits `call`.
