@@ -35,6 +35,7 @@ static void addTilingPasses(OpPassManager &passes, StringRef schedule,
   };
   kernel.addPass(createChooseSchedulePass({schedule.str()}));
   kernel.addPass(createExpandMimoGradientPass());
+  kernel.addPass(createSaveExtremesPass());
   scheduleLaunches();
   kernel.addPass(createOutlineLaunchesPass());
   cleanUp();

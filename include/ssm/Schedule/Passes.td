@@ -27,6 +27,15 @@ def ExpandMimoGradientPass : KernelPass<"ssm-expand-mimo-gradient"> {
   }];
 }
 
+def SaveExtremesPass : KernelPass<"ssm-save-extremes"> {
+  let summary = "Stores each value that is compared with its own maximum";
+  let description = [{
+    Takes a kernel with launches. The gradient of a maximum or minimum goes to the
+    positions that equal it, and a value that is computed twice may round
+    differently. Such a value goes through a scratch buffer instead.
+  }];
+}
+
 def SplitAxesPass : KernelPass<"ssm-split-axes"> {
   let summary = "Cuts axes into the tiles and segments of the schedule";
   let description = [{
