@@ -1,10 +1,6 @@
 """Kernels as PyTorch operators, for autograd, torch.compile and tensor subclasses.
 
-A few operators serve every kernel. Their first argument, the *form*, is a string of
-lines: the program's key, the schedule, then the names of the tensors that are read, of
-those that are written, of the numbers, and of the outputs that are not wanted.
-An operator returns a tensor for each output of the signature; where it allocated none,
-that is an empty tensor of bools.
+A few operators serve every kernel: their first argument says which is called, and how.
 """
 
 import functools
@@ -14,13 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from ._arguments import Arguments, Layout, Value, check_words, common_device
-from ._program import PROGRAMS, Program
-from ._source import INTERPRETER
+from . import _forms
+from ._arguments import Value, check_words
+from ._forms import Numbers
+from ._program import Program
 
-Numbers = Sequence[float | int | bool]
 _PLAIN = (Tensor, torch.nn.Parameter)
 
 
@@ -67,8 +62,7 @@ def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> 
         name: each for name, each in values.items() if each is not None and name not in tensors
     }
     unwanted = [name for name, each in values.items() if each is None]
-    names = [" ".join(list(group)) for group in (read, written, numbers, unwanted)]
-    form = "\n".join([program.key, " ".join((schedule or "").split()), *names])
+    form = _forms.encode(program, schedule, (read, written, numbers, unwanted))
 
     if not written and _is_plain(values, refuse_gradients=False):
         results = _Eager.apply(form, list(numbers.values()), *read.values())
@@ -92,81 +86,6 @@ def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> 
     }
 
 
-def _decode(
-    form: str, read: Sequence[Tensor], written: Sequence[Tensor], numbers: Numbers
-) -> tuple[Program, dict[str, Value], str | None]:
-    key, schedule, *names, unwanted = form.split("\n")
-    values: dict[str, Value] = dict.fromkeys(unwanted.split())
-    for line, group in zip(names, (read, written, numbers), strict=True):
-        values.update(zip(line.split(), group, strict=True))
-    return PROGRAMS[key], values, schedule or None
-
-
-def _encode(
-    program: Program, values: Mapping[str, Value], results: Mapping[str, Tensor]
-) -> list[Tensor]:
-    return [
-        results[name]
-        if name in results and name not in values
-        else torch.empty(0, dtype=torch.bool, device=common_device(values))
-        for name in program.signature.outputs
-    ]
-
-
-def _run(
-    form: str, read: Sequence[Tensor], written: Sequence[Tensor], numbers: Numbers
-) -> list[Tensor]:
-    program, values, schedule = _decode(form, read, written, numbers)
-    return _encode(program, values, program.launcher.run(values, schedule))
-
-
-# --- Shapes without data ---
-
-
-def _example(size: int | torch.SymInt) -> int:
-    """The value that a symbolic size has in the traced call, without fixing it there."""
-    hint = size if isinstance(size, int) else size.node.hint
-    return int(size) if hint is None else int(hint)
-
-
-def _trace(
-    form: str, read: Sequence[Tensor], written: Sequence[Tensor], numbers: Numbers
-) -> list[Tensor]:
-    """The outputs of a call on tensors whose sizes may be symbols."""
-    program, values, _ = _decode(form, read, written, numbers)
-    signature, source = program.signature, program.source
-    examples: dict[str, Value | Layout] = {}
-    known: dict[str, Any] = {}
-    for name, value in values.items():
-        if isinstance(value, Tensor):
-            shape, strides = map(_example, value.shape), map(_example, value.stride())
-            examples[name] = Layout(tuple(shape), tuple(strides), value.dtype)
-        else:
-            examples[name] = known[name] = None if value is None else guard_scalar(value)
-    arguments = Arguments(signature, examples)
-    kernel = source.kernel(source.variant(arguments), INTERPRETER, None, on_gpu=False)
-
-    tensors = {name: each for name, each in values.items() if isinstance(each, Tensor)}
-    for name, tensor in tensors.items():
-        known.update(zip(signature.parameters[name].axes, tensor.shape, strict=True))
-    if program.derived_extents:
-        known.update(program.derived_extents(known))
-    results = {}
-    for name, layout in arguments.outputs(kernel).items():
-        axes = signature.parameters[name].axes
-        if any(axis not in known for axis in axes):
-            # Only the kernel knows this extent's formula, so the graph holds for these sizes alone.
-            for tensor in tensors.values():
-                for size in tensor.shape:
-                    guard_scalar(size)
-        sizes = [known.get(axis, size) for axis, size in zip(axes, layout.shape, strict=True)]
-        order = sorted(range(len(axes)), key=lambda i: (-layout.strides[i], layout.shape[i] == 1))
-        results[name] = torch.empty_permuted(
-            sizes, order, dtype=layout.dtype, device=common_device(values)
-        )
-    return _encode(program, values, results)
-
-
 # --- Calls that only allocate ---
 
 
@@ -176,17 +95,17 @@ def _trace(
     schema="(str form, Tensor[] read, Scalar[] numbers) -> Tensor[]",
 )
 def _call(form: str, read: list[Tensor], numbers: Numbers) -> list[Tensor]:
-    return _run(form, read, (), numbers)
+    return _forms.run(form, read, (), numbers)
 
 
 @_call.register_fake
 def _trace_call(form: str, read: list[Tensor], numbers: Numbers) -> list[Tensor]:
-    return _trace(form, read, (), numbers)
+    return _forms.trace(form, read, (), numbers)
 
 
 def _save(ctx: Any, inputs: tuple[str, list[Tensor], Numbers], output: list[Tensor]) -> None:
     ctx.form, read, ctx.numbers = inputs
-    program = PROGRAMS[ctx.form.partition("\n")[0]]
+    program = _forms.program_of(ctx.form)
     kept = {
         name: result
         for name, result in zip(program.signature.outputs, output, strict=True)
@@ -201,7 +120,7 @@ def _gradients(
     ctx: Any, gradients: Sequence[Tensor | None], wanted: Sequence[bool]
 ) -> list[Tensor | None]:
     saved = ctx.saved_tensors
-    program, values, schedule = _decode(ctx.form, saved[: ctx.reads], (), ctx.numbers)
+    program, values, schedule = _forms.decode(ctx.form, saved[: ctx.reads], (), ctx.numbers)
     derivative = program.derivative
     read = [name for name, each in values.items() if isinstance(each, Tensor)]
     values = {name: each for name, each in values.items() if each is not None}
@@ -229,7 +148,7 @@ class _Eager(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, form: str, numbers: Numbers, *read: Tensor) -> tuple[Tensor, ...]:
-        results = _run(form, read, (), numbers)
+        results = _forms.run(form, read, (), numbers)
         _save(ctx, (form, list(read), numbers), results)
         return tuple(results)
 
@@ -255,9 +174,9 @@ def define_mutating(outputs: int) -> None:
     returns = ", ".join(["Tensor"] * outputs)
     operator = torch.library.custom_op(
         f"ssm_kernels::call_in_place_{outputs}",
-        lambda *arguments: returning(_run, *arguments),
+        lambda *arguments: returning(_forms.run, *arguments),
         mutates_args=("written",),
         schema=f"(str form, Tensor[] read, Tensor(a!)[] written, Scalar[] numbers) -> ({returns})",
     )
-    operator.register_fake(functools.partial(returning, _trace))
+    operator.register_fake(functools.partial(returning, _forms.trace))
     _MUTATING[outputs] = operator
