@@ -3,6 +3,7 @@
 #include "LaunchTiler.h"
 
 #include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -28,6 +29,10 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
     if (auto axes = op->getAttrOfType<ArrayAttr>(positionAttrName))
       std::tie(reordered, places) =
           std::pair(cast<StringAttr>(axes[0]), cast<StringAttr>(axes[1]));
+  });
+  // A position that is part of an extent lies outside the launch.
+  visitUsedValuesDefinedAbove(launch->getRegions(), [&](OpOperand *use) {
+    used.set_union(analysis.getAxes(use->get()));
   });
   if (reordered) {
     used.insert(reordered);
