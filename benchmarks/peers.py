@@ -82,6 +82,17 @@ def _mamba_update(**arguments: Any) -> Any:
     return update(**arguments | token)[:, None]
 
 
+_wide_dt: list[Tensor] = []
+
+
+def _flashinfer_update(x: Tensor, dt: Tensor, B: Tensor, C: Tensor, **rest: Any) -> Any:
+    """It wants `dt` in the type of `D`. Timed calls reuse the copy that the checked call made."""
+    update = import_module("flashinfer.mamba").selective_state_update
+    if not (dt.is_cuda and torch.cuda.is_current_stream_capturing()):
+        _wide_dt[:] = [dt[:, 0, :, 0].to(rest["D"].dtype)[..., None].expand_as(x[:, 0])]
+    return update(x=x[:, 0], dt=_wide_dt[0], B=B[:, 0], C=C[:, 0], **rest)[:, None]
+
+
 def _speculative_update(
     slots: Tensor | None = None,
     cache: Tensor | None = None,
@@ -183,6 +194,9 @@ def rivals(row: Row) -> list[Rival]:
             return [peer("mamba-ssm", _mamba_scan, "t"), *wrapped]
         case "state_update":
             one_token = [peer("mamba-ssm", _mamba_update)] if row.sizes["t"] == 1 else []
+            # FlashInfer wants one decay a head, and does not compile for other widths.
+            if one_token and row.tied and row.sizes["p"] % 64 == 0:
+                one_token.append(peer("flashinfer", _flashinfer_update))
             return [*one_token, original("speculative", _speculative_update)]
         case "chunk_decay":
             return [original("triton", _chunk_decay)]
