@@ -6,14 +6,16 @@ All that depends only on shapes, strides and types is worked out once and kept a
 
 import ctypes
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
-from torch.autograd.graph import increment_version
+from torch._C import _get_deterministic_algorithms as _is_deterministic
+from torch._C import _increment_version
+from torch._C._dynamo import guards
 
 from . import _library
 from ._arguments import Arguments, Layout, Value, common_device
-from ._library import check, library
+from ._library import check
 from ._source import INTERPRETER, Source, device_arch
 
 EMULATED_ARCH = "sm_90a"
@@ -34,6 +36,8 @@ class Call:
         if self._on_gpu and arch == INTERPRETER:
             raise ValueError(f"the interpreter takes CPU tensors, but these are on {device}")
         arch = arch or (device_arch(device.index) if self._on_gpu else EMULATED_ARCH)
+        # What Inductor's code calls, to skip the dispatcher. It allocates on the current device.
+        self._allocate = getattr(guards, f"_empty_strided_{device.type}")
         self.variant = source.variant(arguments)
         self._kernel = source.kernel(self.variant, arch, schedule, on_gpu=self._on_gpu)
 
@@ -53,14 +57,15 @@ class Call:
                 described.device_id = self._given[0].device_id
                 origin = places[name] if name in places else layouts[name]
                 self._outputs.append((name, origin, described))
+        # In the form that ctypes passes on, so that a launch converts nothing.
         self._call = (
-            ctypes.c_void_p(self._kernel),
-            ctypes.c_void_p(ctypes.addressof(arguments.pointers)),
-            ctypes.c_size_t(arguments.count),
-            ctypes.c_void_p(ctypes.addressof(self._launch)),
+            ctypes.c_void_p.from_param(self._kernel),
+            ctypes.byref(arguments.pointers),
+            ctypes.c_size_t.from_param(arguments.count),
+            ctypes.byref(self._launch),
         )
 
-    def run(self, tensors: list[torch.Tensor]) -> dict[str, torch.Tensor]:
+    def run(self, tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
         device = self._device
         if self._on_gpu:
             if self._index != torch._C._cuda_getDevice():
@@ -74,15 +79,18 @@ class Call:
         for name, origin, described in self._outputs:
             if isinstance(origin, int):
                 results[name] = tensors[origin]
-            else:
-                results[name] = result = torch.empty_strided(
+                continue
+            if _is_deterministic():  # Then PyTorch fills new tensors with NaN.
+                result = torch.empty_strided(
                     origin.shape, origin.strides, dtype=origin.dtype, device=device
                 )
-                described.data = result.data_ptr()
+            else:
+                result = self._allocate(origin.shape, origin.strides, origin.dtype)
+            results[name], described.data = result, result.data_ptr()
         if self.workspace_size:
             workspace = torch.empty(self.workspace_size, dtype=torch.uint8, device=device)
             self._launch.workspace = workspace.data_ptr()
-        if status := library.ssm_kernel_call(*self._call):
+        if status := _library.kernel_call(*self._call):
             try:
                 check(status)
             except ValueError:
@@ -93,7 +101,7 @@ class Call:
                 self.workspace_size = self._launch.workspace_size = size
                 return self.run(tensors)
         for index in self._written:
-            increment_version(tensors[index])
+            _increment_version((tensors[index],))
         return results
 
 

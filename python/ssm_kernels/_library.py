@@ -80,7 +80,6 @@ _PROTOTYPES: dict[str, tuple[type | None, list[type]]] = {
     "ssm_kernel_name": (c_char_p, [c_void_p]),
     "ssm_kernel_parameter_count": (c_size_t, [c_void_p]),
     "ssm_kernel_parameter": (POINTER(Parameter), [c_void_p, c_size_t]),
-    "ssm_kernel_call": (_Status, [c_void_p, c_void_p, c_size_t, c_void_p]),
     "ssm_kernel_plan": (
         _Status,
         [c_void_p, c_void_p, c_size_t, c_char_p, POINTER(c_size_t), POINTER(c_char_p)],
@@ -122,6 +121,8 @@ def _open() -> ctypes.CDLL:
 
 
 library = _open()
+kernel_call = library.ssm_kernel_call
+"""It has no prototype, which costs time in each call, so its arguments must have C types."""
 BUILD = f"{PATH.stat().st_size} {PATH.stat().st_mtime_ns}"
 """Tells the compiler that this process loaded from any other build."""
 

@@ -81,6 +81,31 @@ def test_forward_mode_is_refused_in_a_repeated_decode_call(harness):
             ssm_kernels.state_update(**arguments | {"x": dual})
 
 
+def test_repeated_decode_call_sees_an_argument_come_and_go(harness):
+    arguments = harness.place(typical("state_update")) | {"write_state": False}
+    for name in ("z", "D", "z"):
+        for given in (arguments | {name: None}, arguments):
+            y = harness.load("state_update")(**given)["y"]
+            assert same_bits(ssm_kernels.state_update(**given), y)
+        with pytest.raises(TypeError, match=f"'{name}' must be a tensor"):
+            ssm_kernels.state_update(**arguments | {name: 1.0})
+    with pytest.raises(ValueError, match="'x'"):
+        ssm_kernels.state_update(**arguments | {"x": None})
+
+
+def test_outputs_are_the_same_outside_deterministic_mode(harness):
+    """The tests run in that mode, which allocates in another way."""
+    arguments = harness.place(problems.with_contiguous("linear_scan", typical("linear_scan"), "t"))
+    expected = ssm_kernels.linear_scan(**arguments)
+    torch.use_deterministic_algorithms(False)
+    try:
+        h = ssm_kernels.linear_scan(**arguments)
+    finally:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    assert (h.device, h.stride()) == (expected.device, expected.stride())
+    assert torch.equal(h, expected)
+
+
 def test_in_place_kernel_refuses_autograd(harness):
     arguments = harness.place(typical("state_update"))
     ssm_kernels.state_update(**arguments)
