@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from . import _functions
 from ._operators import run
 from ._shortcut import Buffers, Shortcut
+from ._transpose import rows_contiguous
 
 __all__ = [
     "compute_dacs_segsum_triton",
@@ -152,11 +153,6 @@ def selective_state_update(
     return out
 
 
-def _rows_contiguous(tensor: Tensor) -> Tensor:
-    """Tensor cores want this of their operands. Models hand over convolutions' transposes."""
-    return tensor if tensor.stride(-1) == 1 else tensor.contiguous()
-
-
 def mamba_chunk_scan_combined(
     x: Tensor,
     dt: Tensor,
@@ -182,7 +178,8 @@ def mamba_chunk_scan_combined(
     """
     if return_varlen_states and cu_seqlens is None:
         raise ValueError("'return_varlen_states' needs 'cu_seqlens'")
-    x, B, C = _rows_contiguous(x), _rows_contiguous(B), _rows_contiguous(C)
+    # Tensor cores want this of their operands. Models hand over convolutions' transposes.
+    x, B, C = rows_contiguous(x), rows_contiguous(B), rows_contiguous(C)
     values: dict[str, Any] = dict(x=x, dt=dt, A=A, B=B, C=C, z=z, dt_bias=dt_bias)
     values.update(dt_softplus=dt_softplus, dt_min=dt_limit[0], dt_max=dt_limit[1])
     values["D"] = D[:, None].expand(-1, x.shape[-1]) if D is not None and D.dim() == 1 else D

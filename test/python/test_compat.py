@@ -7,8 +7,8 @@ import torch
 
 import problems
 import reference
-from harness import BF16, packed, typical, without
-from ssm_kernels import compat
+from harness import BF16, F16, F32, packed, same_bits, typical, without
+from ssm_kernels import _transpose, compat
 
 
 def assert_right(actual, expected, bound=2e-5):
@@ -167,6 +167,56 @@ def test_chunk_scan(harness):
     assert_right(y, expected["y"], 1e-2)
     assert_right(last, expected["h_last"], 1e-2)
     assert y.is_contiguous()
+
+
+def convolved(harness, t, dtype=BF16, history=0):
+    """A convolution's output [b, c, t], and a function that scans it as transformers does."""
+    ours = harness.place(without(typical("ssd", dtype, b=2, t=t, h=3, g=1), "x B C z h0"))
+    wide = torch.randn(2, 160, history + t, dtype=dtype, device=harness.device)[..., history:]
+
+    def scan(wide):
+        x, B, C = (each.unflatten(2, (-1, 32)) for each in wide.mT.split([96, 32, 32], 2))
+        return compat.mamba_chunk_scan_combined(x=x, B=B, C=C, chunk_size=256, **ours)
+
+    return wide, scan
+
+
+@pytest.mark.parametrize("dtype", [F32, F16, BF16], ids=str)
+@pytest.mark.parametrize(("t", "history"), [(2, 0), (72, 0), (72, 4), (131, 0)])
+def test_transpose_keeps_every_bit(harness, monkeypatch, dtype, t, history):
+    wide = torch.randn(2, 200, history + t, dtype=dtype)
+    wide[0, 8:11, -1] = torch.tensor([-0.0, torch.inf, torch.finfo(dtype).tiny / 4])
+    x = harness.place({"x": wide[:, 8:168, history:].mT.unflatten(2, (2, 80))})["x"]
+    expected = x.contiguous()
+    monkeypatch.setattr(torch.Tensor, "contiguous", None)
+    actual = _transpose.rows_contiguous(x)
+    assert actual.is_contiguous()
+    assert same_bits(actual, expected)
+
+
+@pytest.mark.gradient
+@pytest.mark.parametrize("compiled", [False, True])
+def test_chunk_scan_of_a_convolution(harness, compiled):
+    wide, scan = convolved(harness, 40, history=4)
+    backend = "inductor" if harness.on_gpu else "aot_eager"
+    tested = torch.compile(scan, backend=backend, fullgraph=True) if compiled else scan
+    results = []
+    for function, leaf in [(tested, wide), (scan, wide.mT.contiguous().mT)]:
+        y = function(leaf.requires_grad_())
+        results.append([y, *torch.autograd.grad(y, leaf, y)])
+    assert all(map(torch.equal, *results))
+
+
+@pytest.mark.gpu
+def test_chunk_scan_of_a_convolution_in_a_cuda_graph(harness):
+    wide, scan = convolved(harness, 300)
+    scan(wide)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = scan(wide)
+    wide.normal_()
+    graph.replay()
+    assert torch.equal(y, scan(wide.mT.contiguous().mT))
 
 
 def test_chunk_scan_clamps_a_negative_step(harness):

@@ -33,11 +33,17 @@ CONFIGS = {
 
 @pytest.fixture
 def launches(monkeypatch):
-    """Counts our kernels' launches, and undoes the patch after the test."""
+    """Counts our scans' launches, and undoes the patch after the test."""
     monkeypatch.setitem(sys.modules, "mamba_ssm", None)  # The models would prefer it to their own.
     seen = []
     run = _launcher.Call.run
-    monkeypatch.setattr(_launcher.Call, "run", lambda *given: seen.append(1) or run(*given))
+
+    def counting(call, tensors):
+        if len(tensors) > 2:  # A transpose has two.
+            seen.append(call)
+        return run(call, tensors)
+
+    monkeypatch.setattr(_launcher.Call, "run", counting)
     monkeypatch.setattr(ssm_kernels._transformers, "setattr", monkeypatch.setattr, raising=False)
     return seen
 
