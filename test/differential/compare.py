@@ -1,6 +1,7 @@
 """Runs one call compiled and interpreted, and says how they differ."""
 
 import re
+import statistics
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from ssm_kernels._source import device_arch
 # By the narrowest float type of the call; a GEMM on f32 may use tf32.
 BOUNDS = {"float32": 2e-5, "float16": 2e-3, "bfloat16": 1e-2}
 TF32_BOUND = 2e-3
+MOST_PERTURBATIONS = 32
 LOCATION = re.compile(r"\S*random\.mlir:\d+:\d+: (error: )?")
 # What a valid program may be refused for. Any other error is the compiler's fault.
 LIMITS = [
@@ -83,6 +85,13 @@ def _distance(left: torch.Tensor, right: torch.Tensor) -> float:
     return float(difference.square().sum() / max(difference.numel(), 1)) ** 0.5
 
 
+def _perturb(inputs: Tensors, scale: float) -> Tensors:
+    return {
+        name: each * (1 + scale * torch.randn(each.shape)) if each.is_floating_point() else each
+        for name, each in inputs.items()
+    }
+
+
 def _describe(name: str, actual: torch.Tensor, expected: torch.Tensor, allowed: float) -> str:
     wrong = ~torch.isclose(actual.double(), expected.double(), 0, allowed, equal_nan=True)
     first = tuple(wrong.nonzero()[0].tolist())
@@ -146,27 +155,31 @@ def _compare(call: Call, path: Path, device: str) -> Outcome:
         results: Tensors = Harness(device, guard=256).run(kernel, inputs, outputs)
         return results
 
-    # How far errors as large as rounding, in the inputs, move the results. A random
-    # program may well cancel, and then no compiler can meet a fixed relative bound.
-    bound = _bound(call)
-    nearby = {
-        name: each * (1 + bound / 4 * torch.randn(each.shape)) if each.is_floating_point() else each
-        for name, each in inputs.items()
-    }
     try:
         expected = run(interpreted, "interpreter", inputs)
-        moved = run(interpreted, "interpreter", nearby)
         actual = run(compiled, device, inputs)
     except Exception as error:
         return Outcome("refused" if _is_refusal(call, error) else "error", str(error))
 
-    faults = []
-    for name, wanted in expected.items():
-        size = _distance(wanted.nan_to_num(0, 0, 0), torch.zeros(()))
-        drift = _distance(*(each.nan_to_num(0, 0, 0) for each in (moved[name], wanted)))
-        allowed = bound * max(size, 0.1) + drift
-        if not _distance(actual[name], wanted) <= allowed:
-            faults.append(_describe(name, actual[name], wanted, allowed))
+    # A random program may well cancel, and then no compiler can meet a fixed relative bound.
+    # So a result may also drift as far as errors as large as rounding, in the inputs, move it.
+    # One perturbation can leave it nearly in place by chance, so a failure takes many.
+    bound = _bound(call)
+    squares: dict[str, list[float]] = {name: [] for name in expected}
+    for _ in range(MOST_PERTURBATIONS):
+        moved = run(interpreted, "interpreter", _perturb(inputs, bound / 4))
+        faults = []
+        for name in list(squares):
+            wanted, finite = expected[name], expected[name].nan_to_num(0, 0, 0)
+            squares[name].append(_distance(moved[name].nan_to_num(0, 0, 0), finite) ** 2)
+            drift = statistics.fmean(squares[name]) ** 0.5
+            allowed = bound * max(_distance(finite, torch.zeros(())), 0.1) + drift
+            if _distance(actual[name], wanted) <= allowed:
+                del squares[name]
+            else:
+                faults.append(_describe(name, actual[name], wanted, allowed))
+        if not faults:
+            break
     return Outcome("differs" if faults else "agrees", "\n".join(faults))
 
 
