@@ -9,6 +9,9 @@
 //         + l_t * dt_t * K_t' W_t
 //   O_t = norm(Q_t S_t + D * W_t) * silu(z_t * mimo_z)
 //   y_t = sum over r of O_t * mimo_o; without mimo_o, y_ranks_t = O_t
+//
+// To turn every later q and k is to turn the state the other way. So the
+// recurrence holds S_t turned back by angle_t, and needs only each step's turn.
 
 func.func private @add_if(i1, f32, f32) -> f32
 func.func private @gate_if(i1, f32, f32) -> f32
@@ -35,33 +38,27 @@ func.func @drop_whole_turns(%turns: f32) -> f32 {
   return %result : f32
 }
 
-// The running sum of `turns` along t and the total, in radians and less whole
-// turns. A plain f32 sum would drift. Here whole ticks of 2^-22 turns are summed
-// modulo one turn, which f32 does exactly, and their tiny remainders apart.
-func.func @sum_turns(%turns: f32) -> (f32, f32) {
+// The sum of `turns` along t, in radians and less whole turns. A plain f32 sum
+// would drift. Here whole ticks of 2^-22 turns are summed modulo one turn, which
+// f32 does exactly, and their tiny remainders apart.
+func.func @sum_turns(%turns: f32) -> f32 {
   %ticks_per_turn = arith.constant 4194304.0 : f32
   %tick = arith.constant 2.384185791015625e-7 : f32
   %scaled = arith.mulf %turns, %ticks_per_turn : f32
   %ticks = math.roundeven %scaled : f32
   %coarse = arith.mulf %ticks, %tick : f32
   %fine = arith.subf %turns, %coarse : f32
-  %coarse_sum, %coarse_total = ssm.scan along t (%coarse) identity(0.0 : f32) {
+  %coarse_sums, %coarse_total = ssm.scan along t (%coarse) identity(0.0 : f32) {
   ^bb0(%earlier: f32, %later: f32):
     %both = arith.addf %earlier, %later : f32
     %rest = func.call @drop_whole_turns(%both) : (f32) -> f32
     ssm.yield %rest : f32
   }
-  %fine_sum, %fine_total = ssm.scan along t (%fine) identity(0.0 : f32) {
-  ^bb0(%earlier: f32, %later: f32):
-    %both = arith.addf %earlier, %later : f32
-    ssm.yield %both : f32
-  }
+  %fine_total = ssm.reduce add %fine over [t]
   %turn = arith.constant 6.28318548 : f32
-  %sum = arith.addf %coarse_sum, %fine_sum : f32
   %total = arith.addf %coarse_total, %fine_total : f32
-  %sum_radians = arith.mulf %sum, %turn : f32
-  %total_radians = arith.mulf %total, %turn : f32
-  return %sum_radians, %total_radians : f32, f32
+  %radians = arith.mulf %total, %turn : f32
+  return %radians : f32
 }
 
 ssm.kernel @mamba3(
@@ -115,21 +112,21 @@ ssm.kernel @mamba3(
   %half = arith.constant 0.5 : f32
   %half_step = arith.mulf %step, %half : f32
   %turns = arith.mulf %half_turns, %half_step : f32
-  %sum, %total = func.call @sum_turns(%turns) : (f32) -> (f32, f32)
+  %total = func.call @sum_turns(%turns) : (f32) -> f32
   %offset = ssm.load %angle0
   %has_offset = ssm.present %angle0
-  %angle = func.call @add_if(%has_offset, %sum, %offset) : (i1, f32, f32) -> f32
   %angle_end = func.call @add_if(%has_offset, %total, %offset)
       : (i1, f32, f32) -> f32
+  %minus_pi = arith.constant -3.14159274 : f32
+  %back_step = arith.mulf %step, %minus_pi : f32
+  %back = arith.mulf %half_turns, %back_step : f32
 
   %q_t = ssm.load %q
   %q_offset = ssm.load %q_bias
   %q_biased = arith.addf %q_t, %q_offset fastmath<afn> : f32
-  %Q = func.call @rotate_first(%q_biased, %angle) : (f32, f32) -> f32
   %k_t = ssm.load %k
   %k_offset = ssm.load %k_bias
   %k_biased = arith.addf %k_t, %k_offset fastmath<afn> : f32
-  %K = func.call @rotate_first(%k_biased, %angle) : (f32, f32) -> f32
   %v_t = ssm.load %v
   %v_ranks = ssm.load %mimo_v else %one
   %W = arith.mulf %v_t, %v_ranks fastmath<afn> : f32
@@ -155,12 +152,16 @@ ssm.kernel @mamba3(
   %outer = ssm.contract %W_before, %K_before over [r] like %v
   %from_first = ssm.take %previous[t = %c0] : f32
   %owed = arith.mulf %outer, %from_first : f32
-  %start = func.call @add_if(%continues, %S_before, %owed)
+  %given = func.call @add_if(%continues, %S_before, %owed)
       : (i1, f32, f32) -> f32
+  %back_offset = arith.negf %offset : f32
+  %turned_back = func.call @rotate_first(%given, %back_offset) : (f32, f32) -> f32
+  %start = arith.select %has_offset, %turned_back, %given : f32
 
   %log_decay = ssm.load %adt
-  %readout, %S = ssm.mimo_chunk along t keys [n] values [p] ranks [r]
-      (%Q, %K, %W) log_decay(%log_decay) weight(%later) self_weight(%own)
+  %readout, %last = ssm.mimo_chunk along t keys [n] values [p] ranks [r]
+      (%q_biased, %k_biased, %W) log_decay(%log_decay)
+      weight(%later) self_weight(%own) turn(%back over m) pairs(half, i)
       init(%start) like %v
 
   %gain = ssm.load %D
@@ -190,6 +191,8 @@ ssm.kernel @mamba3(
   %end = arith.subi %length, %c1 : i64
   %k_end = ssm.take %k_biased[t = %end] : f32
   %K_end = func.call @rotate_first(%k_end, %angle_end) : (f32, f32) -> f32
+  %S_end = func.call @rotate_first(%last, %angle_end) : (f32, f32) -> f32
+  %S = arith.select %is_empty, %S_before, %S_end : f32
   %K_after = arith.select %is_empty, %K_before, %K_end : f32
   %v_after = ssm.take %v_t[t = %end] else %v_before : f32
   %angle_after = func.call @wrap_angle(%angle_end) : (f32) -> f32

@@ -100,4 +100,22 @@ def PTX_WgmmaWaitOp : PTX_PassThroughOp<"wgmma_wait"> {
   }];
 }
 
+def PTX_SettleOp : PTX_PassThroughOp<"settle"> {
+  let summary = "Has its values computed here, and no later";
+  let description = [{
+    The assembler leaves the update of a loop's state to the end of its basic
+    block, and holds the terms in registers till then. This op ends the block.
+
+    ```mlir
+    %r:2 = ptx.settle (%a, %b : f32, f32)
+    ```
+  }];
+  let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$values);
+  let builders = [OpBuilder<(ins "ValueRange":$values), [{
+    build($_builder, $_state, values.getTypes(), values,
+          ArrayRef<NamedAttribute>());
+  }]>];
+  let assemblyFormat = "(` ` `(` $values^ `:` type($values) `)`)? attr-dict";
+}
+
 #endif // PTX_OPS_TD

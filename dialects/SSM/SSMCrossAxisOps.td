@@ -164,11 +164,20 @@ def SSM_MimoChunkOp : SSM_Op<"mimo_chunk", [Pure, AttrSizedOperandSegments]> {
     %o, %last = ssm.mimo_chunk along t keys [n] values [p] ranks [r]
         (%q, %k, %v) log_decay(%a) weight(%w) self_weight(%w) init(%s0) like %x
     ```
+
+    With `turn(%angle over m) pairs(half, i)` after the weights, the decay is
+    complex. `half` and `i` are axes or factors of the keys, and `half` has
+    extent 2. For each `i` below the extent of `m`, the pair `(x, y)` of `S'`
+    along `half` becomes `(x cos a - y sin a, x sin a + y cos a)`, where `a` is
+    the angle at `m = i`. `m` is `i` itself, or a static axis that no other
+    operand varies over.
   }];
   let arguments = (ins F32:$q, F32:$k, F32:$v, F32:$log_decay, F32:$weight,
-      F32:$self_weight, Optional<F32>:$init, Optional<SSM_Buffer>:$like,
-      StrAttr:$axis, StrArrayAttr:$keys, StrArrayAttr:$values,
-      StrArrayAttr:$ranks, UnitAttr:$reverse, OptionalAttr<TypeAttr>:$precision);
+      F32:$self_weight, Optional<F32>:$angle, Optional<F32>:$init,
+      Optional<SSM_Buffer>:$like, StrAttr:$axis, StrArrayAttr:$keys,
+      StrArrayAttr:$values, StrArrayAttr:$ranks, OptionalAttr<StrAttr>:$angles,
+      OptionalAttr<StrAttr>:$halves, OptionalAttr<StrAttr>:$pairs,
+      UnitAttr:$reverse, OptionalAttr<TypeAttr>:$precision);
   let results = (outs F32:$output, F32:$last);
   let extraClassDeclaration = [{
     static constexpr float lowestLogDecay = -88;
@@ -182,17 +191,18 @@ def SSM_MimoGradientOp : SSM_Op<"mimo_gradient", [Pure]> {
   let description = [{
     The compiler makes these. `output` is the first result of the op to
     differentiate, and the other operands are the gradients of its two results.
-    The results are those of `q`, `k`, `v`, `log_decay`, `weight`, `self_weight`
-    and `init`. They are not yet summed over the axes, other than the op's own,
-    along which their operands are broadcast.
+    The results are those of `q`, `k`, `v`, `log_decay`, `weight`, `self_weight`,
+    `init` and the angle. They are not yet summed over the axes, other than the
+    op's own, along which their operands are broadcast.
 
     ```mlir
-    %d:7 = ssm.mimo_gradient %o (%d_o, %d_last)
+    %d:8 = ssm.mimo_gradient %o (%d_o, %d_last)
     ```
   }];
   let arguments = (ins F32:$output, F32:$d_output, F32:$d_last);
   let results = (outs F32:$d_q, F32:$d_k, F32:$d_v, F32:$d_log_decay,
-                      F32:$d_weight, F32:$d_self_weight, F32:$d_init);
+                      F32:$d_weight, F32:$d_self_weight, F32:$d_init,
+                      F32:$d_angle);
   let extraClassDeclaration = [{
     MimoChunkOp getForward() { return getOutput().getDefiningOp<MimoChunkOp>(); }
   }];

@@ -107,6 +107,15 @@ ParseResult MimoChunkOp::parse(OpAsmParser &parser, OperationState &result) {
     if (parser.parseKeyword(keyword) ||
         parseEnclosedFloat(parser, result.operands))
       return failure();
+  bool turns = succeeded(parser.parseOptionalKeyword("turn"));
+  if (turns &&
+      (parser.parseLParen() || parseValue(parser, f32, result.operands) ||
+       parser.parseKeyword("over") || parseAxis(parser, properties.angles) ||
+       parser.parseRParen() || parser.parseKeyword("pairs") ||
+       parser.parseLParen() || parseAxis(parser, properties.halves) ||
+       parser.parseComma() || parseAxis(parser, properties.pairs) ||
+       parser.parseRParen()))
+    return failure();
   bool hasInit = succeeded(parser.parseOptionalKeyword("init"));
   Value like;
   if ((hasInit && parseEnclosedFloat(parser, result.operands)) ||
@@ -114,7 +123,8 @@ ParseResult MimoChunkOp::parse(OpAsmParser &parser, OperationState &result) {
     return failure();
   if (like)
     result.addOperands(like);
-  properties.operandSegmentSizes = {1, 1, 1, 1, 1, 1, hasInit, like != nullptr};
+  properties.operandSegmentSizes = {
+      1, 1, 1, 1, 1, 1, turns, hasInit, like != nullptr};
   result.addTypes({f32, f32});
   return parser.parseOptionalAttrDict(result.attributes);
 }
@@ -131,6 +141,15 @@ void MimoChunkOp::print(OpAsmPrinter &printer) {
   printer << " (" << getQ() << ", " << getK() << ", " << getV()
           << ") log_decay(" << getLogDecay() << ") weight(" << getWeight()
           << ") self_weight(" << getSelfWeight() << ')';
+  if (getAngle()) {
+    printer << " turn(" << getAngle() << " over ";
+    printAxis(printer, *this, getAnglesAttr());
+    printer << ") pairs(";
+    printAxis(printer, *this, getHalvesAttr());
+    printer << ", ";
+    printAxis(printer, *this, getPairsAttr());
+    printer << ')';
+  }
   if (getInit())
     printer << " init(" << getInit() << ')';
   printRoundingAndAttributes(printer, *this);
@@ -140,6 +159,13 @@ LogicalResult MimoChunkOp::verify() {
   SmallVector<StringAttr> axes{getAxisAttr()};
   for (ArrayAttr group : {getKeys(), getValues(), getRanks()})
     llvm::append_range(axes, getAxisNames(group));
+  if (!llvm::all_equal({!getAngle(), !getAngles(), !getHalves(), !getPairs()}))
+    return emitOpError("expected an angle together with its three axes");
+  if (getAngles() != getPairs())
+    axes.push_back(getAnglesAttr());
+  if (getAngle() &&
+      failed(verifyDistinctAxes(*this, {getHalvesAttr(), getPairsAttr()})))
+    return failure();
   return failure(failed(verifyDistinctAxes(*this, axes)) ||
                  failed(verifyRounding(*this)));
 }

@@ -26,6 +26,16 @@ def Tile_RenameOp : Tile_ReshapingOp<"rename"> {
   let description = [{ A longer axis repeats the tile, and a shorter one cuts it. }];
 }
 
+def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
+  let summary = "Reads one position of the axis that the result lacks";
+  let description = [{ Each thread holds the whole of that axis. }];
+  let arguments = (ins Tile_Value:$source, I64Attr:$position);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = [{
+    $source `[` $position `]` attr-dict `:` type($source) `to` type($result)
+  }];
+}
+
 def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
   let summary = "Reads a tile at computed positions of an axis";
   let description = [{ The index is taken modulo the axis's size. }];

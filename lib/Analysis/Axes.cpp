@@ -88,6 +88,8 @@ SmallVector<StringAttr> ssm::getCrossedAxes(Operation *op) {
         for (ArrayAttr group :
              {mimo.getKeys(), mimo.getValues(), mimo.getRanks()})
           llvm::append_range(axes, getAxisNames(group));
+        if (mimo.getAngles() != mimo.getPairs())
+          axes.push_back(mimo.getAnglesAttr());
         return axes;
       })
       .Case([](MimoGradientOp gradient) {

@@ -140,13 +140,17 @@ private:
 
   void visit(MimoChunkOp op) {
     AxisSet output = unite(op->getOperands());
+    AxisSet last = unite({op.getK(), op.getV(), op.getLogDecay(),
+                          op.getWeight(), op.getAngle(), op.getInit()});
+    if (op.getAngle()) {
+      cross(output, op.getAnglesAttr());
+      cross(last, op.getAnglesAttr());
+    }
     addPosition(output, op.getAxisAttr());
     cross(output, getAxisNames(op.getKeys()));
     axes[op.getOutput()] =
         withPositions(output, {op.getValues(), op.getRanks()});
 
-    AxisSet last = unite(
-        {op.getK(), op.getV(), op.getLogDecay(), op.getWeight(), op.getInit()});
     cross(last, op.getAxisAttr());
     cross(last, getAxisNames(op.getRanks()));
     axes[op.getLast()] = withPositions(last, {op.getKeys(), op.getValues()});
@@ -164,6 +168,9 @@ private:
            withPositions(set, {forward.getRanks(), forward.getKeys()}));
     axes[op.getDV()] =
         withPositions(set, {forward.getRanks(), forward.getValues()});
+    if (forward.getAngle())
+      addPosition(set, forward.getAnglesAttr());
+    axes[op.getDAngle()] = set;
   }
 
   void visit(CarryOp op) {

@@ -16,6 +16,7 @@
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -51,8 +52,8 @@ createTargetMachine(const Target &target) {
 
 static bool existsOn(Operation *op, const Target &target) {
   using namespace NVVM;
-  if (isa<ptx::PTXDialect>(op->getDialect()) ||
-      isa<WgmmaFenceAlignedOp, WgmmaGroupSyncAlignedOp, WgmmaWaitGroupSyncOp,
+  if (isa<ptx::WgmmaOp, ptx::WgmmaFenceOp, ptx::WgmmaWaitOp,
+          WgmmaFenceAlignedOp, WgmmaGroupSyncAlignedOp, WgmmaWaitGroupSyncOp,
           SetMaxRegisterOp>(op))
     return target.hasWarpgroupMma();
   if (isa<CpAsyncBulkTensorGlobalToSharedClusterOp,
@@ -90,6 +91,18 @@ static void markConvergent(llvm::Module &module) {
         }
 }
 
+namespace {
+/// Skips the passes that trade registers for fewer instructions in a loop. LLVM
+/// cannot see how few are left; ptxas can, and hoists what fits.
+struct NoHoisting : llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef pass, StringRef) const override {
+    return pass != "LICMPass" && pass != "Loop Strength Reduction" &&
+           pass != "early-machinelicm";
+  }
+};
+} // namespace
+
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   // The schedule has already chosen how far to unroll and what to vectorise.
   llvm::PipelineTuningOptions tuning;
@@ -102,7 +115,13 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager components;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine, tuning);
+  llvm::PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback(
+      [&](StringRef pass, const llvm::Any &) {
+        llvm::OptPassGate &gate = module.getContext().getOptPassGate();
+        return !gate.isEnabled() || gate.shouldRunPass(pass, {});
+      });
+  llvm::PassBuilder builder(&machine, tuning, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
@@ -178,6 +197,9 @@ FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
     if (!translated)
       return failure();
     markConvergent(*translated);
+    static NoHoisting noHoisting;
+    if (kernel && kernel->hasAttr(ptx::noHoistingAttrName))
+      context->setOptPassGate(noHoisting);
   }
   return code;
 }

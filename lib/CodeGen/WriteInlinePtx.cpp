@@ -54,6 +54,15 @@ SmallVector<Value> write(ImplicitLocOpBuilder &b, ptx::WgmmaWaitOp op) {
       op.getValues());
 }
 
+// The assembler cannot decide this condition, and branches around a sleep.
+SmallVector<Value> write(ImplicitLocOpBuilder &b, ptx::SettleOp op) {
+  return passThrough(
+      b,
+      "{ .reg .b32 word; .reg .pred odd; mov.u32 word, "
+      "%envreg3; setp.eq.u32 odd, word, -1; @odd nanosleep.u32 0; }",
+      op.getValues());
+}
+
 // The braces keep the label local. The hardware picks its own time limit.
 SmallVector<Value> write(ImplicitLocOpBuilder &b,
                          NVVM::MBarrierTryWaitParityOp op) {
@@ -78,12 +87,12 @@ struct WriteInlinePtxPass : impl::WriteInlinePtxPassBase<WriteInlinePtxPass> {
     getOperation()->walk([](Operation *any) {
       llvm::TypeSwitch<Operation *>(any)
           .Case<ptx::WgmmaOp, ptx::WgmmaFenceOp, ptx::WgmmaWaitOp,
-                NVVM::MBarrierTryWaitParityOp, NVVM::BarrierArriveOp>(
-              [](auto op) {
-                ImplicitLocOpBuilder builder(op.getLoc(), op);
-                op->replaceAllUsesWith(write(builder, op));
-                op->erase();
-              });
+                ptx::SettleOp, NVVM::MBarrierTryWaitParityOp,
+                NVVM::BarrierArriveOp>([](auto op) {
+            ImplicitLocOpBuilder builder(op.getLoc(), op);
+            op->replaceAllUsesWith(write(builder, op));
+            op->erase();
+          });
     });
   }
 };

@@ -230,6 +230,9 @@ void Derivation::pullBack(MimoChunkOp op) {
     give(forward.getSelfWeight(), gradient.getDSelfWeight(), over(time));
     if (forward.getInit())
       give(forward.getInit(), gradient.getDInit(), over({keys, values}));
+    if (forward.getAngle())
+      give(forward.getAngle(), gradient.getDAngle(),
+           over({time, getLeafAxes(kernel, forward.getAnglesAttr())}));
   };
 
   Value ofOutput = getAdjoint(op.getOutput());

@@ -83,6 +83,9 @@ static void nameInstruction(Operation *any) {
             call("wgmma.fence.sync.aligned", {});
             return SmallVector<Value>(op.getValues());
           })
+          .Case([](ptx::SettleOp op) {
+            return SmallVector<Value>(op.getValues());
+          })
           .Case([&](ptx::WgmmaWaitOp op) {
             call("wgmma.wait_group.sync.aligned", number(op.getPending()));
             return llvm::map_to_vector(op.getValues(), [&](Value value) {

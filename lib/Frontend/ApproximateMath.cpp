@@ -2,6 +2,7 @@
 #include "ssm/Analysis/AxisAnalysis.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Frontend/Rewrites.h"
+#include "ssm/Support/FoldingBuilder.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <array>
@@ -43,6 +44,20 @@ Value ssm::matchLogistic(Value value) {
     return {};
   auto power = sum.getLhs().getDefiningOp<math::ExpOp>();
   return power ? power.getOperand() : Value();
+}
+
+Value ssm::reduceAngle(ImplicitLocOpBuilder &builder, Value angle) {
+  FoldingBuilder b(builder.getLoc(), builder);
+  auto fma = [&](Value x, double factor, Value term) -> Value {
+    return math::FmaOp::create(b, x, b.f32(static_cast<float>(factor)), term);
+  };
+  constexpr double turn = 2 * std::numbers::pi;
+  constexpr auto turnHigh = static_cast<float>(turn);
+  // Adding this rounds to an integer, and leaves the SFU's pipe alone.
+  constexpr float rounder = 0x1.8p23;
+  Value shifted = fma(angle, 1 / turn, b.f32(rounder));
+  Value turns = b.addF(shifted, b.f32(-rounder));
+  return fma(turns, turnHigh - turn, fma(turns, -turnHigh, angle));
 }
 
 /// The `x` for which `op` selects on `x > 0`, or null.
@@ -127,7 +142,8 @@ private:
         .Case([&](arith::MulFOp op) { return rewriteSilu(op); })
         .Case([&](arith::SelectOp op) { return rewritePositivePart(op); })
         .Case<math::SinOp, math::CosOp>([&](auto op) {
-          return instruction<decltype(op)>(reduceAngle(op.getOperand()));
+          return instruction<decltype(op)>(
+              reduceAngle(builder, op.getOperand()));
         })
         .Case<math::Exp2Op, math::Log2Op, math::SqrtOp, math::RsqrtOp>(
             [&](auto op) { return instruction<decltype(op)>(op.getOperand()); })
@@ -206,18 +222,6 @@ private:
       return series(x, x, log1pFromZeroToOne);
     Value near = series(x, x, log1pNearZero);
     return selectNearZero(x, log1pRange, near, log(add(x, constant(1))));
-  }
-
-  /// Takes whole turns away, with 2 pi in two parts.
-  Value reduceAngle(Value x) {
-    constexpr double turn = 2 * std::numbers::pi;
-    constexpr auto turnHigh = static_cast<float>(turn);
-    // Adding this rounds to an integer, and leaves the SFU's pipe alone.
-    constexpr double rounder = 0x1.8p23;
-    Value shifted = fma(x, constant(1 / turn), constant(rounder));
-    Value turns = add(shifted, constant(-rounder));
-    Value rest = fma(turns, constant(-turnHigh), x);
-    return fma(turns, constant(turnHigh - turn), rest);
   }
 
   Value rewriteTanh(math::TanhOp op) {

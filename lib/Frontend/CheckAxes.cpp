@@ -139,7 +139,26 @@ private:
       if (isPadded(kernel, axis))
         return emitAxisError(op, axis)
                << "is padded, so it cannot hold keys, values or ranks";
+    if (op.getAngle() && failed(checkTurn(op)))
+      return failure();
     return checkUnfactored(op, op.getAxisAttr());
+  }
+
+  LogicalResult checkTurn(MimoChunkOp op) {
+    StringAttr angles = op.getAnglesAttr();
+    AxisSet keys = getLeafAxes(kernel, getAxisNames(op.getKeys()));
+    for (StringAttr axis : {op.getHalvesAttr(), op.getPairsAttr()})
+      if (!keys.contains(axis))
+        return emitAxisError(op, axis)
+               << "cannot hold pairs, since it is not an unfactored axis of "
+                  "the keys";
+    SmallVector<StringAttr> others = getCrossedAxes(op);
+    llvm::erase(others, angles);
+    if (angles != op.getPairsAttr() &&
+        getLeafAxes(kernel, others).contains(angles))
+      return emitAxisError(op, angles)
+             << "holds keys, values or ranks, so it cannot hold the angles";
+    return checkUnfactored(op, angles);
   }
 
   LogicalResult check(CarryOp op) {
@@ -247,6 +266,13 @@ private:
     matrixAxes.erase(matrixAxes.begin());
     SmallVector<StringAttr> stepAxes = getAxisNames(op.getRanks());
     stepAxes.push_back(op.getAxisAttr());
+    AxisSet notAngles = getLeafAxes(kernel, matrixAxes);
+    notAngles.remove(op.getAnglesAttr());
+    if (op.getAngles() != op.getPairs() &&
+        failed(forbid(op, "q, k, v and the init",
+                      {op.getQ(), op.getK(), op.getV(), op.getInit()},
+                      op.getAnglesAttr())))
+      return failure();
     return failure(
         failed(forbid(op, "q and k", {op.getQ(), op.getK()},
                       getAxisNames(op.getValues()))) ||
@@ -254,6 +280,8 @@ private:
         failed(forbid(op, "the decay and the weights",
                       {op.getLogDecay(), op.getWeight(), op.getSelfWeight()},
                       matrixAxes)) ||
+        failed(forbid(op, "the angle", {op.getAngle()},
+                      notAngles.getArrayRef())) ||
         failed(forbid(op, "the init", {op.getInit()}, stepAxes)));
   }
 

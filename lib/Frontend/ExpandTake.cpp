@@ -17,8 +17,11 @@ namespace {
 class TakeExpander {
 public:
   TakeExpander(KernelOp kernel, TakeOp take)
-      : kernel(kernel), take(take), axis(take.getAxisAttr()), analysis(kernel) {
-  }
+      : kernel(kernel), take(take), result(take), axis(take.getAxisAttr()),
+        analysis(kernel) {}
+
+  /// What replaces the take, which is itself if it stays.
+  Value getResult() const { return result; }
 
   LogicalResult run() {
     Operation *obstacle = collectSlice();
@@ -239,12 +242,13 @@ private:
           createInBounds(builder, take.getLoc(), take.getIndex(), axis), value,
           fallback);
     }
-    take.replaceAllUsesWith(value);
+    take.replaceAllUsesWith(result = value);
     take.erase();
   }
 
   KernelOp kernel;
   TakeOp take;
+  Value result;
   StringAttr axis;
   AxisAnalysis analysis;
   DenseSet<Operation *> slice;
@@ -273,3 +277,12 @@ struct ExpandTakePass : ssm::impl::ExpandTakePassBase<ExpandTakePass> {
   }
 };
 } // namespace
+
+Value ssm::recomputeAt(ImplicitLocOpBuilder &builder, Value value,
+                       StringAttr axis, Value index, Value fallback) {
+  auto take = TakeOp::create(builder, value, axis, index, fallback);
+  TakeExpander expander(take->getParentOfType<KernelOp>(), take);
+  // It cannot fail along a static axis.
+  (void)expander.run();
+  return expander.getResult();
+}

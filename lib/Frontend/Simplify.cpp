@@ -71,6 +71,11 @@ LogicalResult ssm::simplifyKernel(KernelOp kernel) {
     if (auto axis = dyn_cast<AxisOp>(op);
         axis && failed(checkExtent(kernel, axis)))
       return failure();
+    if (auto mimo = dyn_cast<MimoChunkOp>(op);
+        mimo && mimo.getAngle() &&
+        getStaticExtent(kernel, mimo.getHalvesAttr()).value_or(2) != 2)
+      return emitError(op.getLoc(), "axis '")
+             << *mimo.getHalves() << "' must have extent 2, to make pairs";
   }
   return success();
 }

@@ -23,7 +23,7 @@ public:
     SmallVector<Array> outputs;
     for (step = 0; step < walked.dimension.size && !arrays.isExhausted();
          ++step) {
-      Array decayed = multiply(getDecay(), state);
+      Array decayed = turn(multiply(getDecay(), state), 1);
       Array outer = evaluator.contract(now(op.getK()), now(op.getV()), ranks);
       outputs.push_back(evaluator.contract(
           now(op.getQ()), fma(now(op.getSelfWeight()), outer, decayed), keys));
@@ -40,7 +40,7 @@ public:
     SmallVector<StringAttr> matrix = keys;
     matrix.append(values);
     Array ofState = evaluator.get(gradient.getDLast());
-    std::array<SmallVector<Array>, 6> pieces;
+    std::array<SmallVector<Array>, 7> pieces;
     for (step = std::ssize(states) - 1; step >= 0 && !arrays.isExhausted();
          --step) {
       Array ofOutput = now(gradient.getDOutput());
@@ -60,15 +60,16 @@ public:
                      {isClamped, Array(0.0),
                       evaluator.contract(ofDecayed, states[step], matrix)}),
           evaluator.contract(ofState, outer, matrix),
-          evaluator.contract(ofRead, outer, matrix)};
+          evaluator.contract(ofRead, outer, matrix),
+          getAngleGradient(ofDecayed, states[step], matrix)};
       for (auto [piece, term] : llvm::zip(pieces, terms))
         piece.push_back(term);
-      ofState = unlessPast(multiply(getDecay(), ofDecayed), ofState);
+      ofState = unlessPast(turn(multiply(getDecay(), ofDecayed), -1), ofState);
     }
     SmallVector<Array> results;
     for (SmallVector<Array> &piece : pieces)
       results.push_back(join(piece, !op.getReverse()));
-    results.push_back(ofState);
+    results.insert(results.end() - 1, ofState);
     return results;
   }
 
@@ -92,6 +93,47 @@ private:
     return arrays.map("math.exp",
                       arrays.map("arith.maximumf",
                                  {now(op.getLogDecay()), getLowestDecay()}));
+  }
+
+  Array getPositions(StringAttr axis) {
+    return evaluator.getPositions(evaluator.getAxis(axis));
+  }
+
+  /// `value` at `index` along `axis`, or zero past its end.
+  Array take(const Array &value, StringAttr name, const Array &index) {
+    const Axis &axis = evaluator.getAxis(name);
+    return arrays.take(value, axis.dimension.axis, index,
+                       arrays.map("arith.cmpi.slt", {index, axis.extent}),
+                       Array(0.0));
+  }
+
+  /// Makes each pair `(x, y)` into `(-y, x)`.
+  Array turnByRightAngle(const Array &state) {
+    StringAttr halves = op.getHalvesAttr();
+    Array isFirst =
+        arrays.map("arith.cmpi.slt", {getPositions(halves), Array(int64_t{1})});
+    return arrays.map(
+        "arith.select",
+        {isFirst, multiply(take(state, halves, Array(int64_t{1})), Array(-1.0)),
+         take(state, halves, Array(int64_t{0}))});
+  }
+
+  Array turn(const Array &state, double sign) {
+    if (!op.getAngle())
+      return state;
+    Array angle = take(multiply(now(op.getAngle()), Array(sign)),
+                       op.getAnglesAttr(), getPositions(op.getPairsAttr()));
+    return fma(arrays.map("math.sin", angle), turnByRightAngle(state),
+               multiply(arrays.map("math.cos", angle), state));
+  }
+
+  Array getAngleGradient(const Array &ofTurned, const Array &turned,
+                         SmallVector<StringAttr> summed) {
+    if (!op.getAngle())
+      return Array(0.0);
+    llvm::erase(summed, op.getPairsAttr());
+    return take(evaluator.contract(ofTurned, turnByRightAngle(turned), summed),
+                op.getPairsAttr(), getPositions(op.getAnglesAttr()));
   }
 
   /// `next`, or `kept` where the step is past the end of a ragged axis.

@@ -135,6 +135,21 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   schedule.waves = schedule.occupancy;
   schedule.fill = 70;
   schedule.wgmma = schedule.tma = 1;
+  // Computed keys bring many more tiles, each with addresses of its own.
+  schedule.hoist =
+      !mimo.getAngle() && (!isBackward || mimo.getK().getDefiningOp<LoadOp>());
+}
+
+/// For a launch that only adds up what earlier blocks have left.
+static void schedulePartialSums(const Profile &profile, Schedule &schedule) {
+  // The sums of parameters' gradients are few and long, and others the reverse.
+  bool isLong = profile.isBetweenLaunches && profile.storesParameters;
+  Budget budget = isLong ? Budget{16, 1} : Budget{128, 4};
+  budget.isStreamed = true;
+  shareOut(profile, budget, schedule);
+  schedule.threads.clear();
+  schedule.chunk = isLong ? 256 : 4;
+  schedule.stages = 0;
 }
 
 /// With nothing to walk, or only a sum, the layouts are left to the cost model.
@@ -379,6 +394,10 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
         scheduleCarry(profile, schedule);
       else if (!profile.scans.empty())
         scheduleScan(profile, kernel.getExactStrides(), schedule);
+      else if (profile.walked && profile.loadsOnlyScratch &&
+               !profile.contract && profile.walked != profile.contiguous &&
+               !schedule.shrink)
+        schedulePartialSums(profile, schedule);
       else
         scheduleTiles(profile, schedule);
       if (profile.carry)

@@ -7,8 +7,8 @@ LogicalResult ssm::checkStaticAxes(MimoChunkOp mimo, const AxisTable &table) {
   for (StringAttr axis : llvm::drop_begin(getCombinedAxes(mimo)))
     if (!table.getBound(axis))
       return mimo.emitError()
-             << "expected the keys and ranks to be static axes, but " << axis
-             << " has no `ssm.axis` with a `max`";
+             << "expected the keys, ranks and angles to be static axes, but "
+             << axis << " has no `ssm.axis` with a `max`";
   return success();
 }
 
@@ -55,8 +55,12 @@ Value ChunkTerms::sum(Value value, ArrayRef<StringAttr> axes) const {
 }
 
 ScanOp ChunkTerms::buildRunningSum(Value value, bool backwards) const {
-  return buildScan(b, rows.front(), value, b.f32(0), {0.0F},
-                   reverse != backwards,
+  return buildSumScan(b, rows.front(), value, reverse != backwards);
+}
+
+ScanOp ssm::buildSumScan(FoldingBuilder &b, StringAttr axis, Value value,
+                         bool reverse) {
+  return buildScan(b, axis, value, b.f32(0), {0.0F}, reverse,
                    [](FoldingBuilder &in, ValueRange x, ValueRange y) {
                      return SmallVector<Value>{in.addF(x[0], y[0])};
                    });

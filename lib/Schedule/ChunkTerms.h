@@ -15,6 +15,9 @@ constexpr StringLiteral costlyAttrName = "ssm.costly";
 /// Refuses a mimo_chunk whose state a block cannot hold.
 LogicalResult checkStaticAxes(MimoChunkOp mimo, const AxisTable &table);
 
+ScanOp buildSumScan(FoldingBuilder &b, StringAttr axis, Value value,
+                    bool reverse);
+
 /// What the formulas for one chunk of a mimo_chunk have in common. A *row* is a
 /// step and a rank; a *column* is the same under other names, for the keys.
 class ChunkTerms {

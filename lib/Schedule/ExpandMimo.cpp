@@ -6,9 +6,14 @@
 //
 // The operand that varies over the value axes is on the left of each GEMM, so
 // the state stays in the registers of the warps that own its rows.
+//
+// With an angle, S first turns by the whole chunk's, and q and k by that of the
+// steps after theirs. No sum of angles is longer than a chunk.
 
 #include "ChunkTerms.h"
+#include "Turns.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Frontend/Rewrites.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -19,10 +24,11 @@ namespace mlir::ssm {
 using namespace mlir;
 using namespace mlir::ssm;
 
-/// Moves `store` into the carry, for the state at the start of the chunk.
-static void storeEachChunk(StoreOp store, CarryOp carry, FoldingBuilder &b) {
+/// Moves `store` into the carry, for the `state` at the start of the chunk.
+static void storeEachChunk(StoreOp store, CarryOp carry, Value state,
+                           FoldingBuilder &b) {
   IRMapping moved;
-  moved.map(store.getValue(), carry.getStates().front());
+  moved.map(store.getValue(), state);
   SmallVector<Operation *> indices;
   for (Value index : store.getIndices())
     if (index.getParentBlock() == store->getBlock())
@@ -41,16 +47,38 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
                        const AxisTable &table) {
   FoldingBuilder b(mimo);
   Value init = mimo.getInit() ? mimo.getInit() : b.f32(0);
-  CarryOp carry =
-      buildCarry(b, mimo.getAxisAttr(), chunk, mimo.getReverse(),
-                 {mimo.getQ(), mimo.getK(), mimo.getV(), mimo.getLogDecay(),
-                  mimo.getWeight(), mimo.getSelfWeight()},
-                 init, b.getF32Type());
+  SmallVector<Value> operands = {mimo.getQ(),      mimo.getK(),
+                                 mimo.getV(),      mimo.getLogDecay(),
+                                 mimo.getWeight(), mimo.getSelfWeight()};
+  Turns turns(b, mimo);
+  if (mimo.getAngle()) {
+    Pair q = turns.recompute(mimo.getQ());
+    Pair k = turns.recompute(mimo.getK());
+    std::tie(operands[0], operands[1]) = std::pair(q.x, k.x);
+    operands.append({q.y, k.y, reduceAngle(b, mimo.getAngle())});
+  }
+  CarryOp carry = buildCarry(b, mimo.getAxisAttr(), chunk, mimo.getReverse(),
+                             operands, init, b.getF32Type());
   b.setInsertionPointToStart(carry.getBody());
   auto inputs = carry.getChunkInputs();
-  auto [q, k, v, logDecay, weight, selfWeight] = std::tuple(
-      inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], inputs[5]);
+  auto [q, k, v, logDecay, weight, selfWeight] =
+      std::tuple<Value, Value, Value, Value, Value, Value>(
+          inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], inputs[5]);
   Value state = carry.getStates().front();
+  Value saved = state;
+  if (mimo.getAngle()) {
+    bool turnsKeys = mimo->hasAttr(turnsKeysAttrName);
+    ScanOp rest = buildSumScan(b, carry.getInnerAttr(), inputs.back(),
+                               !mimo.getReverse());
+    rest.setExclusive(!turnsKeys);
+    Pair rotation = turns.getRotation(rest.getPrefixes().front());
+    q = turns.turnOperand({q, inputs[6]}, rotation);
+    k = turns.turnOperand({k, inputs[7]}, rotation);
+    state = turns.turnState(
+        state, turns.getRotation(reduceAngle(b, rest.getFinals().front())));
+    if (turnsKeys)
+      saved = state;
+  }
 
   // The steps and ranks of the keys need names of their own.
   SmallVector<StringAttr> rows = {carry.getInnerAttr()};
@@ -72,7 +100,7 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
   Value next = terms.contract(kept, k, rows, b.mulF(state, terms.throughout));
   for (Operation *user : llvm::to_vector(mimo.getLast().getUsers()))
     if (user->hasAttr(eachChunkAttrName))
-      storeEachChunk(cast<StoreOp>(user), carry, b);
+      storeEachChunk(cast<StoreOp>(user), carry, saved, b);
   YieldOp::create(b, ValueRange{output, next});
 
   mimo->replaceAllUsesWith(carry);

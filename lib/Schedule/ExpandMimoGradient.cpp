@@ -12,10 +12,18 @@
 //                 + sum over j < t of (v . dv_from_G)_j + exp(cs_last) <G, S>
 //
 // One sum over the whole sequence would be shorter, but cancels badly.
+//
+// With an angle, q, k and G are first turned back to the start of the chunk.
+// With J a turn by a right angle, and dq and dk the gradients of those q and k,
+//
+//   d angle_t = sum over i >= t of (q . J dq + k . J dk)_i
+//             - sum over all j of (k . J dk_from_G)_j - exp(cs_last) <S, J G>
 
 #include "ChunkTerms.h"
 #include "Splitting.h"
+#include "Turns.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Frontend/Rewrites.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -59,6 +67,8 @@ private:
   DenseMap<StringAttr, StringAttr> columnAxes;
   /// What each op's sweep has saved for the chunk, and its state at the end.
   DenseMap<Operation *, std::pair<Value, Value>> swept;
+  /// How far each mimo_chunk with an angle has turned since the chunk's start.
+  DenseMap<Operation *, Pair> rotations;
 };
 } // namespace
 
@@ -92,7 +102,8 @@ void GradientExpander::buildSweep(Operation *op) {
   auto gradient = dyn_cast<MimoGradientOp>(op);
   MimoChunkOp forward =
       gradient ? gradient.getForward() : cast<MimoChunkOp>(op);
-  AxisSet axes = AxisAnalysis(kernel).getAxes(op->getResults().back());
+  Value atEnd = gradient ? gradient.getDInit() : forward.getLast();
+  AxisSet axes = AxisAnalysis(kernel).getAxes(atEnd);
   // The longest key axis is the contiguous one.
   SmallVector<StringAttr> keys = getAxisNames(forward.getKeys());
   llvm::stable_sort(keys, [&](StringAttr x, StringAttr y) {
@@ -130,6 +141,12 @@ void GradientExpander::buildSweep(Operation *op) {
     walk.getWeightMutable().set(decay);
     walk.getInitMutable().assign(copies.lookupOrDefault(gradient.getDLast()));
   }
+  if (gradient && walk.getAngle()) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(walk);
+    walk.getAngleMutable().assign(arith::NegFOp::create(b, walk.getAngle()));
+    walk->setAttr(turnsKeysAttrName, b.getUnitAttr());
+  }
   walk.getQMutable().set(walk.getK());
   walk.getSelfWeightMutable().set(walk.getWeight());
   saved
@@ -137,7 +154,7 @@ void GradientExpander::buildSweep(Operation *op) {
              arith::DivUIOp::create(b, IndexOp::create(b, time),
                                     b.i64(schedule.chunk)))
       ->setAttr(eachChunkAttrName, b.getUnitAttr());
-  if (!op->getResults().back().use_empty())
+  if (!atEnd.use_empty())
     last.store(b, walk.getLast());
   eraseUnused(sweep.getBody());
 }
@@ -173,6 +190,15 @@ void GradientExpander::expand(MimoChunkOp mimo) {
                           [&](StringAttr row) { return getColumnAxis(row); }),
       mimo.getLogDecay(), mimo.getWeight(), mimo.getSelfWeight());
   auto [state, last] = swept[mimo];
+  if (mimo.getAngle()) {
+    Turns turns(b, mimo);
+    Value sums = terms.buildRunningSum(reduceAngle(b, mimo.getAngle()), false)
+                     .getPrefixes()[0];
+    Pair back = turns.getRotation(arith::NegFOp::create(b, sums));
+    rotations[mimo] = turns.invert(back);
+    for (OpOperand *use : {&mimo.getQMutable(), &mimo.getKMutable()})
+      use->set(turns.turnOperand(turns.recompute(use->get()), back));
+  }
   Value scores =
       terms.contract(mimo.getQ(), terms.atColumn(mimo.getK()), terms.keys);
   Value fromState =
@@ -216,12 +242,24 @@ void GradientExpander::expand(MimoGradientOp gradient, const ChunkTerms &terms,
   Value maskedDScores = b.mulF(dScores, terms.mask);
   Value kept = b.mulF(weight, terms.untilEnd);
   Value intoState = terms.contract(k, dState, terms.keys);
+  // With its operand scaled, a GEMM can add straight into a sum over heads.
+  bool isSummed =
+      !mimo.getAngle() &&
+      llvm::all_of(gradient.getDQ().getUsers(), llvm::IsaPred<ReduceOp>) &&
+      llvm::all_of(gradient.getDK().getUsers(), llvm::IsaPred<ReduceOp>);
+  auto scale = [&](Value operand, Value factor) -> Value {
+    return arith::MulFOp::create(b, operand, factor, arith::FastMathFlags::afn);
+  };
   Value dQ = terms.contract(
       maskedDScores, terms.atColumn(k), terms.columns,
-      b.mulF(terms.contract(dOutput, state, values), terms.sinceStart));
+      isSummed
+          ? terms.contract(scale(dOutput, terms.sinceStart), state, values)
+          : b.mulF(terms.contract(dOutput, state, values), terms.sinceStart));
+  Value dKFromState = b.mulF(terms.contract(v, dState, values), kept);
   Value dK = terms.atRow(terms.contract(
       maskedDScores, q, terms.rows,
-      terms.atColumn(b.mulF(terms.contract(v, dState, values), kept))));
+      isSummed ? terms.contract(terms.atColumn(scale(v, kept)), dState, values)
+               : terms.atColumn(dKFromState)));
   Value dV = terms.atRow(
       terms.contract(b.mulF(scores, terms.mask), dOutput, terms.rows,
                      terms.atColumn(b.mulF(intoState, kept))));
@@ -256,12 +294,33 @@ void GradientExpander::expand(MimoGradientOp gradient, const ChunkTerms &terms,
 
   SmallVector<Value> results = {
       dQ, dK, dV, dLogDecay, b.addF(ofColumn, toEnd), dSelf};
+  if (mimo.getAngle()) {
+    Turns turns(b, mimo);
+    SmallVector<StringAttr> others = terms.keys;
+    llvm::erase(others, mimo.getPairsAttr());
+    // A contraction sees q and k rounded as the GEMMs saw them, so the terms
+    // that cancel do so exactly.
+    auto cross = [&](Value of, Value value, ArrayRef<StringAttr> axes) {
+      return terms.contract(turns.turnByRightAngle(of), value,
+                            join(others, axes));
+    };
+    Value ofEnd = b.addF(
+        turns.atAngles(cross(dKFromState, k, terms.rows)),
+        b.mulF(turns.atAngles(cross(dState, state, values)), terms.throughout));
+    Value ofStep = b.addF(cross(dK, k, ranks), cross(dQ, q, ranks));
+    results.push_back(b.subF(
+        terms.buildRunningSum(turns.atAngles(ofStep), true).getPrefixes()[0],
+        ofEnd));
+    results[0] = turns.turn(dQ, rotations[mimo]);
+    results[1] = turns.turn(dK, rotations[mimo]);
+  }
   for (Value &result : results) {
     result.getDefiningOp()->setAttr(costlyAttrName, b.getUnitAttr());
     if (result != dV)
       result = terms.sum(result, blocks);
   }
-  results.push_back(dInit);
+  results.resize(gradient->getNumResults() - 1, zero);
+  results.insert(results.end() - 1, dInit);
   gradient->replaceAllUsesWith(results);
   gradient.erase();
 }

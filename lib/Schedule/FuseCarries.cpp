@@ -18,7 +18,7 @@ enum class Place : uint8_t { Before, Inside, After };
 class CarryFuser {
 public:
   CarryFuser(LaunchOp launch, StringAttr axis, int64_t chunk)
-      : launch(launch), axis(axis), chunk(chunk),
+      : launch(launch), axis(axis), chunk(chunk), table(launch.getParentOp()),
         analysis(launch.getParentOp()) {}
 
   LogicalResult run();
@@ -31,11 +31,13 @@ private:
   SmallVector<Value> buildInits(FoldingBuilder &builder, Operation *op);
   SmallVector<Value> inlineCarry(FoldingBuilder &builder, CarryOp carry,
                                  ValueRange states);
+  bool startFrom(Value value, Value state);
   Value accumulate(FoldingBuilder &builder, Operation *sum, Value state);
 
   LaunchOp launch;
   StringAttr axis;
   int64_t chunk;
+  AxisTable table;
   AxisAnalysis analysis;
   SmallVector<Operation *> inside, after;
   CarryOp fused;
@@ -115,9 +117,47 @@ SmallVector<Value> CarryFuser::inlineCarry(FoldingBuilder &builder,
   return llvm::map_to_vector(carry.getNextStates(), lookup);
 }
 
+/// Makes the chain of contractions that ends in `value` start from `state`, if
+/// nothing else uses any of it.
+bool CarryFuser::startFrom(Value value, Value state) {
+  SmallVector<TakeOp> renames;
+  while (value.hasOneUse() && mapping.contains(value)) {
+    if (auto contract = value.getDefiningOp<ContractOp>()) {
+      if (!analysis.variesOver(contract, axis))
+        return false;
+      if ((value = contract.getInto()))
+        continue;
+      auto copy =
+          mapping.lookup(contract.getResult()).getDefiningOp<ContractOp>();
+      FoldingBuilder b(copy);
+      for (TakeOp take : renames)
+        state = TakeOp::create(
+            b, state, take.getIndex().getDefiningOp<IndexOp>().getAxisAttr(),
+            IndexOp::create(b, take.getAxisAttr()), Value());
+      copy.getIntoMutable().assign(state);
+      return true;
+    }
+    auto take = value.getDefiningOp<TakeOp>();
+    auto twin = take ? take.getIndex().getDefiningOp<IndexOp>() : nullptr;
+    if (!twin || analysis.variesOver(take.getValue(), twin.getAxisAttr()) ||
+        !analysis.variesOver(take.getValue(), take.getAxisAttr()) ||
+        !table.getDefinition(take.getAxisAttr()) ||
+        table.getDefinition(take.getAxisAttr()) !=
+            table.getDefinition(twin.getAxisAttr()))
+      return false;
+    renames.push_back(take);
+    value = take.getValue();
+  }
+  return false;
+}
+
 Value CarryFuser::accumulate(FoldingBuilder &builder, Operation *sum,
                              Value state) {
   SmallVector<StringAttr> axes = getCombinedAxes(sum);
+  if (auto reduce = dyn_cast<ReduceOp>(sum);
+      reduce && reduce.getKind() == ReduceKind::Add && chunk == 1 &&
+      axes.size() == 1 && startFrom(reduce.getValue(), state))
+    return mapping.lookup(reduce.getValue());
   llvm::replace(axes, axis, fused.getInnerAttr());
   Operation *partial = builder.clone(*sum, mapping);
   partial->setAttr("axes", getAxesAttr(builder.getContext(), axes));

@@ -92,6 +92,13 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
           accesses.push_back(describe(access, table, analysis));
           onlyFills &=
               !llvm::any_of(op->getResultTypes(), llvm::IsaPred<FloatType>);
+          ArrayRef<StringAttr> axes = access.getBuffer().getType().getAxes();
+          if (isa<LoadOp>(op))
+            loadsOnlyScratch &= !getArgumentInfo(access.getBuffer());
+          else
+            storesParameters &= llvm::count_if(axes, [&](StringAttr axis) {
+                                  return !table.getBound(axis);
+                                }) <= 1;
           carryAccesses |= isa<CarryOp>(op->getParentOp());
         })
         .Case([&](ScanOp scan) {

@@ -40,6 +40,9 @@ struct Profile {
   bool carryAccesses = false;
   /// Whether no float is loaded, so that a block has little to do.
   bool onlyFills = true;
+  bool loadsOnlyScratch = true;
+  /// Whether each buffer that is stored to has at most one run-time axis.
+  bool storesParameters = true;
   /// Whether the largest value goes to or from memory.
   bool isMemoryBound = false;
   /// Whether the positions of the walked axis are an earlier launch's blocks.

@@ -24,6 +24,7 @@ static constexpr Field fields[] = {
     {"stages", &Schedule::stages, 0, 16, false},
     {"occupancy", &Schedule::occupancy, 1, 16, false},
     {"peel", &Schedule::peel, 0, 1, false},
+    {"hoist", &Schedule::hoist, 0, 1, false},
     {"overlap", &Schedule::overlap, 0, 1, false},
     {"wgmma", &Schedule::wgmma, 0, 1, false},
     {"tma", &Schedule::tma, 0, 1, false},

@@ -1,18 +1,32 @@
 #include "Splitting.h"
 
 #include "ChunkTerms.h"
+#include "Turns.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Frontend/Rewrites.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
+
+/// A tile may be far longer than the axis that it was cut from.
+static Value buildLongest(AxisTable &table, FoldingBuilder &host,
+                          StringAttr axis) {
+  Value longest = table.buildLargestExtent(host, axis);
+  Value extent = table.getDefinition(axis);
+  auto least = extent ? extent.getDefiningOp<arith::MinSIOp>() : nullptr;
+  auto rest = least ? least.getLhs().getDefiningOp<arith::SubIOp>() : nullptr;
+  if (!rest || !table.getBound(axis) || !isHostValue(rest.getLhs()))
+    return longest;
+  return host.min(longest, rest.getLhs());
+}
 
 Split ssm::declareSplit(AxisTable &table, StringAttr axis, Value size,
                         std::optional<int64_t> bound, bool isEven) {
   // An empty axis keeps one block, for the stores that do not vary over it.
   FoldingBuilder host = table.getHostBuilder();
-  Value blocks = host.max(
-      host.ceilDiv(table.buildLargestExtent(host, axis), size), host.i64(1));
+  Value blocks = host.max(host.ceilDiv(buildLongest(table, host, axis), size),
+                          host.i64(1));
   Split split{.size = size};
   split.block = isEven ? table.declareBlocks(axis, blocks)
                        : table.declarePackedBlocks(axis, blocks, axis, size);
@@ -131,6 +145,56 @@ void ssm::splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table) {
   scan.erase();
 }
 
+/// The state before each segment and after the last, from each segment's decay
+/// and the state that it `adds`.
+static std::pair<Value, Value> carryStates(FoldingBuilder &builder,
+                                           MimoChunkOp mimo, Split split,
+                                           Value decay, Value adds,
+                                           Value init) {
+  ScanOp across = buildScan(
+      builder, split.block, {decay, adds}, {builder.f32(1), init}, {1.0F, 0.0F},
+      mimo.getReverse(), [](FoldingBuilder &b, ValueRange x, ValueRange y) {
+        return SmallVector<Value>{b.mulF(x[0], y[0]),
+                                  b.addF(b.mulF(x[1], y[0]), y[1])};
+      });
+  across.setExclusive(true);
+  return {across.getPrefixes()[1], across.getFinals()[1]};
+}
+
+/// The same, for a decay that is complex.
+static std::pair<Value, Value>
+carryTurningStates(FoldingBuilder &builder, MimoChunkOp mimo, Split split,
+                   Value decay, Value adds, Value init, AxisTable &table) {
+  // A plain sum over a whole segment would lose the angle's low digits.
+  Value angle =
+      buildScan(builder, split.tile, reduceAngle(builder, mimo.getAngle()),
+                builder.f32(0), {0.0F}, mimo.getReverse(),
+                [](FoldingBuilder &b, ValueRange x, ValueRange y) {
+                  return SmallVector<Value>{reduceAngle(b, b.addF(x[0], y[0]))};
+                })
+          .getFinals()[0];
+  passOn(angle, table);
+  Turns turns(builder, mimo);
+  Pair rotation = turns.getRotation(angle);
+  Pair added = turns.recompute(adds);
+  Pair first = turns.recompute(init);
+  ScanOp across = buildScan(
+      builder, split.block,
+      {builder.mulF(decay, rotation.x), builder.mulF(decay, rotation.y),
+       added.x, added.y},
+      {builder.f32(1), builder.f32(0), first.x, first.y},
+      {1.0F, 0.0F, 0.0F, 0.0F}, mimo.getReverse(),
+      [](FoldingBuilder &b, ValueRange x, ValueRange y) {
+        Pair both = Turns::multiply(b, {x[0], x[1]}, {y[0], y[1]});
+        Pair kept = Turns::multiply(b, {x[2], x[3]}, {y[0], y[1]});
+        return SmallVector<Value>{both.x, both.y, b.addF(kept.x, y[2]),
+                                  b.addF(kept.y, y[3])};
+      });
+  across.setExclusive(true);
+  return {turns.join({across.getPrefixes()[2], across.getPrefixes()[3]}),
+          turns.join({across.getFinals()[2], across.getFinals()[3]})};
+}
+
 void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
   FoldingBuilder builder(mimo);
   Value init = mimo.getInit() ? mimo.getInit() : builder.f32(0);
@@ -140,19 +204,16 @@ void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
       builder, ReduceOp::create(builder, ReduceKind::Add,
                                 buildLog2Decay(builder, mimo.getLogDecay()),
                                 getAxesAttr(builder.getContext(), split.tile)));
-  SmallVector<Value> sums = {decay, builder.clone(*mimo)->getResult(1)};
-  passOn(sums, table);
-  ScanOp across = buildScan(
-      builder, split.block, sums, {builder.f32(1), init}, {1.0F, 0.0F},
-      mimo.getReverse(), [](FoldingBuilder &b, ValueRange x, ValueRange y) {
-        return SmallVector<Value>{b.mulF(x[0], y[0]),
-                                  b.addF(b.mulF(x[1], y[0]), y[1])};
-      });
-  across.setExclusive(true);
-  Value start = across.getPrefixes()[1];
+  Value adds = builder.clone(*mimo)->getResult(1);
+  passOn(decay, table);
+  passOn(adds, table);
+  auto [start, last] =
+      mimo.getAngle()
+          ? carryTurningStates(builder, mimo, split, decay, adds, init, table)
+          : carryStates(builder, mimo, split, decay, adds, init);
   passOn(start, table);
   mimo.getInitMutable().assign(start);
-  mimo.getLast().replaceUsesWithIf(across.getFinals()[1], [](OpOperand &use) {
+  mimo.getLast().replaceUsesWithIf(last, [](OpOperand &use) {
     return !use.getOwner()->hasAttr(eachChunkAttrName);
   });
 }

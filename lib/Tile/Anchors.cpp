@@ -218,6 +218,20 @@ void Anchors::visit(Block &block) {
               home && !space.isResize(rename))
             homes[rename] = space.exchange(rename, *home);
         })
+        .Case([&](SliceOp slice) {
+          if (std::optional<LinearLayout> home = findHome(slice.getSource());
+              home && !(home->getSupport() & ~space.getBits(slice)))
+            homes[slice] = *home;
+        })
+        .Case([&](BroadcastOp broadcast) {
+          // The halves of a pair are joined where they are.
+          Value source = broadcast.getSource();
+          if (std::optional<LinearLayout> home = findHome(source);
+              home && !llvm::is_contained(home->getBases(), 0) &&
+              llvm::popcount(space.getBits(broadcast) ^
+                             space.getBits(source)) == 1)
+            homes[broadcast] = *home;
+        })
         .Default([&](Operation *) {
           if (std::optional<LinearLayout> home = findHome(op.getOperands());
               home && op.hasTrait<OpTrait::Elementwise>())

@@ -66,7 +66,7 @@ void LayoutAssigner::considerSharing(Value value, const LinearLayout &wanted) {
   auto load = dyn_cast<LoadOp>(op);
   Coord bits = space.getBits(value);
   if (load ? launch.isStaged(load)
-           : !op->hasTrait<OpTrait::Elementwise>() ||
+           : !op->hasTrait<OpTrait::Elementwise>() || isa<arith::CmpIOp>(op) ||
                  !llvm::is_contained(wanted.getBases(), 0))
     return;
   LayoutSearch search(launch, anchors.homes, bits);
@@ -100,12 +100,14 @@ Value LayoutAssigner::get(Value value, const LinearLayout &wanted) {
   if (bits && !anchors.homes.contains(value))
     considerSharing(value, layout);
 
-  // A rename is free, so convert what it renames, which others may want too.
+  // Convert what is renamed, sliced or widened, which others may want too.
   auto home = anchors.homes.find(value);
+  Operation *op = value.getDefiningOp();
   Value result;
   if (!bits || home == anchors.homes.end() ||
       home->second.restrictTo(bits) == layout ||
-      value.getDefiningOp<RenameOp>())
+      (isa_and_nonnull<RenameOp, SliceOp, BroadcastOp, arith::ExtFOp>(op) &&
+       anchors.homes.contains(op->getOperand(0))))
     result = build(value, layout);
   else
     result = convert(get(value, LinearLayout(home->second)), value, type);

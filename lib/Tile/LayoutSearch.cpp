@@ -37,7 +37,7 @@ void LayoutSearch::addCone(Value root) {
     if (!own || !seen.insert(value).second)
       continue;
     Operation *op = value.getDefiningOp();
-    if (isa_and_nonnull<BroadcastOp, IotaOp>(op)) {
+    if (isa_and_nonnull<BroadcastOp, SliceOp, IotaOp>(op)) {
       llvm::append_range(pending, op->getOperands());
     } else if (value.getParentBlock() != root.getParentBlock()) {
       addWork(own, heldRegisterCost);

@@ -24,7 +24,12 @@ private:
   int rank(Operation *root) const;
   void place(Operation *op);
   Operation *placeOrRepeat(Operation *op);
+  llvm::SetVector<Operation *> findUnplaced(Operation *root) const;
   bool canUpdate(Value state, Operation *update) const;
+  void placeUpdates(bool withGemms);
+  void finishWithPlacedGemms();
+  bool leavesGemmResults(Operation *root) const;
+  bool onlySharesAccumulators(Operation *root) const;
 
   Block &block;
   /// Whether registers are too few to start every GEMM as early as it can.
@@ -35,6 +40,11 @@ private:
   using Level = std::pair<unsigned, unsigned>;
   DenseMap<Operation *, Level> levels;
   llvm::SetVector<Operation *> order;
+  /// The level that is being placed, and its ops that have effects.
+  Level level;
+  ArrayRef<Operation *> roots;
+  /// Whether the GEMMs are few enough for all of their results to fit at once.
+  bool startsEarly = true;
   /// What stands for each op in the group that is being placed.
   DenseMap<Operation *, Operation *> current;
 };
@@ -44,9 +54,12 @@ private:
 static bool isCheapToRepeat(Operation *op) {
   if (auto read = dyn_cast_or_null<ReadOp>(op))
     return !read.getIndex();
-  return isa_and_nonnull<BroadcastOp, RenameOp, arith::ExtFOp>(op) &&
-         op->getOperand(0).getParentBlock() == op->getBlock() &&
-         isCheapToRepeat(op->getOperand(0).getDefiningOp());
+  if (!isa_and_nonnull<BroadcastOp, RenameOp, SliceOp, arith::ExtFOp,
+                       arith::NegFOp, arith::SelectOp>(op))
+    return false;
+  Value source = op->getOperand(isa<arith::SelectOp>(op));
+  return source.getParentBlock() == op->getBlock() &&
+         isCheapToRepeat(source.getDefiningOp());
 }
 
 static bool isOnlyYielded(Operation *op) {
@@ -99,7 +112,7 @@ void BlockOrderer::findDependencies() {
     if (isa<WriteOp, CopyOp>(op))
       writers[op.getOperand(1)] = &op;
 
-    Level level = {loops, 0};
+    level = {loops, 0};
     for (auto &[buffer, slot] : getSharedReads(&op))
       if (Operation *writer = writers.lookup(buffer)) {
         before.push_back(writer);
@@ -144,6 +157,9 @@ Operation *BlockOrderer::placeOrRepeat(Operation *op) {
 void BlockOrderer::place(Operation *op) {
   if (order.contains(op))
     return;
+  if (auto mma = dyn_cast<WgmmaOp>(op);
+      mma && !startsEarly && !mma.getInto().getDefiningOp<WgmmaOp>())
+    finishWithPlacedGemms();
   for (Operation *other : predecessors.lookup(op))
     place(other);
   // An accumulator comes first, so that a GEMM follows its operands at once.
@@ -156,17 +172,84 @@ void BlockOrderer::place(Operation *op) {
   order.insert(op);
 }
 
+/// The ops that placing `root` would place.
+llvm::SetVector<Operation *> BlockOrderer::findUnplaced(Operation *root) const {
+  llvm::SetVector<Operation *> cone;
+  auto need = [&](Operation *op) {
+    if (op && op->getBlock() == &block && !order.contains(op))
+      cone.insert(op);
+  };
+  need(root);
+  for (size_t i = 0; i < cone.size(); ++i) {
+    llvm::for_each(predecessors.lookup(cone[i]), need);
+    for (Value operand : cone[i]->getOperands())
+      need(operand.getDefiningOp());
+  }
+  return cone;
+}
+
 /// Whether all else is done with `state`, so `update` may take its registers.
 bool BlockOrderer::canUpdate(Value state, Operation *update) const {
-  llvm::SetVector<Operation *> cone;
-  cone.insert(update);
-  for (size_t i = 0; i < cone.size(); ++i)
-    for (Value operand : cone[i]->getOperands())
-      if (Operation *source = operand.getDefiningOp())
-        cone.insert(source);
+  llvm::SetVector<Operation *> cone = findUnplaced(update);
   return llvm::all_of(state.getUsers(), [&](Operation *user) {
     return order.contains(user) || cone.contains(user);
   });
+}
+
+void BlockOrderer::placeUpdates(bool withGemms) {
+  auto loop = dyn_cast<LoopOp>(block.getParentOp());
+  if (!loop)
+    return;
+  for (auto [state, next] :
+       llvm::zip(loop.getStates(), block.back().getOperands()))
+    if (Operation *update = next.getDefiningOp();
+        update && update->getBlock() == &block && levels[update] <= level &&
+        canUpdate(state, update) &&
+        (withGemms ||
+         llvm::none_of(findUnplaced(update), llvm::IsaPred<WgmmaOp>)))
+      place(update);
+}
+
+/// Frees the registers of the GEMMs so far, before another takes its own.
+void BlockOrderer::finishWithPlacedGemms() {
+  for (Operation *root : roots)
+    if (llvm::none_of(findUnplaced(root), llvm::IsaPred<WgmmaOp>))
+      place(root);
+  placeUpdates(/*withGemms=*/false);
+  current.clear();
+}
+
+/// Whether `root` starts a GEMM whose result a later level needs too.
+bool BlockOrderer::leavesGemmResults(Operation *root) const {
+  llvm::SetVector<Operation *> reached;
+  reached.insert_range(
+      llvm::make_filter_range(findUnplaced(root), llvm::IsaPred<WgmmaOp>));
+  for (size_t i = 0; i < reached.size(); ++i)
+    for (Operation *user : reached[i]->getUsers()) {
+      if (isa<YieldOp, ReduceOp>(user))
+        continue;
+      if (levels.lookup(user) > level)
+        return true;
+      reached.insert(user);
+    }
+  return false;
+}
+
+/// Whether `root` writes a GEMM's carried state, and needs no GEMM for that.
+/// The assembler would wait for a running GEMM before it worked on such a
+/// state.
+bool BlockOrderer::onlySharesAccumulators(Operation *root) const {
+  auto loop = dyn_cast<LoopOp>(block.getParentOp());
+  llvm::SetVector<Operation *> cone = findUnplaced(root);
+  if (!loop || !isa<WriteOp>(root) ||
+      llvm::any_of(cone, llvm::IsaPred<WgmmaOp>))
+    return false;
+  for (auto [state, next] :
+       llvm::zip(loop.getStates(), block.back().getOperands()))
+    for (Operation *user : state.getUsers())
+      if (next.getDefiningOp<WgmmaOp>() && cone.contains(user))
+        return true;
+  return false;
 }
 
 /// Loads and GEMMs come early in a group, and run while the rest is computed.
@@ -176,8 +259,10 @@ int BlockOrderer::rank(Operation *root) const {
   if (isa<LoadOp>(root))
     return 1;
   auto mma = dyn_cast<WgmmaOp>(root);
+  if (!mma && level.second && onlySharesAccumulators(root))
+    return 1;
   if (!mma)
-    return 4;
+    return !startsEarly && leavesGemmResults(root) ? 5 : 4;
   if (isOnlyYielded(mma))
     return 3;
   return isCrowded && !mma.getALayout() ? 5 : 2;
@@ -185,8 +270,7 @@ int BlockOrderer::rank(Operation *root) const {
 
 void BlockOrderer::run() {
   findDependencies();
-  // The results of many GEMMs at once would not fit in registers.
-  bool startsEarly = llvm::range_size(block.getOps<WgmmaOp>()) <= 4;
+  startsEarly = llvm::range_size(block.getOps<WgmmaOp>()) <= 4;
   std::map<Level, SmallVector<Operation *>> groups;
   for (Operation &op : block) {
     SmallVector<Operation *> &group = groups[levels[&op]];
@@ -194,23 +278,20 @@ void BlockOrderer::run() {
         (isa<WgmmaOp>(op) && startsEarly))
       group.push_back(&op);
   }
-  auto loop = dyn_cast<LoopOp>(block.getParentOp());
-  for (auto &[level, roots] : groups) {
+  for (auto &[reached, group] : groups) {
     current.clear();
+    level = reached;
+    DenseMap<Operation *, int> ranks;
+    for (Operation *root : group)
+      ranks[root] = rank(root);
     llvm::stable_sort(
-        roots, [&](Operation *a, Operation *b) { return rank(a) < rank(b); });
+        group, [&](Operation *a, Operation *b) { return ranks[a] < ranks[b]; });
+    roots = group;
     for (Operation *root : roots)
       place(root);
-    if (!loop)
-      continue;
-    for (auto [state, next] :
-         llvm::zip(loop.getStates(), block.back().getOperands()))
-      if (Operation *update = next.getDefiningOp();
-          update && update->getBlock() == &block && levels[update] <= level &&
-          canUpdate(state, update))
-        place(update);
+    placeUpdates(/*withGemms=*/true);
   }
-  if (loop)
+  if (isa<LoopOp>(block.getParentOp()))
     place(&block.back());
 
   SmallVector<Operation *> unused;

@@ -100,5 +100,5 @@ ssm.kernel @k(in %x[b, t], in %cu[bounds] : int, option %flip : i1 = false) {
 ssm.kernel @k(in %x[b, t], in %cu[bounds] : int) {
   %v = ssm.load %x
   // expected-error @+1 {{expected the first result of an ssm.mimo_chunk}}
-  %d:7 = ssm.mimo_gradient %v (%v, %v)
+  %d:8 = ssm.mimo_gradient %v (%v, %v)
 }

@@ -28,7 +28,7 @@ ssm.kernel @run_time_keys(in %key[t, n], in %x[t, p], in %a[t], out %y[t, p]) {
     %k = ssm.load %key
     %v = ssm.load %x
     %w = ssm.load %a
-    // expected-error @below {{expected the keys and ranks to be static axes, but "n" has no}}
+    // expected-error @below {{expected the keys, ranks and angles to be static axes, but "n" has no}}
     %o, %last = ssm.mimo_chunk along t keys [n] values [p] ranks []
         (%k, %k, %v) log_decay(%w) weight(%w) self_weight(%w) like %x
     ssm.store %o, %y

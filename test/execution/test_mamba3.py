@@ -105,17 +105,10 @@ def test_gradients_through_rms_norm(harness):
     harness.check_gradients("mamba3", normalised("mamba3"), seeded=["y"])
 
 
-cancels = pytest.mark.xfail(
-    reason="d_angles is a whole-sequence sum of terms that cancel, so in bf16 it exceeds the bound",
-    raises=AssertionError,
-    strict=True,
-)
-
-
 @gradient
 @pytest.mark.compiled
 @pytest.mark.parametrize(
-    ("dtype", "t"), [(F16, 300), pytest.param(BF16, 1025, marks=cancels)], ids=["f16", "bf16"]
+    ("dtype", "t"), [(F16, 300), (BF16, 1025), pytest.param(BF16, 8191, marks=gpu)], ids=str
 )
 def test_gradient_of_angles_on_a_long_sequence(harness, dtype, t):
     arguments = typical("mamba3", dtype, b=2, t=t)

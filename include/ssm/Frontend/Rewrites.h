@@ -28,8 +28,15 @@ LogicalResult declareGradients(KernelOp kernel);
 /// Writes each recurrence as a scan, and gives each scan inits.
 void expandRecurrences(KernelOp kernel);
 
+/// `value` at a position of a static axis, recomputed there if it can be.
+Value recomputeAt(ImplicitLocOpBuilder &builder, Value value, StringAttr axis,
+                  Value index, Value fallback = {});
+
 /// Gives a new `scan` its combiner's block, and moves `builder` into it.
 Block *createCombiner(OpBuilder &builder, ScanOp scan);
+
+/// The same direction as `angle`, between -pi and pi.
+Value reduceAngle(ImplicitLocOpBuilder &builder, Value angle);
 
 /// The `x` for which `value` is `1 / (1 + exp(x))`, a sigmoid of `-x`, or null.
 Value matchLogistic(Value value);

@@ -41,6 +41,8 @@ struct Schedule {
   int64_t occupancy = 1;
   /// Whether whole chunks get a copy of the loop's body without bounds checks.
   int64_t peel = 0;
+  /// Whether addresses that no iteration changes are held in registers.
+  int64_t hoist = 1;
   /// Whether the launch may start before the one ahead of it has ended.
   int64_t overlap = 0;
   /// Whether GEMMs use warpgroups, and copies the tensor memory accelerator,

@@ -41,10 +41,26 @@ bool LaunchTiler::isResize(TakeOp take) {
          getSize(index.getAxisAttr()) > 1;
 }
 
+/// `tile` at one position of an axis that is a pair, or null for any other.
+Value LaunchTiler::slice(Value tile, StringAttr axis, int64_t position) {
+  if ((position != 0 && position != 1) || getSize(axis) != 2 ||
+      getConstantIntValue(getExtent(axis)) != 2)
+    return {};
+  Coord bits = getBits(tile) & ~space->getBits(axis);
+  if (bits == getBits(tile))
+    return tile;
+  return tile::SliceOp::create(
+      b, space->getType(tile::getElementType(tile.getType()), bits), tile,
+      position);
+}
+
 /// `tile` is the take's operand, and `fallback` has the same type.
 Value LaunchTiler::convertTake(TakeOp take, Value tile, Value fallback) {
   if (isRename(take))
     return rename(tile, take);
+  if (Value sliced = slice(tile, take.getAxisAttr(),
+                           getConstantIntValue(take.getIndex()).value_or(-1)))
+    return sliced;
   Value index = get(take.getIndex());
   Type element = tile::getElementType(tile.getType());
   if (isResize(take)) {
@@ -84,7 +100,29 @@ Value LaunchTiler::maskPadding(Value tile, Value source,
   return broadcast(tile, getBits(axes));
 }
 
+/// For a sum over a pair of which one is zero, as the gradient of a choice
+/// between them is, the other one. Otherwise null.
+Value LaunchTiler::sliceOnlyTerm(ReduceOp reduce) {
+  auto choice = reduce.getValue().getDefiningOp<arith::SelectOp>();
+  auto test =
+      choice ? choice.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  auto index = test ? test.getLhs().getDefiningOp<IndexOp>() : nullptr;
+  if (!index || reduce.getKind() != ReduceKind::Add ||
+      test.getPredicate() != Predicate::eq ||
+      reduce.getAxes() != b.getArrayAttr(index.getAxisAttr()) ||
+      !matchPattern(test.getRhs(), m_Zero()) ||
+      getConstantIntValue(getExtent(index.getAxisAttr())) != 2)
+    return {};
+  for (int64_t position : {0, 1})
+    if (matchPattern(choice.getOperand(2 - position), m_AnyZeroFloat()))
+      return slice(get(choice.getOperand(1 + position)), index.getAxisAttr(),
+                   position);
+  return {};
+}
+
 Value LaunchTiler::convertReduce(ReduceOp reduce) {
+  if (Value term = sliceOnlyTerm(reduce))
+    return term;
   SmallVector<StringAttr> axes = getAxisNames(reduce.getAxes());
   Value tile = maskPadding(get(reduce.getValue()), reduce.getValue(), axes,
                            b.getF32FloatAttr(getIdentity(reduce.getKind())));
@@ -175,7 +213,7 @@ Value LaunchTiler::convertContract(ContractOp contract) {
   auto countOwn = [&](Value own, Value other) {
     return countPositions(getBits(get(own)) & ~getBits(get(other)) & ~summed);
   };
-  if (countOwn(lhs, rhs) < 16)
+  if (countOwn(lhs, rhs) < 16 && countOwn(rhs, lhs) >= 16)
     std::swap(lhs, rhs);
   Coord bits = (getBits(get(lhs)) | getBits(get(rhs))) & ~summed;
   Value into = contract.getInto() ? get(contract.getInto()) : b.f32(0);
@@ -188,8 +226,8 @@ Value LaunchTiler::convertContract(ContractOp contract) {
                 });
 
   Value sum;
+  Type precision = contract.getPrecision().value_or(b.getF32Type());
   if (isGemm) {
-    Type precision = contract.getPrecision().value_or(b.getF32Type());
     auto buildOperand = [&](Value value) {
       Value tile = getGemmOperand(value, precision);
       auto missing = llvm::filter_to_vector(axes, [&](StringAttr axis) {
@@ -205,7 +243,16 @@ Value LaunchTiler::convertContract(ContractOp contract) {
     if (accumulates)
       return sum;
   } else {
-    sum = maskPadding(map<arith::MulFOp>(get(lhs), get(rhs)), contract, axes,
+    // What a GEMM has rounded need not be held in f32 as well.
+    auto reuse = [&](Value value) {
+      Value rounded = gemmOperands.lookup({value, precision});
+      return rounded && !precision.isF32()
+                 ? map(arith::ExtFOp::getOperationName(), b.getF32Type(),
+                       rounded)
+                 : get(value);
+    };
+    Value left = reuse(lhs);
+    sum = maskPadding(map<arith::MulFOp>(left, reuse(rhs)), contract, axes,
                       b.getF32FloatAttr(0));
     if (summed)
       sum = tile::ReduceOp::create(b, space->getType(b.getF32Type(), bits),

@@ -78,6 +78,8 @@ private:
   bool isRename(TakeOp take);
   bool isResize(TakeOp take);
   Value rename(Value tile, TakeOp take);
+  Value slice(Value tile, StringAttr axis, int64_t position);
+  Value sliceOnlyTerm(ReduceOp reduce);
   Value maskPadding(Value tile, Value source, ArrayRef<StringAttr> axes,
                     Attribute identity);
   Value narrow(Value value, Type precision);

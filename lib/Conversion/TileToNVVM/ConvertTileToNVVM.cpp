@@ -141,6 +141,8 @@ static LogicalResult convertLaunch(const Launch &launch, const Target &target,
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     builder.getI32IntegerAttr(
                         static_cast<int32_t>(launch.schedule.occupancy)));
+  if (!launch.schedule.hoist)
+    function->setAttr(ptx::noHoistingAttrName, builder.getUnitAttr());
   function->setAttr("ssm.bank_conflicts", count(emitter.conflicts));
   function->setAttr("ssm.gemm_bank_conflicts", count(emitter.gemmConflicts));
   plan::LaunchOp::create(host,

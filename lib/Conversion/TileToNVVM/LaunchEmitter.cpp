@@ -2,6 +2,7 @@
 
 #include "LaunchEmitter.h"
 
+#include "PTX/PTXOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -30,6 +31,11 @@ Value LaunchEmitter::get(Value tile, Coord coord) {
   coord &= space.getRegisters(tile);
   if (auto rename = dyn_cast_or_null<RenameOp>(op))
     return get(rename.getSource(), space.exchange(rename, coord));
+  if (auto slice = dyn_cast_or_null<SliceOp>(op)) {
+    Coord axis = space.getBits(slice.getSource()) & ~space.getBits(tile);
+    return get(slice.getSource(),
+               coord | depositBits(slice.getPosition(), axis));
+  }
   if (Value known = elements.lookup({tile, coord}))
     return known;
   Location outer = b.getLoc();
@@ -308,14 +314,35 @@ void LaunchEmitter::emitLoop(LoopOp loop) {
   unflatten(loop.getResults(), states);
 }
 
+/// Adds to a large state now, if much of the iteration is still to come.
+void LaunchEmitter::settle(Operation *update) {
+  constexpr uint64_t fewestRegisters = 8;
+  Value state = update->getResult(0);
+  auto rest =
+      llvm::make_range(update->getIterator(), update->getBlock()->end());
+  if (countPositions(space.getRegisters(state)) < fewestRegisters ||
+      llvm::none_of(rest, llvm::IsaPred<BarrierOp, WgmmaOp>))
+    return;
+  Tuple sums = flatten(state);
+  if (inFlight.empty())
+    unflatten(state, ptx::SettleOp::create(b, sums).getResults());
+}
+
 void LaunchEmitter::emitBlock(Block &block) {
   bool isInterleaved = false;
+  bool hasGemms = !block.getOps<WgmmaOp>().empty();
   for (Operation &op : block) {
     b.setLoc(op.getLoc());
     if (walked && !isInterleaved && !isEager(&op)) {
       interleaveSteps(&op);
       isInterleaved = true;
     }
+    // This ends the lives of a GEMM's results.
+    if (hasGemms && isa<ReduceOp>(op))
+      force(op.getResult(0));
+    if (hasGemms && isa<arith::AddFOp>(op) &&
+        llvm::all_of(op.getUsers(), llvm::IsaPred<YieldOp>))
+      settle(&op);
     if (!isEager(&op))
       continue;
     isInterleaved &= isa<StoreOp, WriteOp>(op);

@@ -42,6 +42,7 @@ private:
   void force(Value tile);
   void forceLiveValues(Operation *point, bool onlyReads);
   void interleaveSteps(Operation *first);
+  void settle(Operation *update);
   void emitBlock(Block &block);
   void emitLoop(LoopOp loop);
   Tuple emitIteration(LoopOp loop, ValueRange position, ValueRange states,

@@ -34,11 +34,20 @@ public:
         positions.push_back(corner | accumulator.apply(index));
   }
 
+  /// Takes over the accumulators of `earlier` while they are in flight, if this
+  /// GEMM adds to them and nothing else reads them.
+  bool chainTo(const WgmmaIssuer &earlier) {
+    return isChained = mma.getInto().getDefiningOp() == earlier.mma &&
+                       mma.getInto().hasOneUse() && width == earlier.width &&
+                       positions == earlier.positions;
+  }
+
   /// Computes the registers that the instructions read, and appends them.
   void gather(Tuple &registers) {
-    Tuple sums = llvm::map_to_vector(positions, [&](Coord coord) {
-      return emitter.get(mma.getInto(), coord);
-    });
+    Tuple sums;
+    if (!isChained)
+      for (Coord coord : positions)
+        sums.push_back(emitter.get(mma.getInto(), coord));
     if (!llvm::all_of(sums, [](Value sum) {
           return matchPattern(sum, m_AnyZeroFloat());
         })) {
@@ -58,8 +67,9 @@ public:
   }
 
   /// The first register is the start of shared memory, as a descriptor has it.
-  InFlight issue(ValueRange registers) {
+  void issue(ValueRange registers) {
     base = registers.front();
+    Tuple earlier = isChained ? emitter.inFlight.pop_back_val().sums : Tuple();
     Operand rhs = describe(mma.getB(), mma.getBSlot(), mma.getBLayout(), n);
     std::optional<Operand> lhs;
     if (mma.getALayout())
@@ -67,7 +77,9 @@ public:
     InFlight gemm{mma, positions};
     for (auto [number, corner] : llvm::enumerate(corners)) {
       ValueRange sums;
-      if (firstSum)
+      if (isChained)
+        sums = ValueRange(earlier).slice(number * width, width);
+      else if (firstSum)
         sums = registers.slice(*firstSum + number * width, width);
       for (Coord step : steps) {
         Coord at = corner | step;
@@ -83,7 +95,7 @@ public:
       llvm::append_range(gemm.sums, sums);
     }
     NVVM::WgmmaGroupSyncAlignedOp::create(b);
-    return gemm;
+    emitter.inFlight.push_back(gemm);
   }
 
 private:
@@ -130,6 +142,7 @@ private:
   /// The position of each accumulator, `width` to an instruction.
   SmallVector<Coord> positions;
   size_t width;
+  bool isChained = false;
   Value base;
   /// Where the accumulators and each fragment of `a` are among the registers.
   std::optional<size_t> firstSum;
@@ -140,22 +153,29 @@ private:
 /// assembler would wait for one GEMM before the next one's registers are
 /// written.
 void LaunchEmitter::emitWgmmas(WgmmaOp first) {
-  if (has(first, 0) || isInFlight(first))
-    return;
+  // A GEMM that another has taken over has no result of its own.
+  for (Operation *op = first; isa<WgmmaOp>(op); op = *op->user_begin()) {
+    if (has(op->getResult(0), 0) || isInFlight(op))
+      return;
+    if (!op->hasOneUse())
+      break;
+  }
   SmallVector<WgmmaIssuer, 0> issuers;
   DenseSet<Operation *> dependent;
   for (Operation *op = first; op && (isa<WgmmaOp>(op) || !isEager(op));
        op = op->getNextNode()) {
-    bool waits = llvm::any_of(op->getOperands(), [&](Value operand) {
+    auto waits = llvm::count_if(op->getOperands(), [&](Value operand) {
       return dependent.contains(operand.getDefiningOp());
     });
     auto mma = dyn_cast<WgmmaOp>(op);
-    if (mma && waits)
-      break;
+    if (mma) {
+      WgmmaIssuer issuer(*this, mma);
+      if (waits > 1 || (waits && !issuer.chainTo(issuers.back())))
+        break;
+      issuers.push_back(issuer);
+    }
     if (mma || waits)
       dependent.insert(op);
-    if (mma)
-      issuers.emplace_back(*this, mma);
   }
   finishGemms();
   // Behind the fence, descriptors are not hoisted out of a loop into registers.
@@ -166,7 +186,7 @@ void LaunchEmitter::emitWgmmas(WgmmaOp first) {
     issuer.gather(registers);
   ValueRange ready = ptx::WgmmaFenceOp::create(b, registers).getResults();
   for (WgmmaIssuer &issuer : issuers)
-    inFlight.push_back(issuer.issue(ready));
+    issuer.issue(ready);
 }
 
 bool LaunchEmitter::isInFlight(Operation *op) const {
