@@ -148,6 +148,10 @@ static void schedulePartialSums(const Profile &profile, Schedule &schedule) {
   budget.isStreamed = true;
   shareOut(profile, budget, schedule);
   schedule.threads.clear();
+  // The halves of a pair may be neighbours in the result.
+  for (auto [axis, size] : profile.statics)
+    if (size == 2)
+      schedule.tiles.erase(axis.str());
   schedule.chunk = isLong ? 256 : 4;
   schedule.stages = 0;
 }
@@ -273,8 +277,8 @@ static void scheduleScan(const Profile &profile, bool exactStrides,
     schedule.overlap = 0;
   // A scan across segments: the larger the state, the fewer of them there are.
   if (profile.isBetweenLaunches && profile.getStaticVolume() > 1)
-    shape = profile.getStaticVolume() > 2048 ? ScanShape{{128, 4}, 0, 4, 2, 0}
-                                             : ScanShape{{8, 4}, 256, 4, 3, 0};
+    shape = profile.getStaticVolume() >= 2048 ? ScanShape{{128, 4}, 0, 4, 2, 0}
+                                              : ScanShape{{8, 4}, 256, 4, 3, 0};
   shape.budget.isStreamed = profile.isMemoryBound;
   if (!exactStrides)
     shape.steps = std::min<int64_t>(shape.steps, 4);
@@ -293,6 +297,11 @@ static void scheduleScan(const Profile &profile, bool exactStrides,
   schedule.waves = shape.waves;
   schedule.peel = exactStrides && profile.getStaticVolume() > 1 &&
                   !profile.isBetweenLaunches;
+  if (!schedule.peel || profile.isMemoryBound)
+    return;
+  // Short runs along the walk cost a thread more to address than to compute.
+  schedule.tma = profile.contiguous == profile.walked;
+  schedule.hoist = !profile.hasBothDirections();
 }
 
 SmallVector<Strategy> ssm::listStrategies(KernelOp kernel) {
@@ -410,8 +419,11 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
         (void)schedule.update(own, launch.getLoc());
       } else {
         schedule.fill = 0;
-        if (auto main = kernel->getAttrOfType<StringAttr>(scheduleAttrName))
-          schedule.overlap = Schedule::parse(main, kernel)->overlap;
+        if (auto main = kernel->getAttrOfType<StringAttr>(scheduleAttrName)) {
+          Schedule chosen = *Schedule::parse(main, kernel);
+          schedule.overlap = chosen.overlap;
+          schedule.tma |= profile.carry && chosen.tma;
+        }
       }
       launch.setSchedule(schedule.str());
     }

@@ -120,6 +120,7 @@ SmallVector<Value> CarryFuser::inlineCarry(FoldingBuilder &builder,
 /// Makes the chain of contractions that ends in `value` start from `state`, if
 /// nothing else uses any of it.
 bool CarryFuser::startFrom(Value value, Value state) {
+  const AxisSet &own = analysis.getAxes(value);
   SmallVector<TakeOp> renames;
   while (value.hasOneUse() && mapping.contains(value)) {
     if (auto contract = value.getDefiningOp<ContractOp>()) {
@@ -139,7 +140,8 @@ bool CarryFuser::startFrom(Value value, Value state) {
     }
     auto take = value.getDefiningOp<TakeOp>();
     auto twin = take ? take.getIndex().getDefiningOp<IndexOp>() : nullptr;
-    if (!twin || analysis.variesOver(take.getValue(), twin.getAxisAttr()) ||
+    if (!twin || own.contains(take.getAxisAttr()) ||
+        analysis.variesOver(take.getValue(), twin.getAxisAttr()) ||
         !analysis.variesOver(take.getValue(), take.getAxisAttr()) ||
         !table.getDefinition(take.getAxisAttr()) ||
         table.getDefinition(take.getAxisAttr()) !=

@@ -202,3 +202,40 @@ ssm.kernel @k(in %x[t, n, p], scalar %s : f32) {
   %o:2 = ssm.mimo_chunk along t keys [n] values [p] ranks [] (%s, %s, %s)
       log_decay(%v) weight(%s) self_weight(%s)
 }
+
+// -----
+
+ssm.kernel @k(in %x[t, half, i, m, p], in %a[t, m], in %b[t, p], scalar %s : f32) {
+  // expected-error @below {{axis 'half' cannot hold pairs, since it is not an unfactored axis of the keys}}
+  %o:2 = ssm.mimo_chunk along t keys [i] values [p] ranks [] (%s, %s, %s)
+      log_decay(%s) weight(%s) self_weight(%s) turn(%s over m) pairs(half, i)
+}
+
+// -----
+
+ssm.kernel @k(in %x[t, half, i, m, p], in %a[t, m], in %b[t, p], in %c[n], scalar %s : f32) {
+  ssm.factor n = half x i
+  // expected-error @below {{axis 'half' holds keys, values or ranks, so it cannot hold the angles}}
+  %o:2 = ssm.mimo_chunk along t keys [n] values [p] ranks [] (%s, %s, %s)
+      log_decay(%s) weight(%s) self_weight(%s) turn(%s over half) pairs(half, i)
+}
+
+// -----
+
+ssm.kernel @k(in %x[t, half, i, m, p], in %a[t, m], in %b[t, p], scalar %s : f32) {
+  // expected-note @below {{axis 'm' comes from here}}
+  %v = ssm.load %a
+  // expected-error @below {{q, k, v and the init must not vary over axis 'm'}}
+  %o:2 = ssm.mimo_chunk along t keys [half, i] values [p] ranks [] (%v, %s, %s)
+      log_decay(%s) weight(%s) self_weight(%s) turn(%s over m) pairs(half, i)
+}
+
+// -----
+
+ssm.kernel @k(in %x[t, half, i, m, p], in %a[t, m], in %b[t, p], scalar %s : f32) {
+  // expected-note @below {{axis 'p' comes from here}}
+  %v = ssm.load %b
+  // expected-error @below {{the angle must not vary over axis 'p'}}
+  %o:2 = ssm.mimo_chunk along t keys [half, i] values [p] ranks [] (%s, %s, %s)
+      log_decay(%s) weight(%s) self_weight(%s) turn(%v over m) pairs(half, i)
+}

@@ -11,6 +11,9 @@ llvm.func @every_op(%d: i64, %r: i32, %c: f32) {
   // CHECK: ptx.wgmma f16 n 8 a(%{{.*}} : i32, i32, i32, i32) b(%{{.*}}) transpose_b acc(
   // PTX: m64n8k16.f32.f16.f16 {$0, $1, $2, $3}, {$8, $9, $10, $11}, $12, 1, 1, 1, 1;", "=f,=f,=f,=f,0,1,2,3,r,r,r,r,l,~{memory}"
   %y:4 = ptx.wgmma f16 n 8 a(%r, %r, %r, %r : i32, i32, i32, i32) b(%d) transpose_b acc(%x#0, %x#1, %x#2, %x#3)
+  // CHECK: ptx.settle (%{{.*}} : f32)
+  // PTX: @odd nanosleep.u32 0; }", "=f,0,~{memory}"
+  %s = ptx.settle (%c : f32)
   // CHECK: ptx.wgmma_wait 1 (%{{.*}} : f32)
   // PTX: "wgmma.wait_group.sync.aligned 1;", "=f,0,~{memory}"
   %z = ptx.wgmma_wait 1 (%y#0 : f32)

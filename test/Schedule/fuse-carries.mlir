@@ -65,3 +65,23 @@ ssm.kernel @needs_the_whole(in %key[t, n], out %y[t, n]) {
     ssm.store %o, %y
   }
 }
+
+// -----
+
+// A sum of one GEMM a step is that GEMM's accumulator.
+// CHECK: ssm.carry along t chunk 1 as t.chunk at %{{[a-z0-9]*}} states(%[[SUM:[a-z0-9]*]] =
+// CHECK:   %[[NEXT:.*]] = ssm.contract {{.*}} into %[[SUM]]
+// CHECK:   ssm.yield %[[NEXT]]
+ssm.kernel @products(in %a[t, m, k], in %b[t, n, k], out %y[m, n]) {
+  %size = arith.constant 16 : i64
+  ssm.axis m = %size
+  ssm.axis n = %size
+  ssm.axis k = %size
+  ssm.launch "chunk=1" {
+    %left = ssm.load %a
+    %right = ssm.load %b
+    %product = ssm.contract %left, %right over [k]
+    %sum = ssm.reduce add %product over [t]
+    ssm.store %sum, %y
+  }
+}

@@ -13,6 +13,8 @@ KNOBS = {
     "warps": [1, 2, 4, 8],
     "stages": [0, 1, 2, 3, 5],
     "peel": [0, 1],
+    "hoist": [0],
+    "tma": [1],
     "overlap": [1],
     "waves": [1, 16],
     "shrink": [1, 3],
@@ -24,6 +26,8 @@ SIZES = {
     "n": [1, 3, 8, 16, 24, 32, 64],
     "p": [1, 5, 16, 32, 40, 64],
     "r": [1, 2, 3, 4],
+    "half": [2],
+    "m": [1, 3, 8, 16],
     "g": [1, 2, 3],
     "j": [1, 2, 3, 16],
     "chunks": [1, 2, 9],
@@ -141,7 +145,7 @@ class Case:
             yield replace(self, layouts=self.layouts | {buffer.name: _plain(buffer)})
         for axis, size in self.sizes.items():
             for less in sorted({1, size // 2}):
-                if 0 < less < size and axis != "i":
+                if 0 < less < size and axis not in ("i", "half"):
                     yield replace(self, sizes=self.sizes | {axis: less})
 
 

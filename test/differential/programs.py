@@ -4,7 +4,7 @@ import random
 import re
 from dataclasses import dataclass, field, replace
 
-STATIC_AXES = {"n": 256, "p": 256, "r": 8}
+STATIC_AXES = {"n": 256, "p": 256, "r": 8, "half": 2, "m": 256}
 # A factored axis, and its outer and inner factors. Values vary over the factors.
 FACTORS = {"h": ("g", "j"), "s": ("chunks", "i")}
 PADDED_CHUNK = 8
@@ -17,6 +17,8 @@ AXIS_SETS = [
     ("t", "n", "p"),
     ("b", "t", "n", "p"),
     ("t", "r", "n", "p"),
+    ("t", "half", "n", "p"),
+    ("b", "t", "m", "r", "half", "n", "p"),
     ("t", "g", "j", "n"),
     ("t", "g", "j", "n", "p"),
     ("b", "chunks", "i"),
@@ -205,8 +207,8 @@ MIMO = """\
 $square = arith.mulf $decay, $decay : f32
 $rate = arith.constant -0.1 : f32
 $log = arith.mulf $square, $rate : f32
-$out, $last = ssm.mimo_chunk along {along} keys [n] values [p] ranks [{ranks}] ($q, $k, $v)
-    log_decay($log) weight($weight) self_weight($own){init} like %{like}"""
+$out, $last = ssm.mimo_chunk along {along} keys [{keys}] values [p] ranks [{ranks}] ($q, $k, $v)
+    log_decay($log) weight($weight) self_weight($own){turn}{init} like %{like}"""
 
 
 @dataclass
@@ -428,27 +430,32 @@ class Generator:
 
     def mimo_chunk(self) -> None:
         axes = frozenset(self.axes)
-        ranks = axes & {"r"}
-        steps = axes - {"n", "p", "r"}
+        ranks, keys = axes & {"r"}, axes & {"half", "n"}
+        steps = axes - keys - {"p", "r", "m"}
 
-        def matrix(own: str) -> Value:
+        def matrix(own: frozenset[str]) -> Value:
             if self.chance(0.3):
-                return self.operand(steps | ranks | {own})
-            return self.load(self.subset(steps) | ranks | {"t", own})
+                return self.operand(steps | ranks | own)
+            return self.load(self.subset(steps) | ranks | own | {"t"})
 
-        operands = {"q": matrix("n"), "k": matrix("n"), "v": matrix("p")}
+        operands = {"q": matrix(keys), "k": matrix(keys), "v": matrix(frozenset("p"))}
         operands |= {name: self.operand(steps) for name in ["decay", "weight", "own"]}
         if self.chance(0.4):
-            operands["init"] = self.operand(axes - {"t", "r"})
+            operands["init"] = self.operand(axes - {"t", "r", "m"})
+        angles = "m" if "m" in axes else "n"
+        if "half" in axes and self.chance(0.8):
+            operands["angle"] = self.operand(steps | {angles})
         text = MIMO.format(
+            keys=", ".join(sorted(keys)),
+            turn=f" turn($angle over {angles}) pairs(half, n)" if "angle" in operands else "",
             along=self.direction("t"),
             ranks=", ".join(ranks),
             init=" init($init)" if "init" in operands else "",
             like=self.main_input(),
         )
-        own = Value("", ranks | {"t", "n", "p"}, frozenset("t"), True)
+        own = Value("", ranks | keys | {"t", "p"}, frozenset("t"), True)
         both = _derive("", *operands.values(), own)
-        last, out = (replace(both, axes=both.axes - set(gone)) for gone in ["tr", "n"])
+        last, out = (replace(both, axes=both.axes - gone - {"m"}) for gone in [{"t", "r"}, keys])
         self.emit(text, {"last": last, "out": out}, **operands)
 
     def stored_axes(self, value: Value) -> frozenset[str]:

@@ -325,11 +325,22 @@ void LaunchTiler::convertLookBack(ScanOp scan) {
   // Each member of a record is a float beside a flag.
   auto bytes = static_cast<int64_t>(8 * inputs.size() * countPositions(bits));
   FoldingBuilder &onHost = host.getBuilder();
+  Value count = result.getBlocks();
+  Value own = chain;
+  // A record is written once, so each iteration of a loop has its own.
+  if (auto carry = scan->getParentOfType<CarryOp>()) {
+    auto loop = cast<tile::LoopOp>(b.getBlock()->getParentOp());
+    own = b.add(own, b.mul(b.resize(loop.getIteration(), 64), count));
+    count = onHost.mul(
+        count,
+        onHost.ceilDiv(host.getLargestExtent(carry.getAxisAttr()),
+                       onHost.i64(static_cast<int64_t>(carry.getChunk()))));
+  }
   Value records = plan::WorkspaceOp::create(
-      onHost, onHost.mul(result.getBlocks(), onHost.i64(bytes)), true);
+      onHost, onHost.mul(count, onHost.i64(bytes)), true);
   auto tiled = tile::LookBackOp::create(
       b, ValueRange(inputs).getTypes(), inputs, widen(scan.getInits()),
-      b.add(records, b.mul(chain, b.i64(bytes))), chainPosition,
+      b.add(records, b.mul(own, b.i64(bytes))), chainPosition,
       scan.getIdentity());
   cloneCombiner(scan, tiled.getCombiner());
   converted.map(scan.getPrefixes(), tiled.getResults());

@@ -81,6 +81,10 @@ ssm.kernel @across(in %x[t, n]) {
   %o, %state = ssm.mimo_chunk along t keys [n] values [p] ranks []
       (%v, %v, %dot) log_decay(%dot) weight(%dot) self_weight(%dot) init(%top)
       like %x
+  // CHECK: self_weight(%{{.*}}) turn(%[[V]] over m) pairs(half, n){{$}}
+  %turned:2 = ssm.mimo_chunk along t keys [half, n] values [p] ranks []
+      (%v, %v, %dot) log_decay(%dot) weight(%dot) self_weight(%dot)
+      turn(%v over m) pairs(half, n)
 }
 
 // CHECK-LABEL: func.func @helper(
