@@ -132,8 +132,16 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   schedule.stages =
       shrink > (isBackward ? 6 : 2) ? 0 : 1 + (isBackward && !shrink);
   schedule.occupancy = isBackward ? 1 : 8 / schedule.warps;
+  // A small state leaves a block waiting, so more segments are worth their
+  // cost.
+  bool isSmall = !isBackward && state <= 2048 && !mimo.getAngle() &&
+                 mimo.getPrecision()
+                         .value_or(mimo.getQ().getType())
+                         .getIntOrFloatBitWidth() == 16;
+  if (isSmall && schedule.strategy == Strategy::Chunked)
+    schedule.occupancy = 3;
   schedule.waves = schedule.occupancy;
-  schedule.fill = 70;
+  schedule.fill = isSmall ? 100 : 70;
   schedule.wgmma = schedule.tma = 1;
   // Computed keys bring many more tiles, each with addresses of its own.
   schedule.hoist =
@@ -248,8 +256,13 @@ static ScanShape shapeComputedScan(const Profile &profile, Strategy strategy) {
   // sums go both along the state and across it.
   int64_t states = std::min<int64_t>(profile.getStaticVolume(), 16);
   if (profile.hasBothDirections())
-    return {{128, std::min<int64_t>(states, 8), 4}, 0, 8, 2, 130, 1,
-            std::max<int64_t>(states / 4, 2)};
+    return {{128, states > 4 ? states / 2 : states, 4},
+            0,
+            8,
+            2,
+            130,
+            1,
+            states > 4 ? 4 : 2};
   // Inputs that lie along the walk take more registers and longer runs.
   if (profile.contiguous == profile.walked && states > 1)
     return {
@@ -299,9 +312,13 @@ static void scheduleScan(const Profile &profile, bool exactStrides,
                   !profile.isBetweenLaunches;
   if (!schedule.peel || profile.isMemoryBound)
     return;
-  // Short runs along the walk cost a thread more to address than to compute.
-  schedule.tma = profile.contiguous == profile.walked;
-  schedule.hoist = !profile.hasBothDirections();
+  // A chunk of wide elements takes a thread many copies, each with an address.
+  // That costs most in short runs along the walk, or with no registers to
+  // spare.
+  bool isReplayed = profile.hasBothDirections();
+  schedule.tma = profile.elementBytes == 4 &&
+                 (isReplayed || profile.contiguous == profile.walked);
+  schedule.hoist = !isReplayed;
 }
 
 SmallVector<Strategy> ssm::listStrategies(KernelOp kernel) {
@@ -405,7 +422,7 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
         scheduleScan(profile, kernel.getExactStrides(), schedule);
       else if (profile.walked && profile.loadsOnlyScratch &&
                !profile.contract && profile.walked != profile.contiguous &&
-               !schedule.shrink)
+               schedule.shrink <= 4)
         schedulePartialSums(profile, schedule);
       else
         scheduleTiles(profile, schedule);

@@ -105,6 +105,14 @@ Value LaunchSplitter::buildSegmentSize() {
       host.createOrFold<arith::DivSIOp>(wanted, host.max(blocks, one)), one);
   Value chunk = host.i64(schedule.chunk);
   Value chunks = host.ceilDiv(table.buildLargestExtent(host, walked), chunk);
+  // Heads share their keys through L2 only while they keep in step. They drift
+  // apart over a long segment, and start together again in the next wave.
+  constexpr int64_t longest = 128;
+  if (!launch.getOps<MimoChunkOp>().empty())
+    segments = host.mul(
+        segments,
+        host.max(host.ceilDiv(chunks, host.mul(segments, host.i64(longest))),
+                 one));
   return host.mul(host.max(host.ceilDiv(chunks, segments), one), chunk);
 }
 
