@@ -166,14 +166,19 @@ private:
   void measure(Trial &trial) {
     CompileOptions pinned = options;
     pinned.schedule = splitWords(trial.schedule.str(/*complete=*/true));
-    ssm_kernel kernel(pack(compile(source, pinned).variant));
+    runtime::Bundle bundle = pack(compile(source, pinned).variant);
 
-    std::unique_lock lock(mutex);
-    if (!seen.insert(llvm::xxh3_64bits(writeBundle(kernel.bundle))).second)
-      fail(SSM_COMPILE_ERROR, "the same code as an earlier trial");
-    NamedTensors results = runOnGpu(kernel, arguments).results;
-    double microseconds = timeOnGpu(kernel, arguments).microseconds;
-    lock.unlock();
+    NamedTensors results;
+    double microseconds = 0;
+    {
+      // Unloading the code would end another trial's capture of its graph.
+      std::scoped_lock lock(mutex);
+      if (!seen.insert(llvm::xxh3_64bits(writeBundle(bundle))).second)
+        fail(SSM_COMPILE_ERROR, "the same code as an earlier trial");
+      ssm_kernel kernel(std::move(bundle));
+      results = runOnGpu(kernel, arguments).results;
+      microseconds = timeOnGpu(kernel, arguments).microseconds;
+    }
 
     for (const auto &[name, tensor] : results)
       if (double error = getRelativeError(tensor, expected.at(name));
