@@ -8,6 +8,7 @@
 #include "ssm/Frontend/Frontend.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Schedule/Passes.h"
+#include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -100,6 +101,14 @@ static int64_t getSharedBytes(ModuleOp module) {
   return static_cast<int64_t>(shared);
 }
 
+/// Beyond this the assembler takes minutes, for code that spills anyway.
+static bool isQuickToAssemble(ModuleOp module) {
+  constexpr uint64_t mostElements = 20000;
+  return succeeded(tile::forEachLaunch(module, [](const tile::Launch &launch) {
+    return success(launch.countElements() <= mostElements);
+  }));
+}
+
 /// Lowers a kernel in core form to tiles, with the largest schedule that fits.
 static FailureOr<OwningOpRef<ModuleOp>>
 tileToFit(ModuleOp core, StringRef words, const Target &target) {
@@ -116,7 +125,8 @@ tileToFit(ModuleOp core, StringRef words, const Target &target) {
     });
     bool isTiled = succeeded(passes.run(*module));
     if (isTiled &&
-        (isLast || getSharedBytes(*module) <= target.sharedMemoryLimit))
+        (isLast || (getSharedBytes(*module) <= target.sharedMemoryLimit &&
+                    isQuickToAssemble(*module))))
       return module;
     if (isLast)
       return failure();

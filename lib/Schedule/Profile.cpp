@@ -78,6 +78,19 @@ static int64_t findWidestAlong(Block *body, StringAttr row,
   return widest;
 }
 
+/// Whether one operand alone varies over `row`, and the other has columns.
+static bool hasRowsAndColumns(ContractOp contract, StringAttr row,
+                              const AxisAnalysis &analysis) {
+  Value rows = contract.getLhs();
+  Value columns = contract.getRhs();
+  if (!analysis.variesOver(rows, row))
+    std::swap(rows, columns);
+  return analysis.variesOver(rows, row) && !analysis.variesOver(columns, row) &&
+         llvm::any_of(analysis.getAxes(columns), [&](StringAttr axis) {
+           return !analysis.variesOver(rows, axis);
+         });
+}
+
 Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
                  const AxisAnalysis &analysis)
     : walked(walked), isBetweenLaunches(walked && table.numbersBlocks(walked)) {
@@ -195,8 +208,7 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
   if (row)
     widestAlongRow = findWidestAlong(body, row, table, analysis);
   if (contract && row)
-    isGemmOverRow = analysis.variesOver(contract.getLhs(), row) !=
-                    analysis.variesOver(contract.getRhs(), row);
+    isGemmOverRow = hasRowsAndColumns(contract, row, analysis);
 }
 
 int64_t Profile::getStaticVolume() const {

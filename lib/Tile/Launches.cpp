@@ -26,6 +26,16 @@ bool Launch::isStaged(LoadOp load) const {
          dependsOnPositionAlone(load.getView(), loop);
 }
 
+uint64_t Launch::countElements() const {
+  uint64_t elements = 0;
+  LaunchOp(op).walk([&](Operation *inner) {
+    for (Value result : inner->getResults())
+      if (isa<RankedTensorType>(result.getType()) && !isa<BroadcastOp>(inner))
+        elements += countPositions(space.getRegisters(result));
+  });
+  return elements;
+}
+
 LinearLayout Launch::getCoalescedLayout(ViewOp view) const {
   Coord contiguous = space.getBits(view.getContiguousAttr());
   SmallVector<Coord> bases = splitBits(contiguous & ~space.getVectorBits(view));

@@ -59,6 +59,8 @@ def cost(call):
     """The median time, and the peak of memory beyond the inputs."""
     torch.cuda.reset_peak_memory_stats()
     held, times = torch.cuda.memory_allocated(), []
+    # The suite has PyTorch poison each new tensor, which is no part of a call's cost.
+    torch.utils.deterministic.fill_uninitialized_memory = False
     for _ in range(5):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         torch.cuda._sleep(4_000_000)  # The host queues the call meanwhile.
@@ -67,6 +69,7 @@ def cost(call):
         end.record()
         end.synchronize()
         times.append(start.elapsed_time(end))
+    torch.utils.deterministic.fill_uninitialized_memory = True
     return statistics.median(times), torch.cuda.max_memory_allocated() - held
 
 

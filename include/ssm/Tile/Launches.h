@@ -25,6 +25,8 @@ struct Launch {
   }
   /// Whether `load` is one that its loop fetches ahead, into shared memory.
   bool isStaged(LoadOp load) const;
+  /// How many elements each thread computes, which measures its unrolled code.
+  uint64_t countElements() const;
   /// The layout in which consecutive threads touch consecutive runs of `view`.
   LinearLayout getCoalescedLayout(ViewOp view) const;
   /// How a read, a write or a copy touches shared memory.

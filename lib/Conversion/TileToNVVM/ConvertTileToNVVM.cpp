@@ -53,13 +53,8 @@ static LogicalResult checkReady(const Launch &launch, const Target &target) {
 /// memory that the rest of a compile takes.
 static LogicalResult checkCodeSize(const Launch &launch) {
   constexpr uint64_t maxElements = 500000;
-  uint64_t elements = 0;
+  uint64_t elements = launch.countElements();
   LaunchOp root = launch.op;
-  root.walk([&](Operation *op) {
-    for (Value result : op->getResults())
-      if (isa<RankedTensorType>(result.getType()) && !isa<BroadcastOp>(op))
-        elements += countPositions(launch.space.getRegisters(result));
-  });
   if (elements <= maxElements)
     return success();
   return root.emitError() << "each thread would compute " << elements
