@@ -122,6 +122,13 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   // value rows and steps in turn.
   int64_t shrink = schedule.shrink;
   bool isBackward = profile.hasMimoGradient;
+  // Computed keys bring many more tiles, each with addresses of its own.
+  bool isCrowded =
+      mimo.getAngle() || (isBackward && !mimo.getK().getDefiningOp<LoadOp>());
+  // For any strides, whole tiles would spill and hold up the first call.
+  if (isBackward && isCrowded &&
+      !mimo->getParentOfType<KernelOp>().getExactStrides())
+    shrink = std::max<int64_t>(shrink, 4);
   int64_t values =
       isBackward ? 64 >> std::clamp<int64_t>((shrink - 1) / 2, 0, 2) : 64;
   int64_t state = fit(mimo.getKeys(), 256) * fit(mimo.getValues(), values);
@@ -143,9 +150,7 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   schedule.waves = schedule.occupancy;
   schedule.fill = isSmall ? 100 : 70;
   schedule.wgmma = schedule.tma = 1;
-  // Computed keys bring many more tiles, each with addresses of its own.
-  schedule.hoist =
-      !mimo.getAngle() && (!isBackward || mimo.getK().getDefiningOp<LoadOp>());
+  schedule.hoist = !isCrowded;
 }
 
 /// For a launch that only adds up what earlier blocks have left.
@@ -421,8 +426,8 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
       else if (!profile.scans.empty())
         scheduleScan(profile, kernel.getExactStrides(), schedule);
       else if (profile.walked && profile.loadsOnlyScratch &&
-               !profile.contract && profile.walked != profile.contiguous &&
-               schedule.shrink <= 4)
+               !profile.hasOtherStatics && !profile.contract &&
+               profile.walked != profile.contiguous && schedule.shrink <= 4)
         schedulePartialSums(profile, schedule);
       else
         scheduleTiles(profile, schedule);

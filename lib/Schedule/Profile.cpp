@@ -205,6 +205,10 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
     if (score >= bestScore)
       std::tie(row, bestScore) = std::pair(axis, score);
   }
+  for (const Access &access : accesses)
+    for (StringAttr axis : access.axes)
+      hasOtherStatics |=
+          table.getBound(axis).value_or(1) > 1 && !statics.contains(axis);
   if (row)
     widestAlongRow = findWidestAlong(body, row, table, analysis);
   if (contract && row)

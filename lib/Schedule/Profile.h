@@ -41,6 +41,8 @@ struct Profile {
   /// Whether no float is loaded, so that a block has little to do.
   bool onlyFills = true;
   bool loadsOnlyScratch = true;
+  /// Whether some access has a static axis that the largest value lacks.
+  bool hasOtherStatics = false;
   /// Whether each buffer that is stored to has at most one run-time axis.
   bool storesParameters = true;
   /// Whether the largest value goes to or from memory.

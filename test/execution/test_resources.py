@@ -79,3 +79,10 @@ def test_mamba3_backward_fits_a_consumer_card(tmp_path, arch):
     variant = MAMBA3_BF16 + MIMO + "mimo_v=f32 n=64 p=64 r=4 m=16"
     found = launches(tmp_path, "mamba3", variant, arch, "--backward")
     assert max(launch["shared"] for launch in found) <= SHARED[arch]
+
+
+@pytest.mark.gradient
+def test_no_launch_of_the_mimo_backward_spills_much(tmp_path):
+    variant = MIMO + "q=bf16 k=bf16 v=bf16 z=bf16 trap=bf16 d_y=bf16 n=128 p=64 r=4 m=32"
+    found = launches(tmp_path, "mimo_forward", variant, "sm_90a", "--backward")
+    assert max(launch["spilled"] for launch in found) <= 512
