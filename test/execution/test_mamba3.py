@@ -116,3 +116,15 @@ def test_gradient_of_angles_on_a_long_sequence(harness, dtype, t):
     expected = reference.backward("mamba3", arguments, seeds)["d_angles"]
     actual = harness.run(harness.load("mamba3").backward, arguments | seeds)["d_angles"]
     assert reference.error(actual, expected) <= reference.bound("mamba3", arguments, gradient=True)
+
+
+@gradient
+@pytest.mark.compiled
+@pytest.mark.parametrize("dtype", [F32, F16, BF16], ids=str)
+def test_a_turn_that_changes_nothing_has_no_gradient(harness, dtype):
+    """In a lone step, q and k turn alike, so their terms must cancel in spite of rounding."""
+    arguments = without(typical("mamba3", dtype, b=2, t=1), "angle0 h0 k0 v0")
+    seeds = {"d_y": torch.randn_like(arguments["v"])}
+    actual = harness.run(harness.load("mamba3").backward, arguments | seeds)
+    size = (actual["d_q"].float() * arguments["q"].float()).abs().max()
+    assert actual["d_angles"].abs().max() <= 1e-6 * size

@@ -188,6 +188,21 @@ Value LaunchTiler::narrow(Value value, Type precision) {
              map(op->getName().getStringRef(), precision, operands);
 }
 
+/// Rounds as `cvt.rna.tf32` does: to 10 bits of fraction, ties away from zero.
+Value LaunchTiler::roundToTf32(Value tile) {
+  StringRef bitcast = arith::BitcastOp::getOperationName();
+  Value word = map(bitcast, b.getI32Type(), tile);
+  word = map<arith::AndIOp>(map<arith::AddIOp>(word, b.i32(0x1000)),
+                            b.i32(-0x2000));
+  // The carry may run out of a NaN's fraction.
+  Value isNaN =
+      map(arith::CmpFOp::getOperationName(), b.getI1Type(), {tile, tile},
+          b.getNamedAttr("predicate",
+                         arith::CmpFPredicateAttr::get(
+                             b.getContext(), arith::CmpFPredicate::UNO)));
+  return mapSelect(isNaN, tile, map(bitcast, b.getF32Type(), word));
+}
+
 Value LaunchTiler::getGemmOperand(Value value, Type precision) {
   if (Value known = gemmOperands.lookup({value, precision}))
     return known;
@@ -243,13 +258,15 @@ Value LaunchTiler::convertContract(ContractOp contract) {
     if (accumulates)
       return sum;
   } else {
-    // What a GEMM has rounded need not be held in f32 as well.
+    // What a GEMM has rounded is rounded alike here, so that terms of the two
+    // can cancel, and a 16-bit operand need not be held in f32 as well.
     auto reuse = [&](Value value) {
-      Value rounded = gemmOperands.lookup({value, precision});
-      return rounded && !precision.isF32()
-                 ? map(arith::ExtFOp::getOperationName(), b.getF32Type(),
-                       rounded)
-                 : get(value);
+      Value operand = gemmOperands.lookup({value, precision});
+      if (!operand)
+        return get(value);
+      return precision.isF32() ? roundToTf32(operand)
+                               : map(arith::ExtFOp::getOperationName(),
+                                     b.getF32Type(), operand);
     };
     Value left = reuse(lhs);
     sum = maskPadding(map<arith::MulFOp>(left, reuse(rhs)), contract, axes,

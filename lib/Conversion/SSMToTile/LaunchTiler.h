@@ -83,6 +83,7 @@ private:
   Value maskPadding(Value tile, Value source, ArrayRef<StringAttr> axes,
                     Attribute identity);
   Value narrow(Value value, Type precision);
+  Value roundToTf32(Value tile);
   Value getGemmOperand(Value value, Type precision);
   Value convertTake(TakeOp take, Value tile, Value fallback);
   Value convertReduce(ReduceOp reduce);
