@@ -56,8 +56,8 @@ static void addTilingPasses(OpPassManager &passes, StringRef schedule,
     passes.addPass(createUseTensorCopiesPass());
   passes.addPass(createSwizzlePass());
   passes.addPass(createOrderOpsPass());
-  passes.addPass(createPipelinePass());
-  passes.addPass(createAllocateSharedPass());
+  passes.addPass(createPipelinePass({target.sharedMemoryLimit}));
+  passes.addPass(createAllocateSharedPass({target.sharedMemoryLimit}));
   passes.addPass(createPlaceBarriersPass());
 }
 
@@ -150,10 +150,11 @@ ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
   auto chosen = (**module)->getAttrOfType<StringAttr>(scheduleAttrName);
   if (Schedule schedule = *Schedule::parse(chosen, **module);
       schedule.wgmma && schedule.occupancy == 2 && !schedule.shrink &&
-      getSharedBytes(**module) > target.sharedMemoryLimit / 2 - 512 &&
+      getSharedBytes(**module) >
+          schedule.getSharedBudget(target.sharedMemoryLimit) &&
       !words.contains("warps=") && !words.contains("occupancy="))
-    module = tileToFit(*core, ("warps=8 occupancy=1 waves=1 " + words).str(),
-                       target);
+    module = tileToFit(
+        *core, ("warps=8 occupancy=1 waves=1 fill=51 " + words).str(), target);
   PassManager passes(source.getContext());
   passes.addPass(createConvertTileToNVVMPass({target.name.str()}));
   if (failed(module) || failed(passes.run(**module)))

@@ -85,19 +85,23 @@ static void place(LaunchOp root, bool sharesInLoops) {
   root.setShared(total);
 }
 
-static LogicalResult allocateShared(const Launch &launch) {
+static LogicalResult allocateShared(const Launch &launch, int limit) {
   LaunchOp root = launch.op;
   place(root, false);
-  if (launch.schedule.shrink ||
-      static_cast<int64_t>(root.getShared()) > launch.getSharedBudget())
+  if (launch.schedule.shrink || static_cast<int64_t>(root.getShared()) >
+                                    launch.schedule.getSharedBudget(limit))
     place(root, true);
   return success();
 }
 
 namespace {
 struct AllocateShared : ssm::impl::AllocateSharedPassBase<AllocateShared> {
+  using Base::Base;
+
   void runOnOperation() override {
-    if (failed(forEachLaunch(getOperation(), allocateShared)))
+    if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
+          return allocateShared(launch, sharedLimit);
+        })))
       signalPassFailure();
   }
 };

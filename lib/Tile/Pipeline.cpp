@@ -18,18 +18,20 @@ constexpr uint64_t maxHeldElements = 8;
 namespace {
 class LoopPipeliner {
 public:
-  LoopPipeliner(const Launch &launch, LoopOp loop)
+  LoopPipeliner(const Launch &launch, LoopOp loop, int sharedLimit)
       : space(launch.space), loop(loop), copies(loop.getOps<CopyOp>()),
         distance(std::max<int64_t>(launch.schedule.stages - 1, 1)),
         refillsInPlace(launch.schedule.stages == 1),
-        mayStall(launch.schedule.shrink > 1), budget(launch.getSharedBudget()) {
-  }
+        mayStall(launch.schedule.shrink > 1),
+        budget(launch.schedule.getSharedBudget(sharedLimit)) {}
 
   void run();
 
 private:
   Operation *findRefillPoint();
+  Operation *findLateRefillPoint(CopyOp copy);
   void chooseSlots(Operation *refill);
+  void chooseLateRefills();
   void issue(ArrayRef<CopyOp> issued, FoldingBuilder &early,
              FoldingBuilder &late, Value iteration);
   Value moveToIteration(FoldingBuilder &builder, Value value, IRMapping &moved);
@@ -39,6 +41,8 @@ private:
   LoopOp loop;
   /// All copies; those that run ahead; and those that do not, to save memory.
   SmallVector<CopyOp> copies, ahead, prompt;
+  /// Those that run ahead from the middle of an iteration, by where they start.
+  llvm::MapVector<Operation *, SmallVector<CopyOp>> lateRefills;
   /// The ring of mbarriers of each copy that has a tensor map.
   llvm::MapVector<Operation *, Value> signals;
   /// How many iterations ahead the copies run.
@@ -177,6 +181,46 @@ void LoopPipeliner::chooseSlots(Operation *refill) {
   }
 }
 
+/// The first read that needs a barrier after the last of `copy`'s tile, if a
+/// GEMM follows to hide the copy behind.
+Operation *LoopPipeliner::findLateRefillPoint(CopyOp copy) {
+  Operation *lastReader = getReaders(copy).back();
+  DenseSet<Value> written;
+  for (Operation &op : *loop.getBody()) {
+    if (auto write = dyn_cast<WriteOp>(op))
+      written.insert(write.getBuffer());
+    if (auto read = dyn_cast<ReadOp>(op);
+        !read || !written.contains(read.getBuffer()))
+      continue;
+    if (lastReader->isBeforeInBlock(&op))
+      return llvm::any_of(loop.getOps<MmaOp>(),
+                          [&](MmaOp mma) { return op.isBeforeInBlock(mma); })
+                 ? &op
+                 : nullptr;
+    written.clear();
+  }
+  return nullptr;
+}
+
+void LoopPipeliner::chooseLateRefills() {
+  int64_t bytes = 0;
+  for (AllocOp alloc : loop->getBlock()->getOps<AllocOp>())
+    if (llvm::any_of(alloc->getUsers(),
+                     [&](Operation *user) { return loop->isAncestor(user); }))
+      bytes += static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
+  for (CopyOp copy : ahead) {
+    auto ring = copy.getBuffer().getDefiningOp<AllocOp>();
+    if (bytes <= budget || copy.getMap() || !isAsynchronous(copy) ||
+        ring.getSlots() == 1)
+      continue;
+    if (Operation *point = findLateRefillPoint(copy)) {
+      ring.setSlots(1);
+      bytes -= ring.getSlotBytes();
+      lateRefills[point].push_back(copy);
+    }
+  }
+}
+
 void LoopPipeliner::run() {
   if (copies.empty())
     return;
@@ -184,6 +228,8 @@ void LoopPipeliner::run() {
   Operation *refill = refillsInPlace ? findRefillPoint() : nullptr;
   FoldingBuilder builder(top);
   chooseSlots(refill);
+  if (refill && loop.getOps<WgmmaOp>().empty())
+    chooseLateRefills();
   SmallVector<Value> awaited;
   for (CopyOp copy : copies) {
     auto ring = copy.getBuffer().getDefiningOp<AllocOp>();
@@ -224,8 +270,17 @@ void LoopPipeliner::run() {
   issue(prompt, builder, builder, loop.getIteration());
   FoldingBuilder early(refill ? refill : top);
   FoldingBuilder late(loop.getBody()->getTerminator());
-  issue(ahead, early, late,
-        early.add(loop.getIteration(), early.i32(distance)));
+  Value next = early.add(loop.getIteration(), early.i32(distance));
+  for (auto &[point, refilled] : lateRefills) {
+    FoldingBuilder midway(point);
+    // Left to be placed, it would come between a read and its GEMM.
+    BarrierOp::create(midway);
+    issue(refilled, midway, late, next);
+    CommitOp::create(midway);
+    llvm::erase_if(
+        ahead, [&](CopyOp copy) { return llvm::is_contained(refilled, copy); });
+  }
+  issue(ahead, early, late, next);
   CommitOp::create(early);
   builder.setInsertionPointAfter(loop);
   WaitOp::create(builder, 0, awaited);
@@ -233,18 +288,22 @@ void LoopPipeliner::run() {
     copy.erase();
 }
 
-static LogicalResult pipelineLoops(const Launch &launch) {
+static LogicalResult pipelineLoops(const Launch &launch, int sharedLimit) {
   LaunchOp root = launch.op;
   for (LoopOp loop : llvm::to_vector(root.getOps<LoopOp>()))
-    LoopPipeliner(launch, loop).run();
+    LoopPipeliner(launch, loop, sharedLimit).run();
   eraseDeadOps(root);
   return success();
 }
 
 namespace {
 struct Pipeline : ssm::impl::PipelinePassBase<Pipeline> {
+  using Base::Base;
+
   void runOnOperation() override {
-    if (failed(forEachLaunch(getOperation(), pipelineLoops)))
+    if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
+          return pipelineLoops(launch, sharedLimit);
+        })))
       signalPassFailure();
   }
 };

@@ -67,6 +67,11 @@ def test_headline_variant_fits(tmp_path, arch, kernel):
         assert (found[0]["spilled"], found[0]["gemm"]) == (0, 0)
 
 
+def test_two_blocks_of_ssd_share_an_a100_processor(tmp_path):
+    preferred = launches(tmp_path, "ssd", HEADLINE["ssd"], "sm_80")[0]
+    assert 2 * preferred["shared"] + 1024 <= SHARED["sm_80"]
+
+
 @pytest.mark.parametrize("types", [MIMO_BF16, MIMO + "z=f32 "], ids=["bf16", "f32"])
 def test_largest_state_fits_a_consumer_card(tmp_path, types):
     found = launches(tmp_path, "mimo_forward", types + "n=256 p=128 r=8 m=64", "sm_86")

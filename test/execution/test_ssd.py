@@ -34,6 +34,13 @@ def test_shapes(harness, p, n, dtype):
     harness.check(KERNEL, as_deployed(dtype, b=b, t=t, h=h, p=p, n=n))
 
 
+@pytest.mark.compiled
+def test_a_tile_refilled_within_its_iteration(harness):
+    """An A100's shared memory has room for only one chunk of C."""
+    arguments = as_deployed(BF16, b=1, t=203, h=2, p=64, n=128)
+    harness.check(KERNEL, arguments, schedule="serial", arch="sm_80")
+
+
 @pytest.mark.parametrize(
     ("p", "n", "g"), [(64, 96, 8), (80, 256, 8), (32, 256, 2), (64, 64, 1), (128, 64, 2)]
 )

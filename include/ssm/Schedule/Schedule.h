@@ -65,6 +65,12 @@ struct Schedule {
   /// The threads along each axis for scans and carried states, lanes first.
   SmallVector<std::pair<std::string, int64_t>> threads;
 
+  /// The most shared memory that lets `occupancy` blocks share a processor, on
+  /// which one alone may have `limit`. The driver keeps 1 KiB for each block.
+  int64_t getSharedBudget(int64_t limit) const {
+    return (limit + 1024) / occupancy - 1024;
+  }
+
   /// Overrides the fields that `words` name.
   LogicalResult update(StringRef words, Location loc);
   /// Reads words that a pass wrote. Others get an error at `op`.

@@ -18,11 +18,6 @@ struct Launch {
   /// The axes along which some view is contiguous.
   Coord contiguous = 0;
 
-  /// The most shared memory that lets the schedule's blocks share a processor
-  /// of the largest kind.
-  int64_t getSharedBudget() const {
-    return 228 * 1024 / schedule.occupancy - 1024;
-  }
   /// Whether `load` is one that its loop fetches ahead, into shared memory.
   bool isStaged(LoadOp load) const;
   /// How many elements each thread computes, which measures its unrolled code.

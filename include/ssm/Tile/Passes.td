@@ -3,6 +3,9 @@ include "mlir/Pass/PassBase.td"
 // A launch is not isolated from the host's code, so these run on the module.
 class LaunchPass<string name> : Pass<name, "::mlir::ModuleOp">;
 
+defvar sharedLimit = Option<"sharedLimit", "shared-limit", "int", "232448",
+                            "The bytes of shared memory that a block may have">;
+
 def AssignLayoutsPass : LaunchPass<"tile-assign-layouts"> {
   let summary = "Says which thread holds each element of each tile";
   let description = [{
@@ -62,7 +65,10 @@ def PipelinePass : LaunchPass<"tile-pipeline"> {
   let description = [{
     Copies of four bytes or more a thread become asynchronous. Narrower ones are
     loaded at the start of an earlier iteration and written at its end.
+    Where memory is short, a tile that is last read well before the iteration
+    ends has one slot, and is refilled from then on.
   }];
+  let options = [sharedLimit];
 }
 
 def AllocateSharedPass : LaunchPass<"tile-allocate-shared"> {
@@ -71,6 +77,7 @@ def AllocateSharedPass : LaunchPass<"tile-allocate-shared"> {
     Tiles whose lives do not overlap share memory. A tile that a loop uses lives
     for the whole loop, as sharing there costs barriers, unless memory is short.
   }];
+  let options = [sharedLimit];
 }
 
 def PlaceBarriersPass : LaunchPass<"tile-place-barriers"> {
