@@ -1,6 +1,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "ssm/Analysis/Axes.h"
+#include "ssm/Analysis/Rounding.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Frontend/Rewrites.h"
 
@@ -65,6 +66,10 @@ private:
 
   bool canRecompute(Operation *op) {
     if (isa<CarryOp, MimoGradientOp>(op) || !isMemoryEffectFree(op))
+      return false;
+    // A copy of the value might not equal the extreme anywhere.
+    if (ReduceOp extreme = findFragileExtreme(op);
+        extreme && !analysis.variesOver(extreme, axis))
       return false;
     // Exchanging a scan's results costs less than scanning again.
     if (isa<ScanOp>(op) && getStaticExtent(kernel, axis))

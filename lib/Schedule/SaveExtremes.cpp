@@ -1,4 +1,5 @@
 #include "Rewriting.h"
+#include "ssm/Analysis/Rounding.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -9,32 +10,16 @@ namespace mlir::ssm {
 using namespace mlir;
 using namespace mlir::ssm;
 
-/// Whether the bits of `value` depend on the order of a sum, or on whether a
-/// product is fused into one.
-static bool mayRoundDifferently(Value value) {
-  SmallVector<Operation *> cone =
-      getCone(value.getParentBlock(), value.getDefiningOp());
-  return llvm::any_of(cone, llvm::IsaPred<ReduceOp, ContractOp, ScanOp, CarryOp,
-                                          MimoChunkOp>) ||
-         (llvm::any_of(cone, llvm::IsaPred<arith::MulFOp>) &&
-          llvm::any_of(cone, llvm::IsaPred<arith::AddFOp, arith::SubFOp>));
-}
-
 static void saveOperand(ReduceOp extreme, AxisTable &table) {
   Value value = extreme.getValue();
   auto isComparison = [&](OpOperand &use) {
-    return isa<arith::CmpFOp>(use.getOwner()) &&
-           llvm::is_contained(use.getOwner()->getOperands(),
-                              extreme.getResult());
+    return findFragileExtreme(use.getOwner()) == extreme;
   };
-  if (extreme.getKind() == ReduceKind::Add ||
-      llvm::none_of(value.getUses(), isComparison) ||
-      !mayRoundDifferently(value))
+  if (llvm::none_of(value.getUses(), isComparison))
     return;
-  value.replaceUsesWithIf(
-      passThroughScratch(value, table), [&](OpOperand &use) {
-        return use.getOwner() == extreme || isComparison(use);
-      });
+  Value saved = passThroughScratch(value, table);
+  value.replaceUsesWithIf(saved, isComparison);
+  extreme.getValueMutable().set(saved);
 }
 
 namespace {
@@ -47,8 +32,7 @@ struct SaveExtremes : ssm::impl::SaveExtremesPassBase<SaveExtremes> {
     AxisTable table(kernel);
     for (LaunchOp launch : kernel.getOps<LaunchOp>())
       for (ReduceOp extreme : launch.getOps<ReduceOp>())
-        if (extreme.getValue().getDefiningOp())
-          saveOperand(extreme, table);
+        saveOperand(extreme, table);
   }
 };
 } // namespace
