@@ -1,10 +1,13 @@
 #include "Session.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "ssm/Frontend/Frontend.h"
 #include "ssm/Pipeline/Registration.h"
 #include "ssm/Schedule/Schedule.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/ProgramStack.h"
 
 namespace mlir::ssm {
@@ -20,6 +23,21 @@ static DialectRegistry createRegistry() {
   return registry;
 }
 
+/// MLIR's own error would not say what is missing.
+static LogicalResult checkCalleesAreDeclared(ModuleOp module) {
+  WalkResult result = module.walk([&](func::CallOp call) -> WalkResult {
+    FlatSymbolRefAttr callee = call.getCalleeAttr();
+    if (!callee || SymbolTable::lookupNearestSymbolFrom(call, callee))
+      return WalkResult::advance();
+    return emitError(call.getLoc())
+           << "function '" << callee.getValue()
+           << "' is not in this file; for one of the prelude, add: func.func "
+              "private "
+           << callee << llvm::formatv("{0}", call.getCalleeType()).str();
+  });
+  return failure(result.wasInterrupted());
+}
+
 Session::Session(const Source &source)
     : backward(source.signature.backward),
       context(createRegistry(), MLIRContext::Threading::DISABLED) {
@@ -27,8 +45,10 @@ Session::Session(const Source &source)
   context.loadAllAvailableDialects();
   files.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(source.text, source.path), SMLoc());
-  module = parseSourceFile<ModuleOp>(files, &context);
-  require(success(static_cast<bool>(module)));
+  module = parseSourceFile<ModuleOp>(
+      files, ParserConfig(&context, /*verifyAfterParse=*/false));
+  require(success(module && succeeded(checkCalleesAreDeclared(*module)) &&
+                  succeeded(verify(*module))));
 }
 
 LogicalResult Session::divertRemark(Diagnostic &diagnostic) {

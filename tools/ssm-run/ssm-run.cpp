@@ -163,9 +163,7 @@ bool compare(const NamedTensors &results, const NamedTensors &reference,
   return passed;
 }
 
-void run(const Flags &flags) {
-  Source source(readFile(flags.kernel)->getBuffer(), flags.kernel,
-                flags.backward);
+void run(const Flags &flags, const Source &source) {
   Arguments arguments(source.signature, readInputs(flags, source.signature),
                       toWords(flags.words));
   Words bindings = arguments.getBindings();
@@ -205,6 +203,20 @@ void run(const Flags &flags) {
     outs() << llvm::format(
         "%.2f us a call, %.0f GB/s over its buffers\n", timing.microseconds,
         static_cast<double>(timing.bytes) / timing.microseconds / 1000);
+  }
+}
+
+void run(const Flags &flags) {
+  Source source(readFile(flags.kernel)->getBuffer(), flags.kernel,
+                flags.backward);
+  try {
+    run(flags, source);
+  } catch (const runtime::Error &error) {
+    // The runtime's advice, to compile another variant, needs the source.
+    if (error.status != SSM_MISSING_VARIANT || !source.isLowered)
+      throw;
+    fail(error.status, "this kernel was lowered for other types, sizes or "
+                       "strides than these tensors have; run its source");
   }
 }
 
