@@ -154,6 +154,9 @@ def test_output_over_an_input_is_refused(harness):
         (solid[:, 7:15], solid[:, :8]),
         (solid[:, :8], rows[:, 1:9, :4]),
         (gapped, gapped),
+        (gapped, wide[:, :8, 3:7]),
+        (gapped, wide[:, 7:15, 1:5]),
+        (wide[:, :8, ::2], wide[:, 1:9, 2:6]),
     ]:
         with pytest.raises(ValueError, match="'h' is written, so it must not overlap 'x'"):
             kernel(a=a, x=x, h=h)

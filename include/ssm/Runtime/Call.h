@@ -59,12 +59,12 @@ private:
   void checkApart() const;
 };
 
-/// Whether two positions of a view are the same element.
+/// Whether two positions of a view are the same element. A view too tangled to
+/// decide counts as overlapping.
 bool overlapsItself(const int64_t *shape, const int64_t *strides, size_t rank);
 
-/// Whether two buffers start or end together, or an end of one lies in another
-/// that has no gaps. Any other views may interleave, as slices of one
-/// projection do.
+/// Whether two buffers share a byte; slices of one projection interleave, but
+/// share none. A pair too tangled to decide counts as apart.
 bool surelyOverlap(const Argument &left, const Argument &right);
 
 /// The `name=value` words of the variant that suits `call`.
