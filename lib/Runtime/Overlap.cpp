@@ -105,6 +105,10 @@ bool surelyOverlap(const Argument &left, const Argument &right) {
   if (!left.end || !right.end || distance >= left.end - right.begin ||
       distance <= left.begin - right.end)
     return false;
+  // The search below may give up, but must not miss these.
+  if (!distance || distance + right.begin == left.begin ||
+      distance + right.end == left.end)
+    return true;
 
   // A shared byte is some steps up from the left one's first byte, and some
   // steps down from the right one's last.

@@ -102,3 +102,19 @@ TEST(Overlap, IsFoundInLongSlicesOfOneProjection) {
   EXPECT_TRUE(overlap(slice(4095), slice(0)));
   EXPECT_TRUE(overlap(slice(0), slice((8 * rows - 1) * pitch + 4095)));
 }
+
+TEST(Overlap, IsFoundInTangledViewsThatShareAnEnd) {
+  std::mt19937 random(1);
+  auto drawTangled = [&] {
+    View view{2, 0, {3000, 3000, 3000}, {}};
+    for (int64_t &stride : view.strides)
+      stride = (int64_t{1} << 40) + 977 * static_cast<int64_t>(random());
+    return view;
+  };
+  for (int trial = 0; trial < 20; ++trial) {
+    View left = drawTangled(), right = drawTangled();
+    ASSERT_TRUE(overlap(left, right)) << "same start, trial " << trial;
+    right.offset = (left.asArgument().end - right.asArgument().end) / 2;
+    ASSERT_TRUE(overlap(left, right)) << "same end, trial " << trial;
+  }
+}
