@@ -153,8 +153,11 @@ ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
       getSharedBytes(**module) >
           schedule.getSharedBudget(target.sharedMemoryLimit) &&
       !words.contains("warps=") && !words.contains("occupancy="))
-    module = tileToFit(
-        *core, ("warps=8 occupancy=1 waves=1 fill=51 " + words).str(), target);
+    module = tileToFit(*core,
+                       ("warps=8 occupancy=1 waves=1 fill=" +
+                        Twine(Schedule::oneWaveFill) + " " + words)
+                           .str(),
+                       target);
   PassManager passes(source.getContext());
   passes.addPass(createConvertTileToNVVMPass({target.name.str()}));
   if (failed(module) || failed(passes.run(**module)))

@@ -148,8 +148,9 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   if (isSmall && schedule.strategy == Strategy::Chunked)
     schedule.occupancy = 3;
   schedule.waves = schedule.occupancy;
-  // With one wave, more blocks than half the processors leave one segment.
-  schedule.fill = isSmall ? 100 : !isBackward && schedule.waves == 1 ? 51 : 70;
+  schedule.fill = isSmall ? 100 : 70;
+  if (!isBackward && schedule.waves == 1)
+    schedule.fill = Schedule::oneWaveFill;
   schedule.wgmma = schedule.tma = 1;
   schedule.hoist = !isCrowded;
 }

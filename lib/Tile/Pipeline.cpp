@@ -30,6 +30,7 @@ public:
 private:
   Operation *findRefillPoint();
   Operation *findLateRefillPoint(CopyOp copy);
+  int64_t countBytes(bool onlyInLoop);
   void chooseSlots(Operation *refill);
   void chooseLateRefills();
   void issue(ArrayRef<CopyOp> issued, FoldingBuilder &early,
@@ -156,6 +157,16 @@ static Operation *findAwaitPoint(Operation *reader) {
   return point;
 }
 
+/// The size of the launch's shared tiles, or of those that the loop uses.
+int64_t LoopPipeliner::countBytes(bool onlyInLoop) {
+  auto isInLoop = [&](Operation *user) { return loop->isAncestor(user); };
+  int64_t bytes = 0;
+  for (AllocOp alloc : loop->getBlock()->getOps<AllocOp>())
+    if (!onlyInLoop || llvm::any_of(alloc->getUsers(), isInLoop))
+      bytes += static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
+  return bytes;
+}
+
 void LoopPipeliner::chooseSlots(Operation *refill) {
   for (CopyOp copy : copies) {
     bool isFreeInTime = refill && isAsynchronous(copy) &&
@@ -163,9 +174,7 @@ void LoopPipeliner::chooseSlots(Operation *refill) {
     copy.getBuffer().getDefiningOp<AllocOp>().setSlots(distance +
                                                        !isFreeInTime);
   }
-  int64_t bytes = 0;
-  for (AllocOp alloc : loop->getBlock()->getOps<AllocOp>())
-    bytes += static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
+  int64_t bytes = countBytes(/*onlyInLoop=*/false);
 
   // What is first read late in an iteration can be fetched at its start.
   for (CopyOp copy : llvm::reverse(copies)) {
@@ -203,11 +212,7 @@ Operation *LoopPipeliner::findLateRefillPoint(CopyOp copy) {
 }
 
 void LoopPipeliner::chooseLateRefills() {
-  int64_t bytes = 0;
-  for (AllocOp alloc : loop->getBlock()->getOps<AllocOp>())
-    if (llvm::any_of(alloc->getUsers(),
-                     [&](Operation *user) { return loop->isAncestor(user); }))
-      bytes += static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
+  int64_t bytes = countBytes(/*onlyInLoop=*/true);
   for (CopyOp copy : ahead) {
     auto ring = copy.getBuffer().getDefiningOp<AllocOp>();
     if (bytes <= budget || copy.getMap() || !isAsynchronous(copy) ||

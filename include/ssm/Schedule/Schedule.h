@@ -55,6 +55,8 @@ struct Schedule {
   int64_t segment = 0;
   /// Below this many blocks for 100 processors, a later candidate is better.
   int64_t fill = 0;
+  /// With one wave, more blocks than half the processors leave one segment.
+  static constexpr int64_t oneWaveFill = 51;
   /// How many times to halve the shared memory that the heuristic would use.
   int64_t shrink = 0;
   /// Whether the heuristic gives up wide accesses to get more blocks.
