@@ -74,10 +74,14 @@ listUses(const Launch &launch, Value buffer) {
   SmallVector<SharedUse> uses;
   SmallVector<Coord> leading;
   for (Operation *user : buffer.getUsers()) {
-    if (isa<ReadOp, WriteOp, CopyOp>(user))
+    if (isa<ReadOp, WriteOp>(user))
       uses.push_back(launch.getSharedUse(user));
-    if (isa<CopyOp>(user))
-      leading = splitBits(launch.space.getVectorBits(getView(user)));
+    if (!isa<CopyOp>(user))
+      continue;
+    // `cp.async` is much slower when a line of global memory is spread over
+    // several rows of the banks, so the copy decides what shares a row.
+    uses.insert(uses.begin(), launch.getSharedUse(user));
+    leading = splitBits(launch.space.getVectorBits(getView(user)));
   }
   return {uses, leading};
 }

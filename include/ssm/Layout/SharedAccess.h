@@ -45,7 +45,8 @@ uint64_t getSharedCost(llvm::ArrayRef<SharedUse> uses, Coord axes,
 
 /// Finds a map from element offsets to positions that makes `uses` cheap: wide
 /// instructions, and no bank conflicts. It starts with the bits of `leading`,
-/// which an asynchronous copy needs to be contiguous.
+/// which an asynchronous copy needs to be contiguous, and the first use's lanes
+/// fill a row of the banks.
 LinearLayout chooseSwizzle(llvm::ArrayRef<SharedUse> uses, Coord axes,
                            unsigned bytes, llvm::ArrayRef<Coord> leading);
 
