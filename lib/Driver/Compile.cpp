@@ -1,5 +1,7 @@
 #include "Encoding.h"
 #include "LowerVariant.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/ThreadPool.h"
 
@@ -69,8 +71,13 @@ CompiledVariant compile(const Source &source, const CompileOptions &options) {
     result.schedules.push_back(lowered[i].getScheduleWords());
     candidate.cubin = std::move(assembly.cubin);
   }
-  for (OwnedCandidate &candidate : lowered)
-    report << candidate.session->getDiagnostics();
+  // One op of the source becomes many, in every candidate.
+  llvm::SetVector<StringRef> notes;
+  for (OwnedCandidate &candidate : lowered) {
+    notes.insert(candidate.session->getWarnings());
+    notes.insert_range(candidate.session->getRemarks());
+  }
+  report << llvm::join(notes, "");
   return result;
 }
 

@@ -56,6 +56,7 @@ LogicalResult Session::divertRemark(Diagnostic &diagnostic) {
     return failure();
   remarkHandler.emitDiagnostic(diagnostic.getLocation(), diagnostic.str(),
                                DiagnosticSeverity::Remark);
+  remarks.push_back(std::exchange(remark, {}));
   return success();
 }
 

@@ -28,8 +28,8 @@ public:
   void require(LogicalResult result) const;
 
   ModuleOp getModule() { return *module; }
-  /// The warnings, and then the remarks.
-  std::string getDiagnostics() const { return diagnostics + remarks; }
+  StringRef getWarnings() const { return diagnostics; }
+  ArrayRef<std::string> getRemarks() const { return remarks; }
 
   /// The candidates that the module holds; none until it is lowered.
   SmallVector<LoweredCandidate> findLoweredCandidates();
@@ -51,9 +51,10 @@ private:
   LogicalResult divertRemark(Diagnostic &diagnostic);
 
   const bool backward;
+  std::string diagnostics, remark;
   /// Remarks are kept apart, or they would bury an error that follows them.
-  std::string diagnostics, remarks;
-  llvm::raw_string_ostream stream{diagnostics}, remarkStream{remarks};
+  std::vector<std::string> remarks;
+  llvm::raw_string_ostream stream{diagnostics}, remarkStream{remark};
   llvm::SourceMgr files;
   MLIRContext context;
   SourceMgrDiagnosticHandler remarkHandler{files, &context, remarkStream};
