@@ -27,14 +27,15 @@ static void addTilingPasses(OpPassManager &passes, StringRef schedule,
     kernel.addPass(createCanonicalizerPass());
     kernel.addPass(createCSEPass());
   };
+  ChooseSchedulePassOptions choice{schedule.str(), target.hasWarpgroupMma()};
   auto scheduleLaunches = [&] {
-    kernel.addPass(createChooseSchedulePass({schedule.str()}));
+    kernel.addPass(createChooseSchedulePass(choice));
     kernel.addPass(createSplitAxesPass());
     kernel.addPass(createExpandMimoPass());
     kernel.addPass(createChunkScansPass());
     cleanUp();
   };
-  kernel.addPass(createChooseSchedulePass({schedule.str()}));
+  kernel.addPass(createChooseSchedulePass(choice));
   kernel.addPass(createExpandMimoGradientPass());
   kernel.addPass(createSaveExtremesPass());
   scheduleLaunches();

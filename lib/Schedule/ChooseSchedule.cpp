@@ -89,9 +89,10 @@ static int64_t shareOut(const Profile &profile, Budget budget,
   return budget.threads / left.threads;
 }
 
-/// Warps own rows of the state, and a chunk has 64 rows of steps and ranks.
+/// Warps own rows of the state, and a chunk has up to 64 rows of steps and
+/// ranks.
 static void scheduleMimo(const Profile &profile, const AxisTable &table,
-                         Schedule &schedule) {
+                         bool hasWarpgroups, Schedule &schedule) {
   MimoChunkOp mimo = profile.mimo;
   auto getSize = [&](StringAttr axis) -> int64_t {
     return llvm::PowerOf2Ceil(
@@ -134,10 +135,15 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   int64_t state = fit(mimo.getKeys(), 256) * fit(mimo.getValues(), values);
   int64_t rows =
       64 >> std::clamp<int64_t>(isBackward ? (shrink - 2) / 2 : shrink, 0, 2);
+  // Without warpgroups, every operand of a GEMM passes through registers.
+  bool isShort = !isBackward && !hasWarpgroups;
+  if (isShort)
+    rows = std::min<int64_t>(rows, 32);
   schedule.warps = isBackward ? 8 : std::clamp<int64_t>(state / 2048, 4, 8);
   schedule.chunk = std::max<int64_t>(rows / getVolume(mimo.getRanks()), 2);
-  schedule.stages =
-      shrink > (isBackward ? 6 : 2) ? 0 : 1 + (isBackward && !shrink);
+  schedule.stages = shrink > (isBackward ? 6 : 2)
+                        ? 0
+                        : 1 + ((isBackward || isShort) && !shrink);
   schedule.occupancy = isBackward ? 1 : 8 / schedule.warps;
   // A small state leaves a block waiting, so more segments are worth their
   // cost.
@@ -422,7 +428,7 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
       if (profile.mimo && failed(checkStaticAxes(profile.mimo, table)))
         return signalPassFailure();
       if (profile.mimo)
-        scheduleMimo(profile, table, schedule);
+        scheduleMimo(profile, table, warpgroups, schedule);
       else if (profile.carry)
         scheduleCarry(profile, schedule);
       else if (!profile.scans.empty())

@@ -9,6 +9,9 @@ namespace mlir::ssm {
 /// before each chunk instead, at the indices of the chunk's first step.
 constexpr StringLiteral eachChunkAttrName = "ssm.each_chunk";
 
+/// Marks a mimo_chunk that only sums up a segment into its last state.
+constexpr StringLiteral summaryAttrName = "ssm.summary";
+
 /// Marks a value that a later launch should load, not compute again.
 constexpr StringLiteral costlyAttrName = "ssm.costly";
 

@@ -107,6 +107,23 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
   mimo.erase();
 }
 
+/// A summary holds no queries or scores, so it has room for twice the steps,
+/// unless its keys are wide or computed, or another walk shares its loop.
+static int64_t chooseChunk(MimoChunkOp mimo, const Schedule &schedule) {
+  constexpr int64_t longest = 128;
+  auto walks = [&](Operation *op) {
+    return op != mimo && isa<ScanOp, CarryOp, MimoChunkOp>(op);
+  };
+  Type operands = mimo.getPrecision().value_or(mimo.getK().getType());
+  bool hasRoom =
+      mimo->hasAttr(summaryAttrName) && !schedule.shrink &&
+      2 * schedule.chunk <= longest && mimo.getRanks().empty() &&
+      !mimo.getAngle() && mimo.getK().getDefiningOp<LoadOp>() &&
+      operands.getIntOrFloatBitWidth() == 16 &&
+      llvm::none_of(getCone(mimo->getBlock(), mimo.getOperation()), walks);
+  return hasRoom ? 2 * schedule.chunk : schedule.chunk;
+}
+
 namespace {
 struct ExpandMimo : ssm::impl::ExpandMimoPassBase<ExpandMimo> {
   void runOnOperation() override {
@@ -115,7 +132,7 @@ struct ExpandMimo : ssm::impl::ExpandMimoPassBase<ExpandMimo> {
       for (MimoChunkOp mimo : llvm::to_vector(launch.getOps<MimoChunkOp>())) {
         if (failed(checkStaticAxes(mimo, table)))
           return failure();
-        expandMimo(mimo, schedule.chunk, table);
+        expandMimo(mimo, chooseChunk(mimo, schedule), table);
       }
       return success();
     };

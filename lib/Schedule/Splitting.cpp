@@ -204,7 +204,9 @@ void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
       builder, ReduceOp::create(builder, ReduceKind::Add,
                                 buildLog2Decay(builder, mimo.getLogDecay()),
                                 getAxesAttr(builder.getContext(), split.tile)));
-  Value adds = builder.clone(*mimo)->getResult(1);
+  Operation *summary = builder.clone(*mimo);
+  summary->setAttr(summaryAttrName, builder.getUnitAttr());
+  Value adds = summary->getResult(1);
   passOn(decay, table);
   passOn(adds, table);
   auto [start, last] =

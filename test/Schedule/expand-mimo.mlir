@@ -23,6 +23,32 @@ ssm.kernel @attention(in %key[t, n], in %x[t, p], in %a[t], out %y[t, p]) {
 
 // -----
 
+// A segment's summary takes longer chunks, unless it computes its keys.
+// CHECK-LABEL: @summaries
+// CHECK:         ssm.carry along t chunk 64
+// CHECK-COUNT-4:   ssm.contract
+// CHECK:         ssm.carry along t chunk 32
+// CHECK-COUNT-4:   ssm.contract
+ssm.kernel @summaries(in %key[t, n], in %x[t, p], in %a[t], out %loaded[p, n], out %computed[p, n]) {
+  %size = arith.constant 16 : i64
+  ssm.axis n = %size
+  ssm.axis p = %size
+  ssm.launch "chunk=32" {
+    %k = ssm.load %key
+    %v = ssm.load %x
+    %w = ssm.load %a
+    %o, %first = ssm.mimo_chunk along t keys [n] values [p] ranks []
+        (%k, %k, %v) log_decay(%w) weight(%w) self_weight(%w) {precision = bf16, ssm.summary}
+    ssm.store %first, %loaded
+    %square = arith.mulf %k, %k : f32
+    %p, %second = ssm.mimo_chunk along t keys [n] values [p] ranks []
+        (%square, %square, %v) log_decay(%w) weight(%w) self_weight(%w) {precision = bf16, ssm.summary}
+    ssm.store %second, %computed
+  }
+}
+
+// -----
+
 ssm.kernel @run_time_keys(in %key[t, n], in %x[t, p], in %a[t], out %y[t, p]) {
   ssm.launch "chunk=32" {
     %k = ssm.load %key
@@ -38,6 +64,7 @@ ssm.kernel @run_time_keys(in %key[t, n], in %x[t, p], in %a[t], out %y[t, p]) {
 // -----
 
 // The state turns by the chunk's angles, and q and k by those after their step.
+// CHECK-LABEL: @turning
 // CHECK:     ssm.carry along t chunk 32
 // CHECK:       %[[REST:.*]]:2 = ssm.scan along t.chunk reverse exclusive
 // CHECK:       math.cos %[[REST]]#0

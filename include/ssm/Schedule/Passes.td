@@ -14,7 +14,9 @@ def ChooseSchedulePass : KernelPass<"ssm-choose-schedule"> {
     the first launch.
   }];
   let options = [
-    Option<"words", "words", "std::string", [{""}], "Schedule words to pin">];
+    Option<"words", "words", "std::string", [{""}], "Schedule words to pin">,
+    Option<"warpgroups", "warpgroups", "bool", "true",
+           "Whether the architecture has warpgroup GEMMs">];
 }
 
 def ExpandMimoGradientPass : KernelPass<"ssm-expand-mimo-gradient"> {
@@ -48,6 +50,10 @@ def SplitAxesPass : KernelPass<"ssm-split-axes"> {
 
 def ExpandMimoPass : KernelPass<"ssm-expand-mimo"> {
   let summary = "Rewrites each ssm.mimo_chunk as a carry of four GEMMs";
+  let description = [{
+    The carry takes chunks of the schedule's size. One that only sums up a
+    segment needs a single GEMM, and may take chunks of twice that size.
+  }];
 }
 
 def ChunkScansPass : KernelPass<"ssm-chunk-scans"> {
