@@ -1,6 +1,7 @@
 """Times calls on a GPU, without host time and without help from the L2 cache."""
 
 import functools
+import gc
 import itertools
 import statistics
 import time
@@ -70,6 +71,7 @@ def host_us(call: Callable[[], object]) -> float:
 
 def peak_mb(call: Callable[[], object]) -> float:
     """The most memory that a call holds beyond its inputs."""
+    gc.collect()  # Earlier tensors that were freed during the call would hide its own.
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     call()

@@ -139,7 +139,12 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   bool isShort = !isBackward && !hasWarpgroups;
   if (isShort)
     rows = std::min<int64_t>(rows, 32);
-  schedule.warps = isBackward ? 8 : std::clamp<int64_t>(state / 2048, 4, 8);
+  // Warps that split the keys add up their results in shared memory. A short
+  // chunk of loaded keys leaves a warp the registers to hold them all.
+  int64_t perWarp = isShort && !isCrowded && mimo.getK().getDefiningOp<LoadOp>()
+                        ? 4096
+                        : 2048;
+  schedule.warps = isBackward ? 8 : std::clamp<int64_t>(state / perWarp, 4, 8);
   schedule.chunk = std::max<int64_t>(rows / getVolume(mimo.getRanks()), 2);
   schedule.stages = shrink > (isBackward ? 6 : 2)
                         ? 0

@@ -67,8 +67,9 @@ def test_headline_variant_fits(tmp_path, arch, kernel):
         assert (found[0]["spilled"], found[0]["gemm"]) == (0, 0)
 
 
-def test_two_blocks_of_ssd_share_an_a100_processor(tmp_path):
-    preferred = launches(tmp_path, "ssd", HEADLINE["ssd"], "sm_80")[0]
+@pytest.mark.parametrize("keys", ["n=128", "n=256"])
+def test_two_blocks_of_ssd_share_an_a100_processor(tmp_path, keys):
+    preferred = launches(tmp_path, "ssd", HEADLINE["ssd"].replace("n=128", keys), "sm_80")[0]
     assert 2 * preferred["shared"] + 1024 <= SHARED["sm_80"]
 
 
