@@ -182,6 +182,13 @@ void Derivation::pullBack(ContractOp op, Value adjoint) {
       return analysis.variesOver(other, axis) &&
              !analysis.variesOver(factor, axis);
     });
+    // Sequences differ in length, so they cannot be summed before their steps.
+    if (SequencesOp sequences = findSequences(kernel)) {
+      StringAttr time = sequences.getTimeAttr();
+      if ((summed.contains(time) || sumAxes.contains(time)) &&
+          !llvm::is_contained(shared, time))
+        llvm::erase(shared, sequences.getBatchAttr());
+    }
     Value term = shared.empty()
                      ? builder.multiply(adjoint, other)
                      : ContractOp::create(builder, builder.getF32Type(),

@@ -1,4 +1,4 @@
-"""Outputs with a row for each sequence, whose values do not depend on the sequence."""
+"""Values with a row for each sequence, beside those that do not depend on the sequence."""
 
 import pytest
 import torch
@@ -26,6 +26,28 @@ ssm.kernel @total(
   ssm.store %sum, %sums
 }
 """
+OVER_STEPS = """
+ssm.kernel @over_steps(
+    in %w[], in %x[b, t, c], in %cu_seqlens[bounds] : int, out %y[seq, c] : f32) {
+  ssm.sequences seq in [b, t] at %cu_seqlens
+  %weight = ssm.load %w
+  %step = ssm.load %x
+  %sum = ssm.contract %weight, %step over [t]
+  ssm.store %sum, %y
+}
+"""
+INTO_STEPS = """
+ssm.kernel @into_steps(
+    in %w[c], in %row[seq, c], in %x[b, t, c], in %cu_seqlens[bounds] : int, out %y[b, t] : f32) {
+  ssm.sequences seq in [b, t] at %cu_seqlens
+  %weight = ssm.load %w
+  %own = ssm.load %row
+  %step = ssm.load %x
+  %start = ssm.reduce add %step over [c]
+  %sum = ssm.contract %weight, %own over [c] into %start
+  ssm.store %sum, %y
+}
+"""
 BATCH = {"x": torch.ones(1, 20, 3), "cu_seqlens": problems.cu_seqlens([3, 0, 6, 6, 5])}
 
 
@@ -50,3 +72,21 @@ def test_an_unused_state_has_a_gradient_of_zero(harness, tmp_path):
     backward = load(tmp_path, TOTAL).backward
     results = harness.run(backward, arguments, {"d_unused": torch.empty(5, 3)})
     assert results["d_unused"].tolist() == [[0, 0, 0]] * 5
+
+
+@pytest.mark.gradient
+def test_a_weight_of_a_sum_over_steps_counts_each_step_once(harness, tmp_path):
+    rows = torch.arange(15.0).view(5, 3)
+    backward = load(tmp_path, OVER_STEPS).backward
+    arguments = BATCH | {"w": torch.tensor(2.0), "d_y": rows}
+    results = harness.run(backward, arguments, {"d_w": torch.empty(())})
+    assert results["d_w"] == BATCH["cu_seqlens"].diff().float() @ rows.sum(1)
+
+
+@pytest.mark.gradient
+def test_a_weight_of_a_sum_into_steps_counts_each_step_once(harness, tmp_path):
+    rows = torch.arange(15.0).view(5, 3)
+    backward = load(tmp_path, INTO_STEPS).backward
+    arguments = BATCH | {"w": torch.ones(3), "row": rows, "d_y": torch.ones(1, 20)}
+    results = harness.run(backward, arguments, {"d_w": torch.empty(3)})
+    assert results["d_w"].tolist() == (BATCH["cu_seqlens"].diff().float() @ rows).tolist()
