@@ -124,8 +124,7 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   int64_t shrink = schedule.shrink;
   bool isBackward = profile.hasMimoGradient;
   // Computed keys bring many more tiles, each with addresses of its own.
-  bool isCrowded =
-      mimo.getAngle() || (isBackward && !mimo.getK().getDefiningOp<LoadOp>());
+  bool isCrowded = mimo.getAngle() || (isBackward && computesKeys(mimo));
   // For any strides, whole tiles would spill and hold up the first call.
   if (isBackward && isCrowded &&
       !mimo->getParentOfType<KernelOp>().getExactStrides())
@@ -141,9 +140,7 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
     rows = std::min<int64_t>(rows, 32);
   // Warps that split the keys add up their results in shared memory. A short
   // chunk of loaded keys leaves a warp the registers to hold them all.
-  int64_t perWarp = isShort && !isCrowded && mimo.getK().getDefiningOp<LoadOp>()
-                        ? 4096
-                        : 2048;
+  int64_t perWarp = isShort && !computesKeys(mimo) ? 4096 : 2048;
   schedule.warps = isBackward ? 8 : std::clamp<int64_t>(state / perWarp, 4, 8);
   schedule.chunk = std::max<int64_t>(rows / getVolume(mimo.getRanks()), 2);
   schedule.stages = shrink > (isBackward ? 6 : 2)
@@ -153,9 +150,7 @@ static void scheduleMimo(const Profile &profile, const AxisTable &table,
   // A small state leaves a block waiting, so more segments are worth their
   // cost.
   bool isSmall = !isBackward && state <= 2048 && !mimo.getAngle() &&
-                 mimo.getPrecision()
-                         .value_or(mimo.getQ().getType())
-                         .getIntOrFloatBitWidth() == 16;
+                 hasNarrowOperands(mimo);
   if (isSmall && schedule.strategy == Strategy::Chunked)
     schedule.occupancy = 3;
   schedule.waves = schedule.occupancy;

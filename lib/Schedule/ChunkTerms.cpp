@@ -3,6 +3,15 @@
 using namespace mlir;
 using namespace mlir::ssm;
 
+bool ssm::computesKeys(MimoChunkOp mimo) {
+  return mimo.getAngle() || !mimo.getK().getDefiningOp<LoadOp>();
+}
+
+bool ssm::hasNarrowOperands(MimoChunkOp mimo) {
+  std::optional<Type> precision = mimo.getPrecision();
+  return precision && precision->getIntOrFloatBitWidth() == 16;
+}
+
 LogicalResult ssm::checkStaticAxes(MimoChunkOp mimo, const AxisTable &table) {
   for (StringAttr axis : llvm::drop_begin(getCombinedAxes(mimo)))
     if (!table.getBound(axis))

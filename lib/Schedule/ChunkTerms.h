@@ -15,6 +15,12 @@ constexpr StringLiteral summaryAttrName = "ssm.summary";
 /// Marks a value that a later launch should load, not compute again.
 constexpr StringLiteral costlyAttrName = "ssm.costly";
 
+/// Whether the keys need arithmetic between memory and the GEMMs.
+bool computesKeys(MimoChunkOp mimo);
+
+/// Whether the GEMMs round their operands to 16 bits.
+bool hasNarrowOperands(MimoChunkOp mimo);
+
 /// Refuses a mimo_chunk whose state a block cannot hold.
 LogicalResult checkStaticAxes(MimoChunkOp mimo, const AxisTable &table);
 

@@ -114,12 +114,10 @@ static int64_t chooseChunk(MimoChunkOp mimo, const Schedule &schedule) {
   auto walks = [&](Operation *op) {
     return op != mimo && isa<ScanOp, CarryOp, MimoChunkOp>(op);
   };
-  Type operands = mimo.getPrecision().value_or(mimo.getK().getType());
   bool hasRoom =
       mimo->hasAttr(summaryAttrName) && !schedule.shrink &&
       2 * schedule.chunk <= longest && mimo.getRanks().empty() &&
-      !mimo.getAngle() && mimo.getK().getDefiningOp<LoadOp>() &&
-      operands.getIntOrFloatBitWidth() == 16 &&
+      !computesKeys(mimo) && hasNarrowOperands(mimo) &&
       llvm::none_of(getCone(mimo->getBlock(), mimo.getOperation()), walks);
   return hasRoom ? 2 * schedule.chunk : schedule.chunk;
 }
