@@ -10,10 +10,15 @@ export PATH=$root/build/bin:$PATH
 mkdir -p "$root"/build/fuzz/{bundle,kernel,safetensors,tuning,words}
 cd "$root/build/fuzz"
 
-# Seeds. A ptxas that writes nothing keeps the bundles small.
+# Seeds. A ptxas that writes one byte keeps the bundles small.
+cat >ptxas <<'END'
+#!/bin/sh
+for word; do [ "$previous" != -o ] || echo >"$word"; previous=$word; done
+END
+chmod +x ptxas
 inputs=$root/test/Tools/Inputs
-SSM_PTXAS=/bin/true ssm-compile "$inputs/scale.mlir" --arch sm_80 -o bundle/scale
-SSM_PTXAS=/bin/true ssm-compile "$root/kernels/chunk_decay.mlir" --arch sm_90a -o bundle/decay
+SSM_PTXAS=./ptxas ssm-compile "$inputs/scale.mlir" --arch sm_80 -o bundle/scale
+SSM_PTXAS=./ptxas ssm-compile "$root/kernels/chunk_decay.mlir" --arch sm_90a -o bundle/decay
 cp "$root"/kernels/*.mlir "$root"/examples/*.mlir "$inputs"/*.mlir kernel/
 ssm-run "$root/kernels/chunk_decay.mlir" --random b=1,h=1,t=2 -D chunk=2 \
   --device interpreter -o safetensors/decay
