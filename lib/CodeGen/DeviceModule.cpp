@@ -61,7 +61,7 @@ static bool existsOn(Operation *op, const Target &target) {
           CpAsyncBulkWaitGroupOp, MBarrierArriveExpectTxOp, MBarrierExpectTxOp,
           MBarrierTryWaitParityOp, FenceMbarrierInitOp, FenceProxyOp,
           ElectSyncOp>(op))
-    return target.hasTensorCopies();
+    return target.capability >= 90;
   if (isa<StMatrixOp>(op))
     return target.hasStoreMatrix();
   return !isa<GriddepcontrolOp>(op) || target.hasDependentLaunch();
@@ -73,6 +73,11 @@ static LogicalResult checkInstructions(gpu::GPUModuleOp module,
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     if (!existsOn(op, target))
       return op->emitOpError("does not exist on ") << target.name;
+    if (!target.hasTensorCopies() &&
+        isa<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp,
+            NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp>(op))
+      return op->emitOpError("is not compiled for ")
+             << target.name << ", whose drivers can fault on tensor maps";
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());

@@ -94,6 +94,16 @@ void encode(const TensorMapDescription &map, EncodedTensorMap &encoded) {
                 promoteTo128Bytes, fillWithZeros);
 }
 
+/// Blackwell's drivers set a bit that can make a copy fault, if the map
+/// overlaps itself and its allocation is under 128 KB. NVIDIA's remedy is to
+/// clear it. Stored bundles have such maps, and an allocation's size is not
+/// known here.
+void guardAgainstFaults(EncodedTensorMap &encoded, uint32_t capability) {
+  constexpr unsigned faultyBit = 85;
+  if (capability / 10 == 10 || capability / 10 == 12)
+    encoded.opaque[faultyBit / 64] &= ~(uint64_t{1} << faultyBit % 64);
+}
+
 class CudaDevice final : public Device {
 public:
   explicit CudaDevice(const Bundle &bundle) : variants(bundle.variants.data()) {
@@ -144,6 +154,7 @@ private:
     for (size_t i = 0; i < launch.tensorMaps.size(); ++i) {
       const TensorMap &map = launch.tensorMaps[i];
       encode(evaluation.describeTensorMap(launch, map), maps[i]);
+      guardAgainstFaults(maps[i], evaluation.variant->capability);
       parameters[map.argument] = &maps[i];
     }
     cuda::LaunchAttribute overlap{

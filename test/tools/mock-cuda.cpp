@@ -7,6 +7,7 @@
 // tells whether it has more than that.
 
 #include <atomic>
+#include <bitset>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -14,6 +15,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -37,11 +39,16 @@ struct LaunchConfig {
   unsigned attributeCount;
 };
 
+/// CUtensorMap.
+using TensorMap = std::bitset<1024>;
+
 constexpr int invalidValue = 1, invalidImage = 200, invalidContext = 201;
 const bool logging = std::getenv("MOCK_CUDA_LOG");
 int contexts[] = {0, 1};
 thread_local int *currentContext = nullptr;
 thread_local Graph *capture = nullptr;
+/// The maps of the next launch. Each is encoded with all its bits set.
+thread_local std::vector<const TensorMap *> encodedMaps;
 
 const char *const rightThreads = std::getenv("MOCK_CUDA_RIGHT_THREADS");
 std::map<void *, size_t> allocations;
@@ -91,7 +98,9 @@ int cuDeviceGetAttribute(int *value, int attribute, int) {
   case 76:
     return *value = getCapability() % 10, 0;
   case 97:
-    return *value = getCapability() == 90 ? 232448 : 101376, 0;
+    return *value = getCapability() == 90 || getCapability() == 100 ? 232448
+                                                                    : 101376,
+           0;
   default:
     return invalidValue;
   }
@@ -142,18 +151,23 @@ int cuLaunchKernelEx(const LaunchConfig *config, Kernel *kernel,
       "second=%ld\n",
       kernel->name.c_str(), config->grid[0], config->block[0],
       config->sharedBytes, overlap, config->stream, *parameters[1]);
+  for (const TensorMap *map : std::exchange(encodedMaps, {}))
+    for (size_t bit = 0; bit < map->size(); ++bit)
+      if (!map->test(bit))
+        log("cuda: bit %zu of a tensor map was cleared\n", bit);
   if (rightThreads)
     pretendToRun(config->block[0]);
   return 0;
 }
 
-int cuTensorMapEncodeTiled(void *map, int type, unsigned rank, void *,
+int cuTensorMapEncodeTiled(TensorMap *map, int type, unsigned rank, void *,
                            const uint64_t *extents, const uint64_t *strides,
                            const uint32_t *box, const uint32_t *, int,
                            int swizzle, int, int) {
   log("cuda: tensor map type=%d rank=%u extents=%lu,%lu stride=%lu box=%u,%u "
       "swizzle=%d\n",
       type, rank, extents[0], extents[1], strides[0], box[0], box[1], swizzle);
+  encodedMaps.push_back(&map->set());
   return reinterpret_cast<uintptr_t>(map) % 64 ? invalidValue : 0;
 }
 

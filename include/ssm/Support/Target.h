@@ -17,7 +17,9 @@ struct Target {
 
   bool hasStoreMatrix() const { return capability >= 90; }
   bool hasDependentLaunch() const { return capability >= 90; }
-  bool hasTensorCopies() const { return capability >= 90; }
+  /// Blackwell has them too, but its drivers can fault on maps such as ours,
+  /// which overlap themselves and may lie in an allocation of under 128 KB.
+  bool hasTensorCopies() const { return capability == 90; }
   bool hasWarpgroupMma() const { return capability == 90; }
 
   static llvm::ArrayRef<Target> all();

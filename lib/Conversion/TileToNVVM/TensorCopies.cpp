@@ -18,9 +18,17 @@ void LaunchEmitter::emitInitSignals(InitSignalsOp op) {
             b, getSharedPointer(signals, b.i32(slot), {}, 0), b.i32(1),
             Value());
   });
-  // This also orders earlier writes to the memory that the rings now take.
+  // This also orders earlier accesses to the memory that the rings now take.
+  forceLiveValues(op, true);
   b.fenceAsyncProxy();
   emitBarrier(op);
+}
+
+/// Whether threads, and not only `wgmma`, may have read the slot that `copy`
+/// fills. Their loads are in another proxy, which a barrier does not order.
+static bool followsOrdinaryReads(TensorCopyOp copy) {
+  return isa<LoopOp>(copy->getParentOp()) &&
+         llvm::any_of(copy.getBuffer().getUsers(), llvm::IsaPred<ReadOp>);
 }
 
 void LaunchEmitter::emitTensorCopy(TensorCopyOp copy) {
@@ -38,6 +46,9 @@ void LaunchEmitter::emitTensorCopy(TensorCopyOp copy) {
   // The warps take turns, so that none is late at the next barrier.
   Value isIssuer = b.isFirstInWarp(issuers++ % launch.schedule.warps);
   b.buildIf(b.bitAnd(get(copy.getCondition()), isIssuer), [&] {
+    // The barrier has brought this thread every read, so it fences for all.
+    if (followsOrdinaryReads(copy))
+      b.fenceAsyncProxy();
     Value signal = getSharedPointer(copy.getSignals(), slot, {}, 0);
     NVVM::MBarrierArriveExpectTxOp::create(
         b, Type(), signal,

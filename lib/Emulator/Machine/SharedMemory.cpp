@@ -109,16 +109,26 @@ Error SharedMemory::reportHazard(const Access &access, size_t granule,
 }
 
 static constexpr llvm::StringLiteral noBarrier = "with no barrier between";
+static constexpr llvm::StringLiteral noFence =
+    "with no fence.proxy.async between";
 static constexpr llvm::StringLiteral inFlight = "that is still in flight";
 
 Error SharedMemory::checkNoReader(const Access &access,
-                                  const Observer &observer,
-                                  size_t granule) const {
-  if (!readsInFlight.empty() && readsInFlight[granule].count)
-    return reportHazard(access, granule, "write", "an async read",
-                        readsInFlight[granule].last, inFlight);
-  if (const Record *read = observer.findUnordered(granules[granule].reads))
+                                  const Observer &observer, size_t granule,
+                                  bool isAsync) const {
+  if (!asyncReads.empty()) {
+    const AsyncReads &reads = asyncReads[granule];
+    if (reads.inFlight)
+      return reportHazard(access, granule, "write", "an async read",
+                          reads.lastBegun, inFlight);
+    if (const Record *read = observer.findUnordered(reads.ended))
+      return reportHazard(access, granule, "write", "a read", *read, noBarrier);
+  }
+  const History &reads = granules[granule].reads;
+  if (const Record *read = observer.findUnordered(reads))
     return reportHazard(access, granule, "write", "a read", *read, noBarrier);
+  if (const Record *read = isAsync ? observer.findUnfenced(reads) : nullptr)
+    return reportHazard(access, granule, "write", "a read", *read, noFence);
   return Error::success();
 }
 
@@ -132,8 +142,7 @@ Error SharedMemory::checkNoWriter(const Access &access,
   if (const Record *write = observer.findUnordered(writes))
     return reportHazard(access, granule, kind, "a write", *write, noBarrier);
   if (const Record *write = isAsync ? observer.findUnfenced(writes) : nullptr)
-    return reportHazard(access, granule, kind, "a write", *write,
-                        "with no fence.proxy.async between");
+    return reportHazard(access, granule, kind, "a write", *write, noFence);
   return Error::success();
 }
 
@@ -159,7 +168,7 @@ Error SharedMemory::write(const Access &access, const std::byte *from) {
   bool changes = std::memcmp(into, from, access.bytes) != 0;
   for (auto [index, end] = getGranules(access); index < end; ++index) {
     Granule &granule = granules[index];
-    if (Error error = checkNoReader(access, observer, index))
+    if (Error error = checkNoReader(access, observer, index, false))
       return error;
     if (changes) {
       if (writesInFlight[index])
@@ -196,13 +205,13 @@ const std::byte *SharedMemory::endAsyncWrite(const Access &access) {
 Error SharedMemory::beginAsyncRead(const Access &access, std::byte *into) {
   if (Error error = checkBounds(access, "read"))
     return error;
-  readsInFlight.resize(granules.size());
+  asyncReads.resize(granules.size());
   Observer observer(block, access);
   for (auto [index, end] = getGranules(access); index < end; ++index) {
     if (Error error = checkNoWriter(access, observer, index, "read", true))
       return error;
-    ++readsInFlight[index].count;
-    readsInFlight[index].last = observer.getRecord();
+    ++asyncReads[index].inFlight;
+    asyncReads[index].lastBegun = observer.getRecord();
   }
   std::memcpy(into, &data[access.address - sharedBase], access.bytes);
   return Error::success();
@@ -211,8 +220,8 @@ Error SharedMemory::beginAsyncRead(const Access &access, std::byte *into) {
 void SharedMemory::endAsyncRead(const Access &access) {
   Observer observer(block, access);
   for (auto [index, end] = getGranules(access); index < end; ++index) {
-    --readsInFlight[index].count;
-    observer.addTo(granules[index].reads);
+    --asyncReads[index].inFlight;
+    observer.addTo(asyncReads[index].ended);
   }
 }
 
@@ -224,11 +233,13 @@ Error SharedMemory::writeSignalling(const Access &access, unsigned mbarrier,
   Record record{block.mbarriers[mbarrier].clock, maxWarps + mbarrier, 0,
                 access.site.index};
   for (auto [index, end] = getGranules(access); index < end; ++index) {
-    if (Error error = checkNoReader(access, observer, index))
+    if (Error error = checkNoReader(access, observer, index, true))
       return error;
     if (Error error = checkNoWriter(access, observer, index, "write", true))
       return error;
     granules[index] = {.writes = {record}};
+    if (!asyncReads.empty())
+      asyncReads[index] = {};
   }
   std::memcpy(&data[access.address - sharedBase], from, access.bytes);
   return Error::success();

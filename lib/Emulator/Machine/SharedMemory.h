@@ -84,16 +84,18 @@ private:
   struct Granule {
     History reads, writes;
   };
-  struct ReadsInFlight {
-    uint32_t count = 0;
-    Record last;
+  /// They are kept apart from ordinary reads, which need a proxy fence.
+  struct AsyncReads {
+    uint32_t inFlight = 0;
+    Record lastBegun;
+    History ended;
   };
   class Observer;
 
   llvm::Error checkBounds(const Access &access, llvm::StringRef kind) const;
+  /// Earlier accesses must be complete, and fenced too for the async proxy.
   llvm::Error checkNoReader(const Access &access, const Observer &observer,
-                            size_t granule) const;
-  /// Earlier writes must be complete, and fenced too for the async proxy.
+                            size_t granule, bool isAsync) const;
   llvm::Error checkNoWriter(const Access &access, const Observer &observer,
                             size_t granule, llvm::StringRef kind,
                             bool isAsync) const;
@@ -109,7 +111,7 @@ private:
   std::vector<Granule> granules;
   std::vector<uint16_t> writesInFlight;
   /// Empty until the first asynchronous read.
-  std::vector<ReadsInFlight> readsInFlight;
+  std::vector<AsyncReads> asyncReads;
 };
 
 } // namespace mlir::ssm::emulator

@@ -148,6 +148,7 @@ def write_products(c, a, b, element, slot, sums):
             for i in range(16)
         ]
         words = [c.value(f"llvm.load {c.shared(*place)} : !s -> i32") for place in places]
+        c(PROXY_FENCE + " // read-fence")
         words = c.values(16, f"ptx.wgmma_fence ({typed(words).replace('f32', 'i32')})")
     else:
         c("ptx.wgmma_fence // fence")
