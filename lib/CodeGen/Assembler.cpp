@@ -2,6 +2,8 @@
 
 #include "ssm/CodeGen/CodeGen.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Object/ELF.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -9,6 +11,8 @@
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
+
+#include <sys/wait.h>
 
 namespace mlir::ssm {
 
@@ -63,6 +67,75 @@ static llvm::Expected<std::string> readFile(StringRef path) {
   return (*buffer)->getBuffer().str();
 }
 
+/// `llvm::writeToOutput` would install signal handlers, and a stream that is
+/// destroyed with an error ends the process.
+static llvm::Error writeFile(StringRef path, StringRef contents) {
+  std::error_code code;
+  llvm::raw_fd_ostream stream(path, code);
+  if (!code) {
+    stream << contents;
+    stream.close();
+    code = stream.error();
+    stream.clear_error();
+  }
+  if (code)
+    return createStringError("cannot write the temporary file '" + path +
+                             "': " + code.message());
+  return llvm::Error::success();
+}
+
+namespace {
+struct Outcome {
+  /// False if the host ignores SIGCHLD, or has reaped the child itself.
+  bool isKnown = true;
+  /// Empty unless it is known to have failed.
+  std::string failure;
+};
+} // namespace
+
+static Outcome run(ArrayRef<StringRef> arguments, StringRef log) {
+  std::string reason;
+  bool hasFailed = false;
+  sys::ProcessInfo child =
+      sys::ExecuteNoWait(arguments[0], arguments, std::nullopt,
+                         {StringRef(), log, log}, 0, &reason, &hasFailed);
+  if (hasFailed)
+    return {.failure = "cannot be run: " + reason};
+  // Even where it gives no status, this returns only once the child has ended.
+  int status = 0;
+  if (sys::RetryAfterSignal(-1, waitpid, child.Pid, &status, 0) < 0)
+    return {.isKnown = false};
+  if (WIFSIGNALED(status))
+    return {.failure = "was ended by signal " + llvm::itostr(WTERMSIG(status))};
+  if (status != 0)
+    return {.failure =
+                "failed with status " + llvm::itostr(WEXITSTATUS(status))};
+  return {};
+}
+
+/// A cubin ends with its tables of sections and segments.
+static bool isWholeElf(StringRef bytes) {
+  auto file =
+      llvm::expectedToOptional(llvm::object::ELF64LEFile::create(bytes));
+  return file && file->getHeader().checkMagic() &&
+         llvm::expectedToOptional(file->sections()) &&
+         llvm::expectedToOptional(file->program_headers());
+}
+
+/// ptxas reports success when a full disk cuts its output short.
+static std::string findFailure(const Outcome &outcome, StringRef cubin,
+                               StringRef path) {
+  if (!outcome.failure.empty())
+    return outcome.failure;
+  if (cubin.starts_with(llvm::ELF::ElfMagic)
+          ? isWholeElf(cubin)
+          : outcome.isKnown && !cubin.empty())
+    return "";
+  return (cubin.empty() ? "wrote no cubin in '"
+                        : "wrote part of a cubin in '") +
+         sys::path::parent_path(path).str() + "'";
+}
+
 llvm::Expected<Assembly> assemble(StringRef ptx, const Target &target,
                                   StringRef ptxas) {
   std::string program = ptxas.str();
@@ -81,36 +154,34 @@ llvm::Expected<Assembly> assemble(StringRef ptx, const Target &target,
     remover.setFile(path);
   }
   StringRef input = paths[0], output = paths[1], logPath = paths[2];
-  if (llvm::Error error = llvm::writeToOutput(input, [&](raw_ostream &stream) {
-        stream << ptx;
-        return llvm::Error::success();
-      }))
+  if (llvm::Error error = writeFile(input, ptx))
     return error;
 
-  std::string failure;
   SmallVector<StringRef> arguments = {
       program, "-v", "-arch", target.name,
       input,   "-o", output,  "--split-compile=0"};
   // Accumulators leave no registers to trade for speed.
   if (ptx.contains("wgmma."))
     arguments.push_back("--register-usage-level=2");
-  int status =
-      sys::ExecuteAndWait(program, arguments, std::nullopt,
-                          {StringRef(), logPath, logPath}, 0, 0, &failure);
+  Outcome outcome = run(arguments, logPath);
   llvm::Expected<std::string> log = readFile(logPath);
   if (!log)
     return log.takeError();
-  if (status != 0)
-    return createStringError("'" + program + "' failed with status " +
-                             Twine(status) + ": " + failure +
-                             StringRef(*log).rtrim());
-
   Assembly assembly;
+  // ptxas removes its output when it fails.
+  assembly.cubin = llvm::expectedToOptional(readFile(output)).value_or("");
+  if (std::string failure = findFailure(outcome, assembly.cubin, output);
+      !failure.empty()) {
+    // Another candidate's files may have gone by now, so free space tells
+    // nothing.
+    StringRef said = StringRef(*log).rtrim();
+    bool isExplained = !outcome.failure.empty() || said.contains("error") ||
+                       said.contains("fatal");
+    return createStringError("'" + program + "' " + failure +
+                             (isExplained ? "" : "; is that disk full?") +
+                             (said.empty() ? "" : "\n") + said);
+  }
   parseAssemblerLog(*log, assembly);
-  if (llvm::Error error = readFile(output).moveInto(assembly.cubin))
-    return error;
-  if (assembly.cubin.empty())
-    return createStringError("'" + program + "' wrote no cubin");
   return assembly;
 }
 

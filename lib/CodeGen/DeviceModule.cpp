@@ -11,6 +11,7 @@
 #include "ssm/CodeGen/CodeGen.h"
 #include "ssm/CodeGen/Passes.h"
 #include "ssm/Conversion/Passes.h"
+#include "ssm/Support/LLVMScope.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
@@ -21,10 +22,9 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/TargetSelect.h"
-#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 
+#include <future>
 #include <mutex>
 
 namespace mlir::ssm {
@@ -33,10 +33,6 @@ static std::unique_ptr<llvm::TargetMachine>
 createTargetMachine(const Target &target) {
   static std::once_flag once;
   std::call_once(once, [] {
-    LLVMInitializeNVPTXTargetInfo();
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
     // 32-bit shared pointers save registers. LLVM offers them only as a flag.
     StringRef flag = "nvptx-short-ptr";
     llvm::cl::getRegisteredOptions()[flag]->addOccurrence(0, flag, "true");
@@ -67,7 +63,7 @@ static bool existsOn(Operation *op, const Target &target) {
   return !isa<GriddepcontrolOp>(op) || target.hasDependentLaunch();
 }
 
-/// LLVM ends the process when it cannot select an instruction.
+/// LLVM would not say where an instruction that it cannot select came from.
 static LogicalResult checkInstructions(gpu::GPUModuleOp module,
                                        const Target &target) {
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
@@ -138,6 +134,7 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 
 static llvm::Expected<std::string> emitKernel(llvm::Module &module,
                                               const Target &target) {
+  LLVMScope scope;
   std::unique_ptr<llvm::TargetMachine> machine = createTargetMachine(target);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
@@ -163,6 +160,7 @@ DeviceModule::~DeviceModule() = default;
 
 FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
                                                 const Target &target) {
+  LLVMScope scope;
   if (failed(checkInstructions(module, target)) ||
       failed(ptx::checkUnpredicated(module)))
     return failure();
@@ -209,26 +207,29 @@ FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
   return code;
 }
 
-llvm::Expected<std::string>
-DeviceModule::emitPtx(llvm::ThreadPoolInterface &pool) {
-  std::vector<std::string> texts(kernels.size()), errors(kernels.size());
-  llvm::ThreadPoolTaskGroup tasks(pool);
-  for (size_t i = 0; i < kernels.size(); ++i)
-    tasks.async([&, i] {
-      errors[i] =
-          toString(emitKernel(*kernels[i].module, target).moveInto(texts[i]));
-    });
-  tasks.wait();
+// LLVM's thread pool would end the process if a thread could not start.
+llvm::Expected<std::string> DeviceModule::emitPtx() try {
+  auto emit = [&](llvm::Module *module) {
+    llvm::Expected<std::string> text = emitKernel(*module, target);
+    if (!text)
+      throw std::runtime_error(toString(text.takeError()));
+    return std::move(*text);
+  };
+  std::vector<std::future<std::string>> started;
+  for (Kernel &kernel : kernels)
+    started.push_back(
+        std::async(std::launch::async, emit, kernel.module.get()));
 
   std::string ptx;
-  for (auto [text, error] : llvm::zip(texts, errors)) {
-    if (!error.empty())
-      return llvm::createStringError(error);
+  for (std::future<std::string> &result : started) {
+    std::string text = result.get();
     // A file has one header, which ends with this line.
     StringRef body = StringRef(text).split(".address_size 64").second;
     ptx += ptx.empty() ? text : body.str();
   }
   return ptx;
+} catch (const std::exception &error) {
+  return llvm::createStringError(Twine("cannot emit PTX: ") + error.what());
 }
 
 } // namespace mlir::ssm

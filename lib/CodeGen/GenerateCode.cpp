@@ -2,7 +2,6 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "ssm/CodeGen/CodeGen.h"
 #include "ssm/CodeGen/Passes.h"
-#include "llvm/Support/ThreadPool.h"
 
 namespace mlir::ssm {
 
@@ -32,8 +31,7 @@ struct GenerateCodePass : impl::GenerateCodePassBase<GenerateCodePass> {
     FailureOr<DeviceModule> code = DeviceModule::translate(module, target);
     if (failed(code))
       return failure();
-    llvm::DefaultThreadPool pool;
-    llvm::Expected<std::string> contents = code->emitPtx(pool);
+    llvm::Expected<std::string> contents = code->emitPtx();
     if (!contents)
       return emitError(loc, toString(contents.takeError()));
     if (cubin) {

@@ -3,7 +3,6 @@
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/ThreadPool.h"
 
 #include <future>
 
@@ -48,13 +47,11 @@ CompiledVariant compile(const Source &source, const CompileOptions &options) {
         {candidate.plan.getSchedule().str(),
          encodePlan(candidate.plan, source.signature)});
 
-  // A pool of our own, since LLVM's global one does not survive a fork.
-  llvm::DefaultThreadPool pool;
   auto generate = [&](size_t i) {
     FailureOr<DeviceModule> module =
         DeviceModule::translate(lowered[i].code, architecture.lowered);
     lowered[i].session->require(module);
-    result.ptx[i] = check(module->emitPtx(pool), SSM_COMPILE_ERROR);
+    result.ptx[i] = check(module->emitPtx(), SSM_COMPILE_ERROR);
     if (!options.assemble)
       return Assembly();
     return check(assemble(result.ptx[i], architecture.assembled, options.ptxas),

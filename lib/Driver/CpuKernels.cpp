@@ -25,6 +25,7 @@ public:
   }
 
 protected:
+  /// Held only inside a scope, so that no fork finds it locked.
   std::mutex mutex;
 };
 
@@ -35,6 +36,7 @@ public:
       : emulators(std::move(emulators)), report(report) {}
 
   void run(const Evaluation &evaluation, void *) override {
+    LLVMScope scope;
     std::scoped_lock lock(mutex);
     Emulator &emulator = *emulators[evaluation.candidate -
                                     evaluation.variant->candidates.data()];
@@ -108,6 +110,7 @@ public:
       : session(std::move(session)) {}
 
   void run(const Evaluation &evaluation, void *) override {
+    LLVMScope scope;
     std::scoped_lock lock(mutex);
     check(interpretKernel(session->getModule(),
                           getHostArguments(evaluation.call)),

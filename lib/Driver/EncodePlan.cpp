@@ -214,6 +214,7 @@ private:
 
 runtime::Plan encodePlan(Operation *function,
                          const runtime::Signature &signature) {
+  LLVMScope scope;
   return PlanEncoder(function, signature).run();
 }
 

@@ -121,6 +121,7 @@ runtime::Signature encodeSignature(Operation *function) {
 runtime::Variant encodeVariant(Operation *function,
                                const runtime::Signature &signature,
                                const Words &bindings) {
+  LLVMScope scope;
   auto arguments = getArguments(function);
   if (!llvm::equal(arguments, signature.parameters,
                    [](const auto &argument, const runtime::Parameter &p) {

@@ -64,11 +64,17 @@ void printVersion(raw_ostream &os) { os << "ssm " SSM_VERSION "\n"; }
 int runTool(StringRef name, function_ref<void()> body) {
   // LLVM's handler would abort.
   std::set_new_handler(nullptr);
-  if (runtime::guard(body) == SSM_OK)
+  ssm_status status = runtime::guard(body);
+  if (llvm::Error error = writeAll(llvm::outs(), "")) {
+    llvm::errs() << name << ": error: cannot write the standard output: "
+                 << toString(std::move(error)) << "\n";
+    if (status == SSM_OK)
+      return 1;
+  }
+  if (status == SSM_OK)
     return 0;
   // A diagnostic already says where and what it is.
   StringRef message = ssm_last_error();
-  llvm::outs().flush();
   if (!message.contains("error: "))
     llvm::errs() << name << ": error: ";
   llvm::errs() << message << "\n";

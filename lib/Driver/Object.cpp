@@ -1,9 +1,9 @@
 #include "ssm/Driver/Files.h"
+#include "ssm/Support/LLVMScope.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -35,8 +35,7 @@ static void embed(const runtime::Bundle &bundle, llvm::Module &module) {
 }
 
 std::string createObject(ArrayRef<runtime::Bundle> bundles) {
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
+  LLVMScope scope;
   llvm::Triple triple(llvm::sys::getProcessTriple());
   std::string error;
   // With a section for each kernel, the linker can drop the unused ones.

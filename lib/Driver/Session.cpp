@@ -1,5 +1,6 @@
 #include "Session.h"
 
+#include "Encoding.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -8,7 +9,6 @@
 #include "ssm/Schedule/Schedule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/ProgramStack.h"
 
 namespace mlir::ssm {
 
@@ -38,7 +38,7 @@ static LogicalResult checkCalleesAreDeclared(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-Session::Session(const Source &source)
+Session::Session(const Source &source, const LLVMScope &)
     : backward(source.signature.backward),
       context(createRegistry(), MLIRContext::Threading::DISABLED) {
   context.printOpOnDiagnostic(false);
@@ -66,6 +66,7 @@ void Session::require(LogicalResult result) const {
 }
 
 SmallVector<LoweredCandidate> Session::findLoweredCandidates() {
+  LLVMScope scope;
   SmallVector<plan::FuncOp> plans;
   module->walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto plan = dyn_cast<plan::FuncOp>(op))
@@ -76,13 +77,16 @@ SmallVector<LoweredCandidate> Session::findLoweredCandidates() {
   for (plan::FuncOp plan : plans) {
     auto modules = plan->getBlock()->getOps<gpu::GPUModuleOp>();
     if (!llvm::hasSingleElement(modules))
-      require(plan.emitOpError("expects one gpu.module beside it"));
+      refuse(plan,
+             "a lowered kernel needs one gpu.module beside its plan.func; "
+             "--convert-tile-to-nvvm makes it");
     candidates.push_back({plan, *modules.begin()});
   }
   return candidates;
 }
 
 std::string Session::describeVariant(const Words &bindings) {
+  LLVMScope scope;
   FailureOr<Words> words = completeBindings(*module, bindings, backward);
   require(words);
   return llvm::join(*words, " ");
@@ -91,7 +95,11 @@ std::string Session::describeVariant(const Words &bindings) {
 /// Passes recurse along chains of ops, and a caller's stack may be small.
 static void runOnLargeStack(function_ref<void()> work) {
   constexpr unsigned stackBytes = 512 << 20;
-  llvm::runOnNewStack(stackBytes, work);
+  try {
+    runOnStack(stackBytes, work);
+  } catch (const std::system_error &error) {
+    runtime::fail(SSM_OUT_OF_MEMORY, error.what());
+  }
 }
 
 std::vector<Recipe> Session::listCandidates(const LoweringOptions &options) {
@@ -109,6 +117,7 @@ void Session::lower(const LoweringOptions &options, const Recipe &recipe) {
 }
 
 KernelOp Session::prepare(const Words &bindings) {
+  LLVMScope scope;
   require(prepareKernel(*module, bindings, backward, /*exactStrides=*/false));
   return *getOnlyKernel(*module);
 }

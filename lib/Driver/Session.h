@@ -7,6 +7,7 @@
 #include "mlir/IR/Diagnostics.h"
 #include "ssm/Driver/Source.h"
 #include "ssm/Pipeline/Lowering.h"
+#include "ssm/Support/LLVMScope.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::ssm {
@@ -22,7 +23,7 @@ struct LoweredCandidate {
 /// One parse of a source, in a context of its own that collects diagnostics.
 class Session {
 public:
-  explicit Session(const Source &source);
+  explicit Session(const Source &source) : Session(source, LLVMScope()) {}
 
   /// If `result` is a failure, throws the diagnostics.
   void require(LogicalResult result) const;
@@ -48,6 +49,8 @@ public:
   std::string describeVariant(const Words &bindings);
 
 private:
+  Session(const Source &source, const LLVMScope &);
+
   LogicalResult divertRemark(Diagnostic &diagnostic);
 
   const bool backward;

@@ -52,6 +52,7 @@ std::string cleanText(StringRef contents, StringRef path) {
 
 Source::Source(StringRef contents, StringRef path, bool backward)
     : text(cleanText(contents, path)), path(path) {
+  LLVMScope scope;
   Session session(*this);
   SmallVector<LoweredCandidate> candidates = session.findLoweredCandidates();
   if (!candidates.empty()) {

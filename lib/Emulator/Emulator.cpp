@@ -4,12 +4,10 @@
 #include "Import.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "ssm/Support/LLVMScope.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
-
-#include <mutex>
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -65,11 +63,6 @@ llvm::Error checkLaunch(const Kernel &kernel, const EmulatedLaunch &launch) {
 }
 
 llvm::Expected<std::unique_ptr<llvm::orc::LLJIT>> createJIT() {
-  static std::once_flag initialized;
-  std::call_once(initialized, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-  });
   // Most kernels run only briefly, so compile time counts for more than speed.
   llvm::orc::JITTargetMachineBuilder machine{
       llvm::Triple(llvm::sys::getProcessTriple())};
@@ -112,10 +105,15 @@ Emulator::Impl::compile(StringRef name) {
 }
 
 Emulator::Emulator(std::unique_ptr<Impl> impl) : impl(std::move(impl)) {}
-Emulator::~Emulator() = default;
+
+Emulator::~Emulator() {
+  LLVMScope scope;
+  impl.reset();
+}
 
 llvm::Expected<std::unique_ptr<Emulator>>
 Emulator::create(gpu::GPUModuleOp module, uint64_t seed) {
+  LLVMScope scope;
   auto impl = std::make_unique<Impl>();
   impl->random.seed(seed);
   if (llvm::Error error =
@@ -133,6 +131,7 @@ Emulator::create(gpu::GPUModuleOp module, uint64_t seed) {
 }
 
 llvm::Error Emulator::launch(const EmulatedLaunch &launch) {
+  LLVMScope scope;
   auto found = impl->kernels.find(launch.kernel);
   if (found == impl->kernels.end())
     return llvm::createStringError("there is no kernel '" + launch.kernel +

@@ -16,7 +16,7 @@
 // CUBIN:    gpu.binary @kernels {{.*}}"\7FELF
 // OLD:      error: 'nvvm.griddepcontrol' op does not exist on sm_80
 // UNKNOWN:  error: unknown architecture 'sm_75'; expected one of sm_80,
-// NO-PTXAS: error: '{{.*}}.absent' failed with status -1:
+// NO-PTXAS: error: '{{.*}}.absent' cannot be run:
 
 gpu.module @kernels {
   llvm.mlir.global external @shared() {addr_space = 3 : i32} : !llvm.array<0 x i8>

@@ -14,7 +14,6 @@
 namespace llvm {
 class LLVMContext;
 class Module;
-class ThreadPoolInterface;
 } // namespace llvm
 
 namespace mlir::gpu {
@@ -34,7 +33,7 @@ public:
   ~DeviceModule();
 
   /// Optimises the code and selects its instructions. Call it once.
-  llvm::Expected<std::string> emitPtx(llvm::ThreadPoolInterface &pool);
+  llvm::Expected<std::string> emitPtx();
 
 private:
   explicit DeviceModule(const Target &target);
