@@ -1,5 +1,6 @@
 #include "ssm/Frontend/Rewrites.h"
 
+#include "Requirements.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
@@ -44,6 +45,7 @@ static LogicalResult checkExtent(KernelOp kernel, AxisOp op) {
 }
 
 LogicalResult ssm::simplifyKernel(KernelOp kernel) {
+  describeStaticExtents(kernel);
   MLIRContext *context = kernel.getContext();
   RewritePatternSet patterns(context);
   for (RegisteredOperationName name : context->getRegisteredOperations())
