@@ -12,6 +12,31 @@ void check(ssm_status status) {
     runtime::fail(status, ssm_last_error());
 }
 
+std::vector<const Parameter *> findSeeds(const runtime::Signature &signature) {
+  std::vector<const Parameter *> seeds;
+  for (const Parameter &parameter : llvm::reverse(signature.parameters)) {
+    if (!signature.backward || !parameter.name.starts_with("d_"))
+      break;
+    if (!parameter.isOutput())
+      seeds.insert(seeds.begin(), &parameter);
+  }
+  return seeds;
+}
+
+void requireSeed(const runtime::Signature &signature, const Words &bindings) {
+  Words missing;
+  for (const Parameter *seed : findSeeds(signature)) {
+    if (findBinding(bindings, seed->name) != "none")
+      return;
+    missing.push_back("'" + seed->name + "'");
+  }
+  if (!missing.empty())
+    runtime::fail(SSM_INVALID_ARGUMENT,
+                  "--backward needs the gradient of an output, or every result "
+                  "would be zero; give ",
+                  llvm::join(missing, " or "));
+}
+
 static void parseNumber(const Parameter &parameter, StringRef text,
                         Arguments::Slot &slot) {
   static constexpr std::array expected = {"a number", "an integer",
@@ -96,19 +121,22 @@ Words Arguments::getBindings() {
 void Arguments::checkAgreement() {
   runtime::Call call(signature, getPointers().data(), slots.size(),
                      runtime::Call::Purpose::Describe);
-  auto expect = [&](const std::string &name, const std::string &actual) {
+  auto expect = [&](const Parameter &owner, const std::string &name,
+                    const std::string &actual) {
     if (StringRef bound = findBinding(bindings, name);
         !bound.empty() && bound != actual)
       runtime::fail(SSM_INVALID_ARGUMENT, "-D ", name, "=", bound.str(),
-                    " contradicts the tensors, which have ", name, "=", actual);
+                    " contradicts the tensors, which have ", name, "=", actual,
+                    owner.name == name ? "" : " in '" + owner.name + "'");
   };
   for (auto [parameter, argument] :
        llvm::zip(signature.parameters, call.arguments))
     if (!parameter.isOutput())
-      expect(parameter.name, getName(argument.storage));
-  for (auto [axis, extent] : llvm::zip(signature.axes, call.extents))
+      expect(parameter, parameter.name, getName(argument.storage));
+  for (auto [axis, extent, owner] :
+       llvm::zip(signature.axes, call.extents, call.namedBy))
     if (extent >= 0 && findByName(signature.parameters, axis.name) < 0)
-      expect(axis.name, std::to_string(extent));
+      expect(signature.parameters[owner], axis.name, std::to_string(extent));
 }
 
 void Arguments::allocateOutputs(const ssm_kernel &kernel) {

@@ -71,18 +71,11 @@ static void fill(Tensor &tensor, const Parameter &parameter, StringRef range,
 /// A derivative that is told nothing expects the first output's gradient.
 static const Parameter *findDefaultSeed(const runtime::Signature &signature,
                                         const Words &words) {
-  ArrayRef<Parameter> gradients(signature.parameters);
-  size_t count = 0;
-  while (signature.backward && count < gradients.size() &&
-         gradients.drop_back(count).back().name.starts_with("d_"))
-    ++count;
-  auto seeds = llvm::make_filter_range(
-      gradients.take_back(count),
-      [](const Parameter &parameter) { return !parameter.isOutput(); });
-  bool isTold = llvm::any_of(seeds, [&](const Parameter &seed) {
-    return !findBinding(words, seed.name).empty();
+  std::vector<const Parameter *> seeds = findSeeds(signature);
+  bool isTold = llvm::any_of(seeds, [&](const Parameter *seed) {
+    return !findBinding(words, seed->name).empty();
   });
-  return isTold || seeds.empty() ? nullptr : &*seeds.begin();
+  return isTold || seeds.empty() ? nullptr : seeds.front();
 }
 
 NamedTensors createRandomInputs(const runtime::Signature &signature,

@@ -1,6 +1,6 @@
 // The functions of ssm/runtime.h.
 
-#include "ssm/Runtime/Error.h"
+#include "Sizes.h"
 #include "ssm/Runtime/Kernel.h"
 
 #include <algorithm>
@@ -41,8 +41,12 @@ ssm_status evaluate(const ssm_kernel *kernel, const void *const *arguments,
     if (purpose != Call::Purpose::Describe)
       device = kernel->device->getProperties(call);
     Evaluation evaluation(call, device.processors, launch.workspace);
-    selectCandidate(kernel->bundle, device, launch.schedule, evaluation);
-    use(evaluation);
+    try {
+      selectCandidate(kernel->bundle, device, launch.schedule, evaluation);
+      use(evaluation);
+    } catch (const TooLarge &error) {
+      fail(error.status, error.what(), describeSizes(call));
+    }
   });
 }
 

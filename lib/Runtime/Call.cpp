@@ -44,6 +44,22 @@ std::string listAxes(const Signature &signature, const Parameter &parameter) {
   return "[" + list + "]";
 }
 
+std::string listNumbers(const int64_t *numbers, int count) {
+  std::string list;
+  for (int i = 0; i < count; ++i)
+    list += (i ? ", " : "") + std::to_string(numbers[i]);
+  return "[" + list + "]";
+}
+
+std::string describeLayout(const DLTensor &tensor) {
+  std::string shape =
+      "; its shape is " + listNumbers(tensor.shape, tensor.ndim);
+  if (!tensor.strides)
+    return shape;
+  return shape + " and its strides are " +
+         listNumbers(tensor.strides, tensor.ndim);
+}
+
 } // namespace
 
 Call::Call(const Signature &signature, const void *const *pointers,
@@ -139,9 +155,14 @@ void Call::readShape(size_t index) {
   const Parameter &parameter = signature.parameters[index];
   const DLTensor &tensor = *arguments[index].tensor;
   size_t rank = parameter.axes.size();
-  if (static_cast<size_t>(tensor.ndim) != rank)
+  if (static_cast<size_t>(tensor.ndim) != rank) {
+    bool hasShape =
+        tensor.shape && tensor.ndim > 0 && tensor.ndim <= SSM_MAX_RANK;
     refuse(parameter, "has rank ", tensor.ndim, "; expected ", rank, ": ",
-           listAxes(signature, parameter));
+           listAxes(signature, parameter),
+           hasShape ? "; its shape is " + listNumbers(tensor.shape, tensor.ndim)
+                    : "");
+  }
   if (rank && !tensor.shape)
     refuse(parameter, "has no shape");
 
@@ -153,7 +174,8 @@ void Call::readShape(size_t index) {
     const Axis &info = signature.axes[axis];
     int64_t limit = info.isStatic() ? info.limit : maxExtent;
     if (extent < 0)
-      refuse(parameter, "has a negative extent along ", info.name);
+      refuse(parameter, "has a negative extent along ", info.name, ": ",
+             extent);
     if (extents[axis] >= 0)
       refuse(parameter, "has ", info.name, " = ", extent, ", but '",
              signature.parameters[namedBy[axis]].name, "' has ", info.name,
@@ -199,10 +221,12 @@ void Call::readStrides(size_t index) {
   if (empty)
     begin = end = spread = unit = broadcast = 0;
   else if (tooLarge)
-    refuse(parameter, "spans more memory than can be addressed");
+    refuse(parameter, "spans more memory than can be addressed",
+           describeLayout(tensor));
   else if (parameter.isWritten() &&
            overlapsItself(tensor.shape, argument.strides.data(), tensor.ndim))
-    refuse(parameter, "is written, so its elements must not overlap");
+    refuse(parameter, "is written, so its elements must not overlap",
+           describeLayout(tensor));
   argument.spread = spread;
   argument.unit = unit;
   argument.broadcast = broadcast;

@@ -2,7 +2,7 @@
 
 #include "ssm/Runtime/Evaluation.h"
 
-#include "ssm/Runtime/Error.h"
+#include "Sizes.h"
 
 #include <algorithm>
 
@@ -10,8 +10,8 @@ namespace ssm::runtime {
 namespace {
 
 [[noreturn]] void refuseOverflow() {
-  fail(SSM_INVALID_ARGUMENT,
-       "the call is too large: its sizes overflow 64-bit arithmetic");
+  throw TooLarge(SSM_INVALID_ARGUMENT,
+                 "the call is too large: its sizes overflow 64-bit arithmetic");
 }
 
 int64_t add(int64_t a, int64_t b) {
@@ -137,13 +137,14 @@ bool Evaluation::run(const Variant &newVariant, const Candidate &newCandidate,
       break;
     case Opcode::Require:
       if (!a)
-        fail(SSM_INVALID_ARGUMENT, plan.messages[immediate]);
+        fail(SSM_INVALID_ARGUMENT, plan.messages[immediate],
+             describeSizes(call, plan, instruction.a));
       break;
     case Opcode::Extent:
       result = getExtent(immediate);
       break;
     case Opcode::Define:
-      define(immediate, a);
+      define(immediate, instruction.a);
       break;
     case Opcode::Address:
     case Opcode::Scalar:
@@ -169,15 +170,18 @@ int64_t Evaluation::getExtent(size_t axis) const {
   return extents[axis];
 }
 
-void Evaluation::define(size_t axis, int64_t extent) {
+void Evaluation::define(size_t axis, Register value) {
+  int64_t extent = registers[value];
   const std::string &name = call.signature.axes[axis].name;
   if (call.extents[axis] >= 0 && call.extents[axis] != extent)
     fail(SSM_INVALID_ARGUMENT, "argument '",
          call.signature.parameters[call.namedBy[axis]].name, "' has ", name,
-         " = ", call.extents[axis], "; expected ", extent);
+         " = ", call.extents[axis], "; expected ", extent,
+         describeSizes(call, candidate->plan, value));
   if (extent < 0 || extent > maxExtent)
     fail(SSM_INVALID_ARGUMENT, "axis ", name, " would have extent ", extent,
-         "; it must lie between 0 and ", maxExtent);
+         "; it must lie between 0 and ", maxExtent,
+         describeSizes(call, candidate->plan, value));
   extents[axis] = extent;
 }
 
@@ -198,7 +202,8 @@ void Evaluation::checkGrids() const {
   for (const Launch &launch : candidate->plan.launches)
     if (int64_t blocks = registers[launch.blocks]; blocks > INT32_MAX)
       fail(SSM_INVALID_ARGUMENT, "the call is too large: it needs ", blocks,
-           " blocks, and the limit is ", INT32_MAX);
+           " blocks, and the limit is ", INT32_MAX,
+           describeSizes(call, candidate->plan, launch.blocks));
 }
 
 TensorMapDescription Evaluation::describeTensorMap(const Launch &launch,

@@ -131,6 +131,7 @@ private:
                                            flags.like),
                            bindings)
                      .getBindings();
+    requireSeed(source.signature, bindings);
     Words archs(flags.archs.begin(), flags.archs.end());
     if (const char *arch = nullptr; archs.empty())
       archs = {ssm_device_arch(0, &arch) == SSM_OK ? arch : "sm_90a"};

@@ -168,6 +168,7 @@ void run(const Flags &flags, const Source &source) {
                       toWords(flags.words));
   Words bindings = arguments.getBindings();
   arguments.checkAgreement();
+  requireSeed(source.signature, bindings);
   Placement placement = choosePlacement(flags);
   CompileOptions options{bindings, Architecture::parse(placement.arch),
                          splitWords(flags.schedule)};

@@ -12,6 +12,13 @@ namespace mlir::ssm {
 /// Throws the last error unless `status` is SSM_OK.
 void check(ssm_status status);
 
+/// A derivative's inputs that hold the gradients of the kernel's outputs.
+std::vector<const runtime::Parameter *>
+findSeeds(const runtime::Signature &signature);
+
+/// Throws if `bindings` leave out every one of those.
+void requireSeed(const runtime::Signature &signature, const Words &bindings);
+
 /// A call as the tools know it: tensors by name, and `name=value` words.
 class Arguments {
 public:

@@ -40,7 +40,7 @@ public:
 
 private:
   int64_t getExtent(size_t axis) const;
-  void define(size_t axis, int64_t extent);
+  void define(size_t axis, Register value);
   int64_t getStride(size_t index, size_t dimension) const;
   int64_t takeWorkspace(int64_t bytes);
   void checkGrids() const;
