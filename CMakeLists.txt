@@ -14,15 +14,15 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(StaticMLIR)
+include(Portable)
 
 add_subdirectory(dialects)
 add_subdirectory(include)
 add_subdirectory(lib)
 add_subdirectory(tools)
+add_subdirectory(python)
 
-if(SKBUILD)
-  add_subdirectory(python)
-else()
+if(NOT SKBUILD)
   include(Prebuilt)
   include(Install)
   include(Reference)

@@ -28,3 +28,8 @@ install(FILES ${PROJECT_BINARY_DIR}/package/ssmConfig.cmake
               ${PROJECT_BINARY_DIR}/package/ssmConfigVersion.cmake
               cmake/SsmAddKernels.cmake
         DESTINATION ${package_folder})
+
+# All that an install takes, without the tests and examples.
+add_custom_target(ssm-package)
+add_dependencies(ssm-package ssm_runtime ssm_runtime_shared ssm_compiler_shared
+  ssm_kernels ssm-compile ssm-opt ssm-run ssm-lsp-server ssm-reference)

@@ -22,11 +22,13 @@ file(GLOB mlir_archives ${llvm_prefix}/lib/libMLIR*.a)
 list(FILTER mlir_archives EXCLUDE REGEX "CAPI|Test|MlirOptMain|TableGen")
 ssm_llvm_config(llvm_archives --link-static --libfiles nvptx native orcjit
                 passes irreader linker bitwriter frontendopenmp supportlsp)
+find_library(SSM_ZLIB libz.a REQUIRED)
+find_library(SSM_ZSTD libzstd.a REQUIRED)
 
 add_library(ssm_mlir INTERFACE)
 target_include_directories(ssm_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS}
                            ${MLIR_INCLUDE_DIRS})
-target_link_libraries(ssm_mlir INTERFACE ${mlir_archives} ${llvm_archives} z
-                      -l:libzstd.so.1)
+target_link_libraries(ssm_mlir INTERFACE ${mlir_archives} ${llvm_archives}
+                      ${SSM_ZLIB} ${SSM_ZSTD})
 target_link_options(ssm_mlir INTERFACE -fuse-ld=lld LINKER:--gc-sections
                     LINKER:--icf=all)

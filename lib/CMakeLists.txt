@@ -34,7 +34,8 @@ set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O2
 add_library(ssm_compiler_shared SHARED $<TARGET_OBJECTS:ssm_runtime_objects>)
 target_link_libraries(ssm_compiler_shared PRIVATE ssm_compiler)
 target_link_options(ssm_compiler_shared PRIVATE
-  LINKER:--undefined=ssm_source_parse LINKER:--no-undefined
+  LINKER:--undefined=ssm_source_parse
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+ssm_link_portably(ssm_compiler_shared)
 set_target_properties(ssm_compiler_shared PROPERTIES OUTPUT_NAME ssm_compiler
   EXPORT_NAME compiler)

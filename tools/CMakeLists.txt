@@ -3,6 +3,7 @@ foreach(tool ${tools})
   file(GLOB sources CONFIGURE_DEPENDS ${tool}/*.cpp)
   add_executable(${tool} ${sources})
   target_link_libraries(${tool} PRIVATE ssm_compiler)
+  ssm_link_portably(${tool})
   target_precompile_headers(${tool} REUSE_FROM ssm_compiler)
   # The shared precompiled header was built for a library.
   target_compile_options(${tool} PRIVATE -fPIC)

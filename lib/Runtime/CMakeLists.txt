@@ -14,8 +14,10 @@ set_target_properties(ssm_runtime_shared PROPERTIES EXPORT_NAME runtime_shared
   OUTPUT_NAME ssm_runtime SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_options(ssm_runtime_shared PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+ssm_link_portably(ssm_runtime_shared)
 # Naming the C++ library lets a plain C program link the archive.
-target_link_libraries(ssm_runtime PRIVATE ${CMAKE_DL_LIBS} stdc++)
+target_link_libraries(ssm_runtime PRIVATE ${CMAKE_DL_LIBS}
+                      $<$<LINK_LANGUAGE:C>:stdc++>)
 target_link_libraries(ssm_runtime_shared PRIVATE ${CMAKE_DL_LIBS})
 foreach(target ssm_runtime ssm_runtime_shared)
   target_include_directories(${target} INTERFACE
