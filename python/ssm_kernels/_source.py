@@ -3,11 +3,10 @@
 import contextlib
 import ctypes
 import functools
-import importlib.metadata
 import os
 import threading
 
-from . import _cache, _library
+from . import _cache, _library, _ptxas
 from ._arguments import Arguments, check_words
 from ._library import check, library, take_bytes
 from ._signature import Signature
@@ -22,14 +21,6 @@ def device_arch(index: int) -> str:
     return (arch.value or b"").decode()
 
 
-def _find_ptxas() -> bytes | None:
-    """The one that this package depends on. With None, the compiler looks for one."""
-    if "SSM_PTXAS" not in os.environ:
-        for package in importlib.metadata.distributions(name="nvidia-cuda-nvcc-cu12"):
-            return os.fsencode(str(package.locate_file("nvidia/cuda_nvcc/bin/ptxas")))
-    return None
-
-
 class Source:
     """One direction of a kernel. Its variants are `ssm_kernel` handles.
 
@@ -42,7 +33,8 @@ class Source:
         result = ctypes.byref(self._handle)
         check(library.ssm_source_parse(text, len(text), os.fsencode(path), backward, result))
         self.signature = Signature(library.ssm_source_signature(self._handle))
-        self._lock = threading.Lock()
+        # One for each process: a fork copies a lock, but not the thread that would release it.
+        self._locks: dict[int, threading.Lock] = {}
         self._variants: dict[tuple[object, ...], int] = {}
 
     def variant(self, arguments: Arguments) -> str:
@@ -56,8 +48,8 @@ class Source:
         """The variant for CUDA tensors or for CPU tensors, compiled on first use."""
         check_words("arch", arch)
         check_words("schedule", schedule)
-        key = (variant, arch, schedule, on_gpu)
-        with self._lock:
+        key = (variant, arch, schedule, on_gpu, on_gpu and os.environ.get("SSM_PTXAS"))
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             if key not in self._variants:
                 make = self._load_or_compile if on_gpu else self._emulate
                 words = schedule.encode() if schedule else None
@@ -74,15 +66,19 @@ class Source:
         return kernel.value or 0
 
     def _load_or_compile(self, variant: bytes, arch: bytes, schedule: bytes | None) -> int:
-        entry = _cache.entry(_library.BUILD, self._text, self._backward, variant, arch, schedule)
-        with contextlib.suppress(OSError, _library.BadBundleError):
-            return _load(entry.read_bytes())
+        found = _ptxas.find()
+        tools = _library.BUILD, _ptxas.fingerprint(found)
+        entry = _cache.entry(*tools, self._text, self._backward, variant, arch, schedule)
+        if entry:
+            with contextlib.suppress(OSError, _library.BadBundleError):
+                return _load(entry.read_bytes())
         memory, size = ctypes.c_void_p(), ctypes.c_size_t()
         results = ctypes.byref(memory), ctypes.byref(size)
-        ptxas = _find_ptxas()
+        ptxas = os.fsencode(found) if found else None
         check(library.ssm_source_compile(self._handle, variant, arch, schedule, ptxas, *results))
         bundle = take_bytes(memory, size.value)
-        _cache.store(entry, bundle)
+        if entry:
+            _cache.store(entry, bundle)
         return _load(bundle)
 
 
