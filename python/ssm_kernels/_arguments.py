@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 import torch
 
@@ -121,6 +122,30 @@ def _describe_number(
     raise TypeError(f"'{name}' must be {wanted[element]}, not {_type_name(value)}")
 
 
+def split_numbers(
+    signature: Signature, values: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The integers and flags, and the floats. Each becomes Python's own, or stays a symbol."""
+    integers: dict[str, Any] = {}
+    floats: dict[str, Any] = {}
+    for name, value in values.items():
+        if value is None or isinstance(value, torch.Tensor):
+            continue
+        if isinstance(value, (bool, torch.SymBool)):
+            integers[name] = 1 if value else 0
+        elif isinstance(value, (int, torch.SymInt)):
+            integers[name] = value
+        elif isinstance(value, (float, torch.SymFloat)):
+            floats[name] = value
+        else:
+            Arguments(signature, {name: value})  # It refuses what is no number.
+            if isinstance(value, Integral):
+                integers[name] = int(value)
+            else:
+                floats[name] = float(value)
+    return integers, floats
+
+
 def _type_name(value: object) -> str:
     """With its module, since NumPy has a `bool` of its own."""
     return f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
@@ -128,7 +153,7 @@ def _type_name(value: object) -> str:
 
 def check_words(name: str, words: object) -> None:
     """Checks a schedule or an architecture."""
-    if not isinstance(words, str | None):
+    if words is not None and not isinstance(words, str):
         raise TypeError(f"'{name}' must be a string, not {_type_name(words)}")
 
 

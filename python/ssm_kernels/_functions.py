@@ -1,7 +1,6 @@
 """One typed function for each built-in kernel. docs/kernels.md has the mathematics."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor
@@ -20,19 +19,6 @@ _MIMO_FORWARD = load("mimo_forward")._program
 _SSD = load("ssd")._program
 _MAMBA3 = load("mamba3")._program
 _MAMBA3_STEP = load("mamba3_step")._program
-
-
-def _chunk_extents(known: Mapping[str, Any]) -> dict[str, Any]:
-    chunk = known.get("chunk")
-    return {"chunks": (known["t"] + chunk - 1) // chunk, "i": chunk, "j": chunk} if chunk else {}
-
-
-def _sequence_extents(known: Mapping[str, Any]) -> dict[str, Any]:
-    return {"seq": known["bounds"] - 1 if "bounds" in known else known["b"]}
-
-
-_CHUNK_DECAY.derived_extents = _chunk_extents
-_SSD.derived_extents = _MAMBA3.derived_extents = _sequence_extents
 
 
 def linear_scan(

@@ -6,15 +6,10 @@ from pathlib import Path
 
 from torch import Tensor
 
-from . import _operators
-from ._arguments import Arguments, Value
+from . import _built_in, _first_release, _operators
+from ._arguments import Arguments, Value, check_words
 from ._launcher import Call
 from ._program import Program, program
-
-_PACKAGE = Path(__file__).parent
-_KERNELS = (
-    _PACKAGE.parents[1] / "kernels" if os.environ.get("SSM_LIBRARY_DIR") else _PACKAGE / "kernels"
-)
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,7 @@ class Kernel:
     def __init__(self, program: Program, schedule: str | None) -> None:
         self._program, self._schedule = program, schedule
         _operators.define_mutating(len(program.signature.outputs))
+        _first_release.define_mutating(len(program.signature.outputs))
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process must run `__init__` too, for its operator."""
@@ -90,10 +86,10 @@ def load(
     """
     file = Path(path)
     if isinstance(path, str) and path.isidentifier():
-        built_in = {each.stem: each for each in _KERNELS.glob("*.mlir") if each.stem != "prelude"}
-        if path not in built_in and not file.exists():
-            known = ", ".join(sorted(built_in))
+        if path not in _built_in.FILES and not file.exists():
+            known = ", ".join(sorted(_built_in.FILES))
             raise FileNotFoundError(f"'{path}' is neither a file nor one of the kernels {known}")
-        file = built_in.get(path, file)
+        file = _built_in.FILES.get(path, file)
+    check_words("arch", arch)
     arch = arch or os.environ.get("SSM_ARCH") or None
     return Kernel(program(file.read_bytes(), str(file), arch, backward=False), schedule)

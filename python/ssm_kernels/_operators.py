@@ -1,6 +1,7 @@
-"""Kernels as PyTorch operators, for autograd, torch.compile and tensor subclasses.
+"""Kernels as PyTorch operators, for autograd, tracers, transforms and tensor subclasses.
 
 A few operators serve every kernel: their first argument says which is called, and how.
+Saved graphs hold their names and schemas, so those must not change.
 """
 
 import functools
@@ -9,76 +10,44 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from . import _forms
-from ._arguments import Value, check_words
+from . import _batching, _dispatch, _forms, _tracing
+from ._arguments import Value, check_words, split_numbers
 from ._forms import Numbers
 from ._program import Program
 
-_PLAIN = (Tensor, torch.nn.Parameter)
-
-
-def _is_plain(values: Mapping[str, Value], refuse_gradients: bool) -> bool:
-    """Whether PyTorch's dispatcher, which is slow, has nothing to add."""
-    if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
-        return False
-    for value in values.values():
-        if (
-            value is not None
-            and isinstance(value, Tensor)
-            and (
-                type(value) not in _PLAIN
-                or (refuse_gradients and value.requires_grad)
-                or value.is_neg()
-                or value.is_meta
-            )
-        ):
-            return False
-    return True
-
-
-def can_launch(values: Mapping[str, Value]) -> bool:
-    # Inside a dual level, a launch that autograd does not see would drop the tangents silently.
-    return _is_plain(values, torch.is_grad_enabled()) and forward_ad._current_level < 0
+# torch.export cannot save a list of numbers that have different types.
+_NUMBERS = "SymInt[] integers, float[] floats"
 
 
 def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor]:
     """Runs a call, with autograd. torch.compile traces this function."""
-    if can_launch(values):
+    if _dispatch.can_launch(values):
         return program.launcher.run(values, schedule)
     check_words("schedule", schedule)
     signature = program.signature
+    _dispatch.refuse_tangents(signature.name, values)
     tensors = {name: each for name, each in values.items() if isinstance(each, Tensor)}
-    if forward_ad._current_level >= 0:
-        for name, tensor in tensors.items():
-            if torch._unpack_dual(tensor, forward_ad._current_level).tangent is not None:
-                raise NotImplementedError(
-                    f"'{name}' has a tangent, but {signature.name} has no forward-mode derivative"
-                )
     read = {name: each for name, each in tensors.items() if name not in signature.written}
     written = {name: each for name, each in tensors.items() if name in signature.written}
-    numbers = {
-        name: each for name, each in values.items() if each is not None and name not in tensors
-    }
+    integers, floats = split_numbers(signature, values)
     unwanted = [name for name, each in values.items() if each is None]
-    form = _forms.encode(program, schedule, (read, written, numbers, unwanted))
+    form = _forms.encode(program, schedule, (read, written, [*integers, *floats], unwanted))
+    numbers = list(integers.values()), list(floats.values())
 
-    if not written and _is_plain(values, refuse_gradients=False):
-        results = _Eager.apply(form, list(numbers.values()), *read.values())
-    elif not written:
-        results = _call(form, list(read.values()), list(numbers.values()))
-    else:
-        if torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values()):
-            raise RuntimeError(
-                f"{signature.name} writes to '{next(iter(written))}', so autograd cannot follow"
-                " it; call it under torch.no_grad()"
-            )
+    if written:
+        _check_writing(signature.name, next(iter(written)), tensors)
+        if _dispatch.is_plain(values):
+            return program.launcher.run(values, schedule)
         operator = _MUTATING[len(signature.outputs)]
-        results = operator(
-            form, list(read.values()), list(written.values()), list(numbers.values())
-        )
+        results = operator(form, list(read.values()), list(written.values()), *numbers)
         results = [results] if isinstance(results, Tensor) else results or []
+    elif _dispatch.is_plain(values):
+        results = _Eager.apply(form, *numbers, *read.values())
+    elif _dispatch.is_transformed():
+        results = _Transformed.apply(_Settings(form, *numbers), *read.values())
+    else:
+        results = _launch(form, list(read.values()), *numbers)
     return {
         name: written.get(name, result)
         for name, result in zip(signature.outputs, results, strict=True)
@@ -86,25 +55,56 @@ def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> 
     }
 
 
+def run_form(
+    form: str, read: Sequence[Tensor], written: Sequence[Tensor], numbers: Numbers
+) -> list[Tensor]:
+    """`run`, on an operator's arguments."""
+    program, values, schedule = _forms.decode(form, read, written, numbers)
+    return _forms.listed(program, values, run(program, values, schedule))
+
+
+def _serve(
+    function: Callable[..., list[Tensor]],
+    form: str,
+    read: Sequence[Tensor],
+    written: Sequence[Tensor],
+    integers: Numbers,
+    floats: Numbers,
+) -> list[Tensor]:
+    """The body of an operator. It cannot see tangents, and PyTorch would take theirs for zero."""
+    if _dispatch.in_forward_mode():
+        name = _forms.program_of(form).signature.name
+        raise NotImplementedError(f"{name} has no forward-mode derivative")
+    return function(form, read, written, [*integers, *floats])
+
+
 # --- Calls that only allocate ---
 
 
 @torch.library.custom_op(
-    "ssm_kernels::call",
+    "ssm_kernels::launch",
     mutates_args=(),
-    schema="(str form, Tensor[] read, Scalar[] numbers) -> Tensor[]",
+    schema=f"(str form, Tensor[] read, {_NUMBERS}) -> Tensor[]",
 )
-def _call(form: str, read: list[Tensor], numbers: Numbers) -> list[Tensor]:
-    return _forms.run(form, read, (), numbers)
+def _launch(form: str, read: list[Tensor], integers: Numbers, floats: Numbers) -> list[Tensor]:
+    return _serve(_forms.launch, form, read, (), integers, floats)
 
 
-@_call.register_fake
-def _trace_call(form: str, read: list[Tensor], numbers: Numbers) -> list[Tensor]:
-    return _forms.trace(form, read, (), numbers)
+@_launch.register_fake
+def _trace(form: str, read: list[Tensor], integers: Numbers, floats: Numbers) -> list[Tensor]:
+    return _serve(_tracing.trace, form, read, (), integers, floats)
 
 
-def _save(ctx: Any, inputs: tuple[str, list[Tensor], Numbers], output: list[Tensor]) -> None:
-    ctx.form, read, ctx.numbers = inputs
+@_launch.register_vmap
+def _map(
+    batch: Any, dims: Any, form: str, read: list[Tensor], integers: Numbers, floats: Numbers
+) -> tuple[list[Tensor], int]:
+    rows = _batching.rows(batch.batch_size, read, dims[1])
+    return _batching.stack([_launch(form, row, integers, floats) for row in rows]), 0
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:
+    ctx.form, read, ctx.integers, ctx.floats = inputs
     program = _forms.program_of(ctx.form)
     kept = {
         name: result
@@ -119,42 +119,88 @@ def _save(ctx: Any, inputs: tuple[str, list[Tensor], Numbers], output: list[Tens
 def _gradients(
     ctx: Any, gradients: Sequence[Tensor | None], wanted: Sequence[bool]
 ) -> list[Tensor | None]:
-    saved = ctx.saved_tensors
-    program, values, schedule = _forms.decode(ctx.form, saved[: ctx.reads], (), ctx.numbers)
+    saved, numbers = ctx.saved_tensors, [*ctx.integers, *ctx.floats]
+    program, values, schedule = _forms.decode(ctx.form, saved[: ctx.reads], (), numbers)
     derivative = program.derivative
     read = [name for name, each in values.items() if isinstance(each, Tensor)]
     values = {name: each for name, each in values.items() if each is not None}
     values.update(zip(ctx.kept, saved[ctx.reads :], strict=True))
-    for name, gradient in zip(program.signature.outputs, gradients, strict=True):
-        if gradient is not None and gradient.is_floating_point():
-            values[f"d_{name}"] = gradient
+    seeds = {
+        f"d_{name}": gradient
+        for name, gradient in zip(program.signature.outputs, gradients, strict=True)
+        if gradient is not None and gradient.is_floating_point()
+    }
+    if not seeds:
+        return [None] * len(read)
     for name, needed in zip(read, wanted, strict=True):
         if not needed and f"d_{name}" in derivative.signature.outputs:
             values[f"d_{name}"] = None
-    results = run(derivative, values, schedule)
+    results = run(derivative, {**values, **seeds}, schedule)
     return [results.get(f"d_{name}") for name in read]
 
 
 def _differentiate(ctx: Any, gradients: list[Tensor | None]) -> tuple[object, ...]:
     # PyTorch takes an empty list for a list of tensors, and wants a list back.
-    return None, _gradients(ctx, gradients, ctx.needs_input_grad[1]), None if ctx.numbers else []
+    numbers: list[object] = [None if each else [] for each in (ctx.integers, ctx.floats)]
+    return None, _gradients(ctx, gradients, ctx.needs_input_grad[1]), *numbers
 
 
-_call.register_autograd(_differentiate, setup_context=_save)
+_launch.register_autograd(_differentiate, setup_context=_save)
 
 
 class _Eager(torch.autograd.Function):
-    """`_call` for plain tensors. An operator's first call spends seconds on imports."""
+    """`_launch` for plain tensors. An operator's first call spends seconds on imports."""
 
     @staticmethod
-    def forward(ctx: Any, form: str, numbers: Numbers, *read: Tensor) -> tuple[Tensor, ...]:
-        results = _forms.run(form, read, (), numbers)
-        _save(ctx, (form, list(read), numbers), results)
+    def forward(
+        ctx: Any, form: str, integers: Numbers, floats: Numbers, *read: Tensor
+    ) -> tuple[Tensor, ...]:
+        results = _forms.launch(form, read, (), [*integers, *floats])
+        _save(ctx, (form, read, integers, floats), results)
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, None, *_gradients(ctx, gradients, ctx.needs_input_grad[2:])
+        return None, None, None, *_gradients(ctx, gradients, ctx.needs_input_grad[3:])
+
+
+class _Settings:
+    """What is not a tensor, as one value that `torch.func` does not look into."""
+
+    def __init__(self, form: str, integers: Numbers, floats: Numbers) -> None:
+        self.form, self.integers, self.floats = form, integers, floats
+
+    def run(self, read: Sequence[Tensor]) -> list[Tensor]:
+        return run_form(self.form, read, (), [*self.integers, *self.floats])
+
+
+class _Transformed(torch.autograd.Function):
+    """`_launch` under `torch.func`, which cannot differentiate an operator."""
+
+    @staticmethod
+    def forward(settings: _Settings, *read: Tensor) -> tuple[Tensor, ...]:
+        return tuple(settings.run(read))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        settings, *read = inputs
+        _save(ctx, (settings.form, read, settings.integers, settings.floats), output)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        return None, *_gradients(ctx, gradients, ctx.needs_input_grad[1:])
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> None:
+        name = _forms.program_of(ctx.form).signature.name
+        raise NotImplementedError(f"{name} has no forward-mode derivative")
+
+    @staticmethod
+    def vmap(
+        batch: Any, dims: Any, settings: _Settings, *read: Tensor
+    ) -> tuple[tuple[Tensor, ...], int]:
+        rows = _batching.rows(batch.batch_size, read, dims[1:])
+        return tuple(_batching.stack([settings.run(row) for row in rows])), 0
 
 
 # --- Calls that write to the caller's tensors ---
@@ -162,21 +208,47 @@ class _Eager(torch.autograd.Function):
 _MUTATING: dict[int, Callable[..., Any]] = {}
 
 
+def _check_writing(kernel: str, written: str, tensors: Mapping[str, Tensor]) -> None:
+    if torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values()):
+        raise RuntimeError(
+            f"{kernel} writes to '{written}', so autograd cannot follow it; call it under"
+            " torch.no_grad()"
+        )
+    if not torch.compiler.is_compiling() and torch._C._get_tracing_state():
+        raise RuntimeError(
+            f"{kernel} writes to '{written}', which torch.jit.trace and the legacy ONNX export"
+            " would lose; use torch.export"
+        )
+
+
+def _map_in_place(
+    batch: Any, dims: Any, form: str, read: list[Tensor], written: list[Tensor], *numbers: Numbers
+) -> tuple[object, int | None]:
+    size, settings = batch.batch_size, [*numbers[0], *numbers[1]]
+    program, mapped, _ = _forms.decode(form, dims[1], dims[2], settings)
+    for name in _forms.written_names(form):
+        if mapped[name] is None:
+            raise ValueError(f"{program.signature.name} writes to '{name}', so vmap must map it")
+    rows = _batching.rows(size, read, dims[1]), _batching.rows(size, written, dims[2])
+    calls = [run_form(form, *row, settings) for row in zip(*rows, strict=True)]
+    results = _batching.stack(calls)
+    return _forms.unlisted(results), 0 if results else None
+
+
+def mutating_schema(outputs: int, numbers: str = _NUMBERS) -> str:
+    returns = ", ".join(["Tensor"] * outputs)
+    return f"(str form, Tensor[] read, Tensor(a!)[] written, {numbers}) -> ({returns})"
+
+
+@functools.cache
 def define_mutating(outputs: int) -> None:
     """torch.compile needs an operator that mutates to return a fixed number of tensors."""
-    if outputs in _MUTATING:
-        return
-
-    def returning(function: Callable[..., list[Tensor]], *arguments: Any) -> Any:
-        results = function(*arguments)
-        return results[0] if outputs == 1 else tuple(results) or None
-
-    returns = ", ".join(["Tensor"] * outputs)
     operator = torch.library.custom_op(
-        f"ssm_kernels::call_in_place_{outputs}",
-        lambda *arguments: returning(_forms.run, *arguments),
+        f"ssm_kernels::launch_in_place_{outputs}",
+        lambda *arguments: _forms.unlisted(_serve(_forms.launch, *arguments)),
         mutates_args=("written",),
-        schema=f"(str form, Tensor[] read, Tensor(a!)[] written, Scalar[] numbers) -> ({returns})",
+        schema=mutating_schema(outputs),
     )
-    operator.register_fake(functools.partial(returning, _forms.trace))
+    operator.register_fake(lambda *arguments: _forms.unlisted(_serve(_tracing.trace, *arguments)))
+    operator.register_vmap(_map_in_place)
     _MUTATING[outputs] = operator

@@ -12,6 +12,7 @@ from torch.compiler import is_dynamo_compiling
 
 from . import _operators
 from ._arguments import Value
+from ._dispatch import can_launch, is_watched
 from ._launcher import Call
 from ._program import Program
 
@@ -37,7 +38,7 @@ class Shortcut:
         self._program, self._name, self._memory = program, name, _Memory()
 
     def run(self, buffers: Buffers, schedule: str | None, *settings: object) -> dict[str, Tensor]:
-        if is_dynamo_compiling():
+        if is_dynamo_compiling() or is_watched():
             return _operators.run(self._program, self._name(buffers, *settings), schedule)
         form = schedule, is_grad_enabled(), forward_ad._current_level, settings
         calls = self._memory.calls
@@ -51,13 +52,13 @@ class Shortcut:
                     return call.run(picked)
 
         values = self._name(buffers, *settings)
-        if not _operators.can_launch(values):
+        if not can_launch(values):
             return _operators.run(self._program, values, schedule)
         call, _ = self._program.launcher.prepare(values, schedule)
         absent = [index for index, each in enumerate(buffers) if each is None]
         pick = operator.itemgetter(*(i for i, each in enumerate(buffers) if each is not None))
         tensors = pick(buffers)
-        # torch.compile's own checks of classes, shapes, strides, types, devices and modes.
+        # torch.compile's own checks of classes, shapes, strides, types, devices and dispatch keys.
         guards = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
         if len(calls) >= _MOST_FORMS:
             calls.clear()

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import pad, rms_norm, silu
 
 from . import _functions
+from ._dispatch import refuse_tangents
 from ._operators import run
 from ._shortcut import Buffers, Shortcut
 from ._transpose import rows_contiguous
@@ -28,7 +29,7 @@ __all__ = [
     "triton_ssm_scan",
 ]
 
-_WIDEST_HEAD = 64
+_HEAD_WIDTHS = (64, 32, 16, 8, 4, 2, 1)
 # For each tensor of `state_update`: its rank, where missing axes go, and its axis of heads.
 _UPDATE_AXES: dict[str, tuple[int, int, int | None]] = {
     **dict.fromkeys(["x", "dt", "z", "y"], (4, 1, 2)),
@@ -60,6 +61,36 @@ def _regroup(projection: Tensor, groups: int) -> Tensor:
     return projection[:, :, :, None].expand(-1, -1, -1, repeats, -1).flatten(2, 3)
 
 
+def _selective_scan(
+    u: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    z: Tensor | None = None,
+    delta_bias: Tensor | None = None,
+    delta_softplus: bool = False,
+    return_last_state: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """`selective_scan_fn`, with a result that is laid out like `u`."""
+    if A.is_complex():
+        raise NotImplementedError("a complex 'A' is not supported")
+    _check_ranks("[b, c, t]", u=u, delta=delta, z=u if z is None else z)
+    _check_ranks("[c, n] or [b, n, t] or [b, g, n, t]", B=B, C=C)
+    B, C = _by_group(B, u), _by_group(C, u)
+    if B.shape[2] != C.shape[2]:
+        groups = B.shape[2]
+        while groups % C.shape[2] != 0:  # math.lcm takes no symbols.
+            groups = groups + B.shape[2]
+        B, C = _regroup(B, groups), _regroup(C, groups)
+    z = None if z is None else z.mT
+    y, last = _functions.selective_scan(
+        u.mT, delta.mT, A, B, C, D, z, delta_bias, dt_softplus=delta_softplus
+    )
+    return (y.mT, last) if return_last_state else y.mT
+
+
 def selective_scan_fn(
     u: Tensor,
     delta: Tensor,
@@ -72,20 +103,20 @@ def selective_scan_fn(
     delta_softplus: bool = False,
     return_last_state: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """Takes u, delta and z as [b, c, t], and B and C as [c, n], [b, n, t] or [b, g, n, t]."""
-    if A.is_complex():
-        raise NotImplementedError("a complex 'A' is not supported")
-    _check_ranks("[b, c, t]", u=u, delta=delta, z=u if z is None else z)
-    _check_ranks("[c, n] or [b, n, t] or [b, g, n, t]", B=B, C=C)
-    B, C = _by_group(B, u), _by_group(C, u)
-    if B.shape[2] != C.shape[2]:
-        groups = math.lcm(B.shape[2], C.shape[2])
-        B, C = _regroup(B, groups), _regroup(C, groups)
-    z = None if z is None else z.mT
-    y, last = _functions.selective_scan(
-        u.mT, delta.mT, A, B, C, D, z, delta_bias, dt_softplus=delta_softplus
-    )
-    return (y.mT, last) if return_last_state else y.mT
+    """Takes u, delta and z as [b, c, t], and B and C as [c, n], [b, n, t] or [b, g, n, t].
+
+    As upstream, the result is dense with t innermost. It is contiguous unless `z`, or without
+    that `delta`, is a view of [c, b, t]; then it is one too.
+    """
+    y, last = _selective_scan(u, delta, A, B, C, D, z, delta_bias, delta_softplus, True)
+    batch, channel, step = (delta if z is None else z).stride()
+    if step == 1 and batch != 0 and batch <= channel:
+        y = y.transpose(0, 1).contiguous().transpose(0, 1)
+    elif y.stride(2) != 1:
+        y = rows_contiguous(y.unsqueeze(2)).squeeze(2)
+    else:
+        y = y.contiguous()
+    return (y, last) if return_last_state else y
 
 
 def _with_rank(tensor: Tensor, rank: int, dim: int) -> Tensor:
@@ -94,17 +125,42 @@ def _with_rank(tensor: Tensor, rank: int, dim: int) -> Tensor:
     return tensor
 
 
+def _by_request(cache: Tensor, state: Tensor, steps: int, tokens: int) -> Tensor:
+    """The buffer of intermediate states, as [requests, steps, *state.shape[1:]].
+
+    If it has a row for each request, it keeps them, however few of their steps are in use.
+    """
+    if steps < max(tokens, 1):
+        raise ValueError(f"'cache_steps' is {steps}, but a call of {tokens} tokens needs more")
+    size, row = math.prod(state.shape[1:]), math.prod(cache.shape[1:])
+    has_rows = cache.dim() > state.dim() or row > size
+    held, rest = (row // size, row % size) if has_rows else (steps, cache.numel() % (steps * size))
+    other_states = cache.dim() > state.dim() and math.prod(cache.shape[2:]) != size
+    if held < steps or rest != 0 or other_states or cache.dim() > 5:
+        raise ValueError(
+            f"'intermediate_states_buffer' is {list(cache.shape)}, which is not rows of"
+            f" 'cache_steps' = {steps} or more states of {list(state.shape[1:])}"
+        )
+    return cache.view(cache.shape[0] if has_rows else -1, held, *state.shape[1:])
+
+
 def _name_update(buffers: Buffers, cache_steps: int | None, *options: Any) -> dict[str, Any]:
     """Gives each tensor the axes of `state_update`."""
-    detached = tuple(None if each is None else each.detach() for each in buffers)
-    values = _functions.name_state_update(detached, *options)
+    values = _functions.name_state_update(buffers, *options)
+    refuse_tangents("selective_state_update", values)
+    values = {k: v.detach() if isinstance(v, Tensor) else v for k, v in values.items()}
     state = _with_rank(values["state"], 4, 1)
     heads, width = state.shape[1], state.shape[2]
-    cache = values.get("cache")
-    if cache is not None and cache_steps is not None and cache.shape[1:-2] != (cache_steps, heads):
-        values["cache"] = cache.view(-1, cache_steps, *state.shape[1:])
+    if "cache" in values and cache_steps is not None:
+        tokens = _with_rank(values["x"], 4, 1).shape[1]
+        values["cache"] = _by_request(values["cache"], values["state"], cache_steps, tokens)
     # Mamba-1 has one head of every channel, which is past the limit on p.
-    parts = width // math.gcd(width, _WIDEST_HEAD) if heads == 1 and width > _WIDEST_HEAD else 1
+    parts = 1
+    if heads == 1 and width > _HEAD_WIDTHS[0]:
+        for divisor in _HEAD_WIDTHS:  # math.gcd takes no symbols.
+            if width % divisor == 0:
+                parts = width // divisor
+                break
     for name, (rank, new_dim, head_dim) in _UPDATE_AXES.items():
         if name in values:
             tensor = _with_rank(values[name], rank, new_dim)
@@ -170,11 +226,13 @@ def mamba_chunk_scan_combined(
     dt_limit: tuple[float, float] = (0.0, float("inf")),
     return_final_states: bool = False,
     return_varlen_states: bool = False,
+    state_dtype: torch.dtype | None = None,
 ) -> Tensor | tuple[Tensor, ...]:
     """`ssd`. `chunk_size` tuned the original's schedule and does not change the result.
 
     The state is forgotten wherever `seq_idx` changes; `initial_states` belongs to index 0.
-    `cu_seqlens` only says which states `return_varlen_states` gives.
+    `cu_seqlens` only says which states `return_varlen_states` gives, and `state_dtype` only
+    their type: between chunks the state is always float32.
     """
     if return_varlen_states and cu_seqlens is None:
         raise ValueError("'return_varlen_states' needs 'cu_seqlens'")
@@ -195,7 +253,7 @@ def mamba_chunk_scan_combined(
         if initial_states is not None:
             values["h0"] = pad(initial_states, (0, 0) * 3 + (0, cu_seqlens.shape[0] - 2))
         states = run(_functions._SSD, {**values, "cu_seqlens": cu_seqlens, "y": None}, None)
-        found.append(states["h_last"].to(C.dtype).contiguous())
+        found.append(states["h_last"].to(state_dtype or C.dtype).contiguous())
     return tuple(found) if len(found) > 1 else found[0]
 
 
@@ -242,6 +300,17 @@ def mamba3_siso_combined(
     return y.squeeze(2), states[0], states[1], states[2].squeeze(1).float(), states[3]
 
 
+def _norm_weight(weight: Tensor | None, v: Tensor) -> Tensor | None:
+    """[h, p], from that or from [h * p]."""
+    if weight is None:
+        return None
+    h, p = v.shape[-2:]
+    if weight.shape != ((h * p,) if weight.dim() == 1 else (h, p)):
+        shape = list(weight.shape)
+        raise ValueError(f"'outproj_norm_weight' is {shape}; expected [{h}, {p}] or [{h * p}]")
+    return weight.reshape(h, p)
+
+
 def mamba3_mimo(
     Q: Tensor,
     K: Tensor,
@@ -262,12 +331,18 @@ def mamba3_mimo(
     dtype: torch.dtype,
     return_state: bool = False,
     cu_seqlens: Tensor | None = None,
+    fuse_pregate_headwise_rms_norm: bool = False,
+    outproj_norm_weight: Tensor | None = None,
+    outproj_norm_eps: float = 1e-5,
 ) -> Tensor | tuple[Tensor, ...]:
     """`mamba3`. `chunk_size` tuned the original's schedule and does not change the result."""
     _check_mimo_settings(Q, V, Angles, rotary_dim_divisor, dtype)
     values: dict[str, Any] = dict(q=Q, k=K, v=V, adt=ADT, dt=DT, trap=Trap, angles=Angles, D=D)
     values.update(q_bias=Q_bias, k_bias=K_bias, mimo_v=MIMO_V, mimo_o=MIMO_Out)
     values.update(z=Z, mimo_z=None if Z is None else MIMO_Z, cu_seqlens=cu_seqlens)
+    if fuse_pregate_headwise_rms_norm:
+        weight = _norm_weight(outproj_norm_weight, V)
+        values.update(rms_norm=True, norm_weight=weight, norm_eps=outproj_norm_eps)
     results = _run_mamba3(values, return_state)
     return tuple(results) if return_state else results[0]
 
@@ -332,6 +407,9 @@ def mamba_mimo_forward(
     rotary_dim_divisor: int,
     dtype: torch.dtype | str,
     return_state: bool = False,
+    fuse_pregate_headwise_rms_norm: bool = False,
+    outproj_norm_weight: Tensor | None = None,
+    outproj_norm_eps: float = 1e-5,
     threads: int = 128,
     num_stages: int = 0,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
@@ -345,8 +423,18 @@ def mamba_mimo_forward(
     # These sums have one term each, so they give the steps back without cancellation.
     steps = [dA_cs[..., ::chunk_size, None], segsum.diagonal(-1, -2, -1)]
     adt = torch.cat(steps, -1).flatten(2)[..., : dA_cs.shape[-1]]
-    mimo_z = None if z is None else mimo_z
-    y, h_last, k_last = _functions.mimo_forward(
-        q, k, v, q_bias, k_bias, mimo_v, angles, adt, dt, trap, mimo_o, z, mimo_z, D
-    )
+    inputs = q, k, v, q_bias, k_bias, mimo_v, angles, adt, dt, trap
+    # A larger number is `threads`, from a caller that predates the norm's arguments.
+    if fuse_pregate_headwise_rms_norm == 1:
+        if mimo_o is None or z is None or mimo_z is None:
+            raise ValueError("'fuse_pregate_headwise_rms_norm' needs 'mimo_o', 'z' and 'mimo_z'")
+        weight = _norm_weight(outproj_norm_weight, v)
+        ranks, h_last, k_last = _functions.mimo_forward(*inputs, D=D)
+        normed = rms_norm(ranks.float(), [v.shape[-1]], eps=outproj_norm_eps)
+        gate = silu(z[:, :, None].float() * mimo_z.transpose(0, 1))
+        y = (normed * gate * mimo_o.transpose(0, 1)).sum(2)
+        y = (y if weight is None else y * weight).to(v.dtype)
+    else:
+        mimo_z = None if z is None else mimo_z
+        y, h_last, k_last = _functions.mimo_forward(*inputs, mimo_o, z, mimo_z, D)
     return (y, h_last, k_last) if return_state else (y, None, None)

@@ -41,6 +41,24 @@ def test_selective_scan_fn(harness, B_form, C_form):
     assert torch.equal(compat.selective_scan_fn(**harness.place(theirs)), out)
 
 
+@pytest.mark.parametrize("gated", [False, True])
+@pytest.mark.parametrize("u_order", ["bct", "btc"])
+@pytest.mark.parametrize(
+    ("order", "strides"), [("bct", (20, 5, 1)), ("btc", (20, 5, 1)), ("cbt", (5, 10, 1))]
+)
+def test_selective_scan_fn_has_upstreams_layout(harness, gated, u_order, order, strides):
+    def ones(order):
+        dims = ["bct".index(axis) for axis in order]
+        return torch.empty_permuted((2, 4, 5), dims, device=harness.device).fill_(1)
+
+    A, B = torch.zeros(4, 1, device=harness.device), torch.ones(2, 1, 5, device=harness.device)
+    delta, z = (ones("cbt"), ones(order)) if gated else (ones(order), None)
+    y = compat.selective_scan_fn(ones(u_order), delta, A, B, B, z=z)
+    assert y.stride() == strides
+    gate = torch.sigmoid(torch.tensor(1.0)) if gated else 1
+    assert_right(y, torch.arange(1.0, 6).expand(2, 4, 5) * gate)
+
+
 def test_complex_decay_is_refused():
     u, B = torch.ones(1, 2, 3), torch.ones(1, 4, 6)
     with pytest.raises(NotImplementedError, match="complex 'A'"):
@@ -109,6 +127,60 @@ def test_speculative_state_update(harness, flat):
     assert_right(theirs["state"], ours["state"], 0)
 
 
+def draft_two_tokens(harness, state_shape, buffer, cache_steps):
+    """Requests 1 and 2 each count from their own number, so they draft it + 1 and + 2."""
+    h, p, n = (1, *state_shape)[-3:]
+    state = torch.arange(4.0).repeat_interleave(h * p * n).view(4, *state_shape)
+    x, B, rows = torch.ones(2, 2, h, p), torch.ones(2, 2, 1, n), torch.tensor([1, 2])
+    theirs = dict(state=state, x=x, dt=x, A=torch.zeros(h, p, n), B=B, C=B)
+    theirs |= dict(state_batch_indices=rows, intermediate_states_buffer=buffer)
+    theirs = harness.place(theirs)
+    compat.selective_state_update(**theirs, cache_steps=cache_steps)
+    return theirs["intermediate_states_buffer"].cpu()
+
+
+@pytest.mark.parametrize(
+    ("state_shape", "buffer"),
+    [
+        ((2, 8, 16), torch.zeros(4, 4, 2, 8, 16)),
+        ((2, 8, 16), torch.zeros(4, 3, 2, 8, 16)),
+        ((2, 8, 16), torch.zeros(4, 4, 4, 8, 16)[:, :, :2]),
+        ((2, 8, 16), torch.zeros(4, 4, 256)),
+        ((2, 8, 16), torch.zeros(4, 4 * 256)),
+        ((128, 16), torch.zeros(4, 4, 128, 16)),
+        ((128, 16), torch.zeros(4, 4, 1, 128, 16)),
+    ],
+    ids=lambda each: "x".join(map(str, getattr(each, "shape", each))),
+)
+def test_drafts_stay_in_their_requests_row(harness, state_shape, buffer):
+    states = draft_two_tokens(harness, state_shape, buffer, 2).reshape(4, -1, *state_shape)
+    expected = torch.zeros(states.shape[:2])
+    expected[1:3, :2] = torch.tensor([[2, 3], [3, 4]])
+    assert torch.equal(states.flatten(2), expected[..., None].expand_as(states.flatten(2)))
+
+
+def test_buffer_without_rows_is_cut_by_cache_steps(harness):
+    states = draft_two_tokens(harness, (2, 8, 16), torch.zeros(12, 2, 8, 16), 3)
+    assert states[:, 0, 0, 0].tolist() == [0, 0, 0, 2, 3, 0, 3, 4, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("shape", "cache_steps"),
+    [
+        ((8, 2, 2, 8, 16), 4),
+        ((4, 4, 2, 8, 16), 1),
+        ((4, 4, 2, 8, 16), 0),
+        ((4, 4, 1, 8, 16), 2),
+        ((2, 4, 4, 2, 8, 16), 4),
+        ((1000,), 2),
+    ],
+    ids=str,
+)
+def test_cache_steps_that_do_not_fit_are_refused(harness, shape, cache_steps):
+    with pytest.raises(ValueError, match="'cache_steps'"):
+        draft_two_tokens(harness, (2, 8, 16), torch.zeros(shape), cache_steps)
+
+
 def test_scans_over_heads(harness):
     ours = problems.make("linear_scan", dict(b=2, t=9, c=24))
     expected = reference.forward("linear_scan", ours)["h"].view(2, 9, 3, 8)
@@ -140,6 +212,27 @@ def test_mimo_from_precomputed_sums(harness):
     assert compat.mamba_mimo_forward(**theirs)[1:] == (None, None)
     with pytest.raises(ValueError, match="'dtype'"):
         compat.mamba_mimo_forward(**theirs | {"dtype": "bfloat16"})
+
+
+def test_mimo_from_precomputed_sums_with_a_norm(harness):
+    ours = typical("mimo_forward", b=1, t=20)
+    weight = torch.rand(2, 32) + 0.5
+    ranks = reference.forward("mimo_forward", without(ours, "z mimo_z mimo_o"))["y_ranks"]
+    gate = torch.einsum("bthp,hrp->btrhp", ours["z"], ours["mimo_z"])
+    gated = ranks * (ranks.square().mean(-1, True) + 0.5) ** -0.5 * gate * gate.sigmoid()
+    unweighted = torch.einsum("btrhp,hrp->bthp", gated, ours["mimo_o"].double())
+
+    theirs = harness.place(ours)
+    sums = compat.compute_dacs_segsum_triton(theirs.pop("adt"), 16)
+    theirs |= dict(zip(["dA_cs", "dA_cs_rev", "segsum"], sums, strict=True))
+    order = list(inspect.signature(compat.mamba_mimo_forward).parameters)[:16]
+    theirs = *map(theirs.get, order), 16, 4, F32, False
+    y, _, _ = compat.mamba_mimo_forward(*theirs, True, weight.flatten().to(harness.device), 0.5)
+    assert_right(y, unweighted * weight, 2e-3)
+    assert_right(compat.mamba_mimo_forward(*theirs, True, None, 0.5)[0], unweighted, 2e-3)
+    # Before the norm's arguments, these two were `threads` and `num_stages`.
+    y, _, _ = compat.mamba_mimo_forward(*theirs, 128, 0)
+    assert_right(y, reference.forward("mimo_forward", ours)["y"], 2e-3)
 
 
 def test_repeated_state_updates_follow_their_arguments(harness):
@@ -242,6 +335,10 @@ def test_chunk_scan_with_seq_idx(harness):
     assert_right(y, expected["y"], 1e-2)
     assert_right(last, expected["h_last"][-1:], 1e-2)
     assert_right(each_last, expected["h_last"], 1e-2)
+    assert each_last.dtype == BF16
+    _, last, each_last = chunk_scan(harness, ours, **extra, **wanted, state_dtype=F32)
+    assert (last.dtype, each_last.dtype) == (F32, F32)
+    assert_right(each_last, expected["h_last"], 1e-2)
     with pytest.raises(ValueError, match="cu_seqlens"):
         chunk_scan(harness, ours, **wanted)
 
@@ -298,6 +395,26 @@ def test_mamba3_mimo(harness):
         compat.mamba3_mimo(*theirs, 16, 2, BF16)
 
 
+@pytest.mark.gradient
+def test_mamba3_mimo_with_its_norm(harness):
+    ours = without(typical("mamba3", BF16, b=1, t=20), "angle0 h0 k0 v0")
+    order = "q k v adt dt trap q_bias k_bias mimo_v mimo_z mimo_o angles D z"
+    theirs = *map(harness.place(ours).get, order.split()), 16, 4, BF16, False, None
+    weight, seed = torch.rand(2, 32) + 0.5, torch.randn_like(ours["v"])
+    leaf = weight.flatten().to(harness.device).clone().requires_grad_()
+    assert_right(
+        compat.mamba3_mimo(*theirs, False, leaf), reference.forward("mamba3", ours)["y"], 1e-2
+    )
+    y = compat.mamba3_mimo(*theirs, True, leaf, 0.5)
+    y.backward(seed.to(harness.device))
+    ours |= dict(rms_norm=True, norm_weight=weight, norm_eps=0.5)
+    assert_right(y.detach(), reference.forward("mamba3", ours)["y"], 1e-2)
+    expected = reference.backward("mamba3", ours, {"d_y": seed})["d_norm_weight"]
+    assert_right(leaf.grad, expected.flatten(), 2e-2)
+    with pytest.raises(ValueError, match=r"'outproj_norm_weight' is \[32, 2\]"):
+        compat.mamba3_mimo(*theirs, True, leaf.view(32, 2))
+
+
 def test_mamba3_mimo_gives_each_sequence_its_last_v(harness):
     ours = without(packed("mamba3", [9, 1, 30], BF16), "angle0 h0 k0 v0")
     placed = harness.place(ours)
@@ -342,10 +459,27 @@ def test_state_update_of_an_f32_state_from_bf16_slices(harness):
         (
             "mamba_chunk_scan_combined",
             "x dt A B C chunk_size D z dt_bias initial_states seq_idx cu_seqlens dt_softplus"
-            " dt_limit return_final_states return_varlen_states",
+            " dt_limit return_final_states return_varlen_states state_dtype",
+        ),
+        (
+            "mamba3_siso_combined",
+            "Q K V ADT DT Trap Q_bias K_bias Angles D Z Input_States chunk_size"
+            " return_final_states cu_seqlens",
+        ),
+        (
+            "mamba3_mimo",
+            "Q K V ADT DT Trap Q_bias K_bias MIMO_V MIMO_Z MIMO_Out Angles D Z chunk_size"
+            " rotary_dim_divisor dtype return_state cu_seqlens fuse_pregate_headwise_rms_norm"
+            " outproj_norm_weight outproj_norm_eps",
+        ),
+        (
+            "mamba_mimo_forward",
+            "q k v q_bias k_bias mimo_v mimo_o z D mimo_z angles dA_cs dA_cs_rev dt trap segsum"
+            " chunk_size rotary_dim_divisor dtype return_state fuse_pregate_headwise_rms_norm"
+            " outproj_norm_weight outproj_norm_eps threads num_stages",
         ),
     ],
-    ids=["scan", "update", "chunks"],
+    ids=["scan", "update", "chunks", "siso", "mimo", "mimo_forward"],
 )
 def test_parameters_are_spelled_as_upstream(function, names):
     """transformers drops each keyword that a function's signature does not name."""
