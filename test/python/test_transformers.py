@@ -1,6 +1,8 @@
 """Randomly initialised models give the same results with our kernels as with their own."""
 
+import importlib
 import sys
+import warnings
 
 import pytest
 import torch
@@ -67,7 +69,7 @@ def test_prefill_and_cached_decode(harness, launches, family):
         return torch.stack(model.generate(prompt, **settings, return_dict_in_generate=True).logits)
 
     expected = logits()
-    ssm_kernels.patch_transformers()
+    ssm_kernels.patch_transformers(cpu=not harness.on_gpu)
     assert reference.error(logits(), expected) <= bound(family)
     assert len(launches) == 4 * LAYERS[family]
 
@@ -83,6 +85,45 @@ def test_training_step(harness, launches, family):
         return torch.autograd.grad(loss, list(model.parameters()))
 
     expected = gradients()
-    ssm_kernels.patch_transformers()
+    ssm_kernels.patch_transformers(cpu=not harness.on_gpu)
     assert max(map(reference.error, gradients(), expected)) <= 2 * bound(family)
     assert len(launches) == 2 * LAYERS[family]
+
+
+@pytest.mark.parametrize("family", ["mamba", "mamba2"])
+@pytest.mark.parametrize("left", ["cpu", "float64"])
+def test_cpu_and_float64_models_keep_their_own_code(harness, launches, family, left):
+    model = build(family, "cpu") if left == "cpu" else build(family, harness.device).double()
+    prompt = torch.randint(1, 64, (2, 5), device=model.device)
+
+    def logits():
+        settings = dict(max_new_tokens=2, min_new_tokens=2, do_sample=False, output_logits=True)
+        decoded = model.eval().generate(prompt, **settings, return_dict_in_generate=True).logits
+        return [*decoded, model.train()(prompt, use_cache=False).logits]
+
+    expected = logits()
+    ssm_kernels.patch_transformers(cpu=True)
+    if left == "cpu":
+        ssm_kernels.patch_transformers()  # The last call decides.
+    assert all(map(torch.equal, logits(), expected))
+    assert not launches
+
+
+def test_every_scan_of_this_transformers_is_patched(launches):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        skipped = ssm_kernels.patch_transformers()
+    assert all(name.endswith(".mamba_inner_fn") for name in skipped)
+    assert not [each for each in caught if "lacks" in str(each.message)]
+
+
+def test_what_is_missing_is_reported_and_the_rest_is_patched(harness, launches, monkeypatch):
+    mamba = importlib.import_module("transformers.models.mamba.modeling_mamba")
+    monkeypatch.delattr(mamba, "mamba_selective_scan")
+    monkeypatch.setitem(sys.modules, "transformers.models.zamba.modeling_zamba", None)
+    with pytest.warns(UserWarning, match=r"lacks mamba\.mamba_selective_scan, zamba\."):
+        skipped = ssm_kernels.patch_transformers(cpu=True)
+    assert {"mamba.mamba_selective_scan", "zamba.mamba_selective_state_update"} <= set(skipped)
+    with torch.no_grad():
+        build("mamba2", harness.device)(torch.ones(1, 3, dtype=torch.long, device=harness.device))
+    assert len(launches) == LAYERS["mamba2"]
