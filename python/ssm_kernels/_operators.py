@@ -28,6 +28,9 @@ def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> 
     signature = program.signature
     _dispatch.refuse_tangents(signature.name, values)
     tensors = {name: each for name, each in values.items() if isinstance(each, Tensor)}
+    for name, tensor in tensors.items():
+        if tensor.is_nested:
+            raise TypeError(f"'{name}' must be a dense tensor")
     read = {name: each for name, each in tensors.items() if name not in signature.written}
     written = {name: each for name, each in tensors.items() if name in signature.written}
     integers, floats = split_numbers(signature, values)

@@ -62,7 +62,7 @@ def _restore(text: bytes, path: str, arch: str | None, backward: bool) -> Progra
 def find(key: str) -> Program:
     """The program that a graph calls, which another process or release may have traced."""
     if key not in _BY_KEY:
-        name, digest, arch, direction = key.split(":")
+        name, digest, arch, direction = key.rsplit(":", 3)
         file = _built_in.FILES.get(name.removeprefix("ssm_kernels.")) if "." in name else None
         if direction == "backward":
             _BY_KEY[key] = find(f"{name}:{digest}:{arch}:forward").derivative

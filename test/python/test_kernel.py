@@ -99,6 +99,12 @@ def test_missing_file():
         (dict(a=None), ValueError, "'a'"),
         (dict(a=0.5), TypeError, "'a' must be a tensor, not float"),
         (dict(a=torch.ones(3, 37)), ValueError, "'a'"),
+        (dict(a=torch.ones(3, 37, 24).to_sparse()), TypeError, "'a' must be a dense"),
+        (
+            dict(a=torch.nested.nested_tensor([torch.ones(37, 24)])),
+            TypeError,
+            "'a' must be a dense",
+        ),
         (dict(h0=torch.ones(3, 25)), ValueError, "'h0'"),
         (dict(x=torch.ones(3, 37, 24).double()), TypeError, "'x' is torch.float64"),
         (dict(x=torch.ones(3, 37, 24).int()), ValueError, "'x'"),
