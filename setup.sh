@@ -124,6 +124,7 @@ test)
   suite lit-22 --succinct --verbose --no-progress-bar build/test
   suite python -m pytest -q -n auto --maxprocesses 8
   suite python test/differential/fuzz.py --count 100
+  suite test/python/oldest.sh
   ;;
 test-gpu)
   build_for_tests
