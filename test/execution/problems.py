@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import user_problems
+
 Arguments = dict[str, Any]
 
 _MAMBA3_WEIGHTS = {"mimo_v?": "hrp", "mimo_o?": "hrp", "mimo_z?": "hrp", "D?": "h"}
@@ -51,6 +53,7 @@ INPUTS = {
     "complex_recurrence": dict.fromkeys(["a_re", "a_im", "x_re", "x_im"], "btc"),
     "gated_rnn": {"x": "btc", "forget": "btc", "gate": "btc", "h0?": "bc"},
     "retention": {"q": "bthn", "k": "bthn", "v": "bthp", "log_gamma": "h", "h0?": "Qhpn"},
+    **user_problems.INPUTS,
 }
 IN_PLACE = {"state", "cache", "angle_state", "k_state", "v_state"}
 _EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -59,9 +62,10 @@ _ACTIVATIONS |= {"k0", "v0", "k_state", "v_state"}
 
 
 def source(kernel: str) -> str | Path:
-    """What `ssm_kernels.load` takes for a built-in kernel or an example."""
-    example = _EXAMPLES / f"{kernel}.mlir"
-    return example if example.exists() else kernel
+    """What `ssm_kernels.load` takes for a built-in kernel, an example or a user's."""
+    folder = user_problems.FOLDER if kernel in user_problems.INPUTS else _EXAMPLES
+    file = folder / f"{kernel}.mlir"
+    return file if file.exists() else kernel
 
 
 def axes(kernel: str, name: str) -> str:
@@ -74,6 +78,8 @@ def optionals(kernel: str) -> list[str]:
 
 
 def _is_activation(kernel: str, name: str) -> bool:
+    if kernel in user_problems.INPUTS:
+        return user_problems.is_activation(kernel, name)
     if name == "dt" and "adt" in INPUTS[kernel]:
         return False
     return name in _ACTIVATIONS or (name == "angles" and kernel != "mimo_forward")
@@ -82,6 +88,8 @@ def _is_activation(kernel: str, name: str) -> bool:
 def _draw(kernel: str, name: str, shape: list[int], device: str, softplus: bool) -> Tensor:
     if device == "meta":
         return torch.empty(shape, device=device)
+    if kernel in user_problems.INPUTS:
+        return user_problems.draw(kernel, name, shape, device)
 
     def uniform(low: float, high: float) -> Tensor:
         return torch.empty(shape, device=device).uniform_(low, high)

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad, silu
 
 import problems
+import user_reference
 
 Outputs = dict[str, Tensor]
 
@@ -303,6 +304,7 @@ KERNELS: dict[str, Callable[..., Outputs]] = {
     "complex_recurrence": complex_recurrence,
     "gated_rnn": gated_rnn,
     "retention": retention,
+    **user_reference.KERNELS,
 }
 
 
