@@ -7,17 +7,19 @@ before it to have decayed.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 import problems
 import reference
-from rows import Row
+from row import Row
 
 _RUN_IN, _COMPARED = 1024, 512
-_MOST = {"b": 1, "g": 1, "h": 1, "c": 8, "t": _RUN_IN + _COMPARED}
+# These forget slowly or never, look ahead, or have time on another axis of their outputs.
+_WHOLE_LENGTH = {"chunk_decay", "rglru", "lru", "bidir", "mlstm", "viterbi"}
+_FEWEST_VALUES = 512
 
 
 @dataclass(frozen=True)
@@ -29,30 +31,59 @@ class Sample:
     expected: dict[str, Tensor]
 
 
-def solve(row: Row) -> Sample:
+@dataclass(frozen=True)
+class Corner:
+    """The part of a row that is solved. Rows that differ only in their sizes may share it."""
+
+    row: Row
+    cut: str
+    """The axes along which the whole row has more."""
+
+
+def corner(row: Row) -> Corner:
+    sizes = row.sizes
+    # The error of a few values says little, so a short row gives more channels of its last group.
+    width = max(_FEWEST_VALUES // sizes["t"], 1) if row.kernel in ("selective_scan", "ssd") else 1
+    most = {"b": 1, "g": 1, "h": width, "c": max(width, 8)}
+    if row.kernel == "mixer":  # Its norm spans a group's heads.
+        most["h"] = sizes["h"]
+    for axis in sizes.keys() & {"h", "c"}:
+        most[axis] = min(most[axis], sizes[axis] // sizes.get("g", 1))
+    if row.kernel not in _WHOLE_LENGTH:
+        most["t"] = _RUN_IN + _COMPARED
+    small = {axis: min(size, most.get(axis, size)) for axis, size in sizes.items()}
+    lengths: list[int] = []
+    for length in reversed(row.lengths):
+        if (room := small["t"] - sum(lengths)) > 0:
+            lengths.insert(0, min(length, room))
+    same = "dtype present options unwanted tied state_dtype backward summed"
+    settings = {name: getattr(row, name) for name in same.split()}
+    cut = "".join(axis for axis in "tch" if small.get(axis) != sizes.get(axis))
+    return Corner(Row("", row.kernel, small, 0, None, lengths=tuple(lengths), **settings), cut)
+
+
+def solve(corner: Corner) -> Sample:
     torch.manual_seed(0)
-    most = _MOST | ({"t": row.sizes["t"]} if row.kernel == "chunk_decay" else {})
-    small = replace(
-        row, sizes={k: min(v, most.get(k, v)) for k, v in row.sizes.items()}, lengths=()
-    )
-    inputs = small.draw("cpu")
-    arguments = small.arrange(inputs)
+    row = corner.row
+    inputs = row.draw("cpu")
+    arguments = row.arrange(inputs)
     with torch.no_grad():
         expected = reference.forward(row.kernel, arguments)
     expected = {name: each for name, each in expected.items() if name not in row.unwanted}
     outputs = [name for name in expected if name not in arguments]
     seeds = {}
     if row.backward:
-        seeds = {f"d_{name}": torch.randn(expected[name].shape).to(row.dtype) for name in outputs}
+        seeds = {f"d_{k}": row.seed(torch.empty(expected[k].shape)).to(row.dtype) for k in outputs}
         for name, gradient in reference.backward(row.kernel, arguments, seeds).items():
-            axes = set(problems.axes(row.kernel, name.removeprefix("d_")))
             # The other gradients sum over what lies outside the sample.
-            if "t" in axes and axes & set("ch"):
+            if {"t", *corner.cut} <= set(problems.axes(row.kernel, name.removeprefix("d_"))):
                 expected[name] = gradient
-    if small.sizes.get("t") != row.sizes.get("t"):
-        for name, each in expected.items():
+    for name, each in expected.items() if "t" in corner.cut else ():
+        if not name.endswith("_last"):
             time = (problems.axes(row.kernel, name.removeprefix("d_")) or "bt").index("t")
             expected[name] = each.narrow(time, _RUN_IN, _COMPARED).clone()
+        elif row.lengths and row.lengths[0] < _RUN_IN:
+            expected[name] = each[1:]  # The first sequence has lost its start.
     return Sample(inputs, seeds, outputs, expected)
 
 

@@ -1,29 +1,26 @@
 """The jobs that workers run: compile a row, check it and time it."""
 
 import contextlib
-import math
+import gc
 import os
 import pickle
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
-from torch import Tensor
 
+import autotuning
 import checking
 import problems
-import reference
 import ssm_kernels
 import timing
+from fixture import Fixture, Forward, leaves_of
 from peers import Rival
-from rows import Row
+from row import Row
 from workers import Result
-
-Forward = Callable[..., Any]
-"""An implementation. It returns the row's outputs in order, or only the first."""
 
 
 @contextlib.contextmanager
@@ -36,61 +33,17 @@ def _empty_tensors_poisoned() -> Iterator[None]:
         torch.use_deterministic_algorithms(False)
 
 
-class Fixture:
-    """A row's inputs on the device, which serve any number of measurements."""
-
-    def __init__(self, row: Row, sample: bytes, device: str, contiguous: str | None) -> None:
-        self.row, self.contiguous = row, contiguous
-        self._sample: checking.Sample = pickle.loads(sample)
-        self.arguments = row.arrange(
-            checking.plant(row.draw(device), self._sample.inputs), contiguous
-        )
-        self.bound = reference.bound(row.kernel, self.arguments, gradient=row.backward)
-        self.default_results: dict[str, Tensor] = {}
-        self._seeds: dict[str, Tensor] = {}
-        self._sets: list[problems.Arguments] = []
-        self._timer = timing.Timer()
-
-    def call(self, forward: Forward, arguments: problems.Arguments) -> dict[str, Tensor]:
-        leaves = {
-            name: each.detach().requires_grad_()
-            for name, each in arguments.items()
-            if self.row.backward and problems.axes(self.row.kernel, name)
-        }
-        found = forward(**arguments | leaves)
-        found = [found] if isinstance(found, Tensor) else list(found)
-        results = dict(zip(self._sample.outputs, found, strict=False))
-        if self.row.backward:
-            if not self._seeds:
-                seeds = {f"d_{name}": torch.randn_like(each) for name, each in results.items()}
-                self._seeds = checking.plant(seeds, self._sample.seeds)
-            gradients = torch.autograd.grad(found, [*leaves.values()], [*self._seeds.values()])
-            results |= zip((f"d_{name}" for name in leaves), gradients, strict=True)
-        return {name: each.detach() for name, each in results.items()}
-
-    def results(self, forward: Forward) -> dict[str, Tensor]:
-        """What one call gives and writes. The inputs stay as they are."""
-        written = {k: v.clone() for k, v in self.arguments.items() if k in problems.IN_PLACE}
-        return self.call(forward, self.arguments | written) | written
-
-    def check(self, results: dict[str, Tensor]) -> Result:
-        error, worst = checking.error(self._sample, results)
-        return {"error": error, "worst": worst, "bound": self.bound, "right": error <= self.bound}
-
-    def time(self, forward: Forward) -> Result:
-        if not self._sets:
-            tensors = [each for each in self.arguments.values() if isinstance(each, Tensor)]
-            size = sum(each.untyped_storage().nbytes() for each in tensors)
-            for _ in range(math.ceil(timing.ROTATED_BYTES / size)):
-                self._sets.append(self.row.arrange(self.row.draw("cuda"), self.contiguous))
-        result = {}
-        if self.row.backward:
-            result["peak_mb"] = timing.peak_mb(lambda: self.call(forward, self.arguments))
-        result["us"] = self._timer.device_us(lambda each: self.call(forward, each), self._sets)
-        return result
+def _call_once(row: Row, rival: Rival, device: str) -> None:
+    row = replace(row, contiguous=rival.contiguous)
+    arguments = row.arrange(row.draw(device))
+    leaves = leaves_of(row, arguments)
+    output = rival.function(**arguments | leaves)
+    if row.backward:
+        torch.autograd.grad(output, [*leaves.values()], row.seed(output))
 
 
 _latest: list[Fixture] = []
+_timer = timing.Timer()
 
 
 @dataclass(frozen=True)
@@ -99,12 +52,17 @@ class Bench:
 
     device: str
     arch: str | None
+    most_sets: int | None = None
+    """Limits a graph's calls, which for a small row would be thousands."""
+    weighs_memory: bool = True
 
     def describe_card(self) -> Result:
         major, minor = torch.cuda.get_device_capability()
         return {
             "card": torch.cuda.get_device_name(),
             "arch": self.arch or f"sm_{major}{minor}{'a' if major == 9 else ''}",
+            "capability": 10 * major + minor,
+            "processors": torch.cuda.get_device_properties(0).multi_processor_count,
             "copy_tb_per_s": timing.copy_tb_per_s(),
             "torch": str(torch.__version__),
         }
@@ -113,23 +71,26 @@ class Bench:
         """Does the imports and loads of a first measurement, while the kernels compile."""
         with _empty_tensors_poisoned():
             torch.empty(1, device=self.device).normal_().isfinite().all().item()
+        leaf = torch.ones(1, device=self.device, requires_grad=True)
+        torch.autograd.grad(leaf * 2, leaf, leaf.detach())
+        gc.freeze()  # Each collection would walk through all that has been imported.
         return {}
 
-    def solve(self, row: Row) -> Result:
-        return {"sample": pickle.dumps(checking.solve(row))}
+    def solve(self, corner: checking.Corner) -> Result:
+        return {"sample": pickle.dumps(checking.solve(corner))}
 
-    def compile(self, row: Row, schedule: str | None, arch: str, backward: bool) -> Result:
+    def compile(self, rows: list[Row], schedule: str | None, arch: str, backward: bool) -> Result:
         """Fills the disk cache, without touching the GPU."""
-        kernel, arguments = self._load(row, schedule), row.arrange(row.draw("meta"))
-        if not backward:
-            kernel.compile(arch, **arguments, **dict.fromkeys(row.unwanted))
-            return {}
-        leaves = {
-            k: v.requires_grad_() for k, v in arguments.items() if problems.axes(row.kernel, k)
-        }
-        outputs = kernel(**arguments | leaves, **dict.fromkeys(row.unwanted))
-        arguments |= {k: v for k, v in outputs.items() if k in kernel.backward.parameters}
-        kernel.backward.compile(arch, **arguments, **{f"d_{k}": v for k, v in outputs.items()})
+        for row in rows:
+            kernel, arguments = self._load(row, schedule), row.arrange(row.draw("meta"))
+            unwanted = dict.fromkeys(row.unwanted)
+            if not backward:
+                kernel.compile(arch, **arguments, **unwanted)
+                continue
+            outputs = kernel(**arguments, **unwanted)
+            arguments |= {k: v for k, v in outputs.items() if k in kernel.backward.parameters}
+            seeds = {f"d_{name}": row.seed(each) for name, each in outputs.items()}
+            kernel.backward.compile(arch, **arguments, **seeds)
         return {}
 
     def ours(self, row: Row, sample: bytes, schedule: str | None, compare: bool = False) -> Result:
@@ -145,16 +106,32 @@ class Bench:
         del results
         arguments = fixture.arguments | dict.fromkeys(row.unwanted)
         result["schedule"] = self._load(row, schedule).plan(**arguments).schedule
-        return result | (fixture.time(forward) if self.device == "cuda" else {})
+        return result | self._time(fixture, forward)
 
-    def rival(self, row: Row, sample: bytes, rival: Rival) -> Result:
-        fixture = self._fixture(row, sample, rival.contiguous)
-        result = fixture.check(fixture.results(rival.function))
-        return result | (fixture.time(rival.function) if self.device == "cuda" else {})
+    def rival(self, row: Row, sample: bytes, rival: Rival, choices: autotuning.Choices) -> Result:
+        if rival.autotuned:
+            autotuning.adopt(rival.autotuned, choices)
+        fixture = self._fixture(replace(row, contiguous=rival.contiguous), sample)
+        return fixture.check(fixture.results(rival.function)) | self._time(fixture, rival.function)
+
+    def list_compiles(
+        self, rows: list[Row], rival: Rival, choices: autotuning.Choices, card: Result
+    ) -> Result:
+        """What Triton would compile for an autotuned rival. It does not touch the GPU."""
+        assert rival.autotuned
+        calls = (partial(_call_once, row, rival, "meta") for row in rows)
+        found = (autotuning.list_compiles(rival.autotuned, choices, card, call) for call in calls)
+        return {"compiles": [each for compiles in found for each in compiles]}
+
+    def autotune(self, row: Row, rival: Rival) -> Result:
+        assert rival.autotuned
+        autotuning.adopt(rival.autotuned, {})
+        _call_once(row, rival, self.device)
+        return {"choices": autotuning.chosen(rival.autotuned)}
 
     def warm(self, row: Row, sample: bytes, rival: Rival) -> Result:
         """Has a rival fill its own cache of compiled code."""
-        self._fixture(row, sample, rival.contiguous).results(rival.function)
+        self._fixture(replace(row, contiguous=rival.contiguous), sample).results(rival.function)
         _latest.clear()
         torch.cuda.empty_cache()
         return {}
@@ -185,7 +162,7 @@ class Bench:
     def once(self, row: Row, schedule: str | None) -> None:
         """Makes one call between cudaProfilerStart and cudaProfilerStop."""
         fixture, forward = (
-            self._fixture(row, self.solve(row)["sample"]),
+            self._fixture(row, self.solve(checking.corner(row))["sample"]),
             self._forward(row, schedule),
         )
         fixture.results(forward)
@@ -202,9 +179,17 @@ class Bench:
         kernel, unwanted = self._load(row, schedule), dict.fromkeys(row.unwanted)
         return lambda **arguments: kernel(**arguments, **unwanted).values()
 
-    def _fixture(self, row: Row, sample: bytes, contiguous: str | None = None) -> Fixture:
-        if not _latest or (_latest[0].row, _latest[0].contiguous) != (row, contiguous):
+    def _time(self, fixture: Fixture, forward: Forward) -> Result:
+        if self.device != "cuda":
+            return {}
+        weighed = fixture.row.backward and self.weighs_memory
+        result = {"peak_mb": fixture.peak_mb(forward)} if weighed else {}
+        return result | {"us": fixture.time(forward, _timer, self.most_sets)}
+
+    def _fixture(self, row: Row, sample: bytes) -> Fixture:
+        if not _latest or _latest[0].row != row:
             _latest.clear()
-            torch.cuda.empty_cache()
-            _latest.append(Fixture(row, sample, self.device, contiguous))
+            if self.device == "cuda":
+                _timer.make_room()
+            _latest.append(Fixture(row, sample, self.device))
         return _latest[0]

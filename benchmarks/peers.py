@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rows import Row
+from row import Row
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class Rival:
     function: Callable[..., Any]
     """Returns the kernel's outputs or the first of them, with their axes in our order."""
     contiguous: str | None = None
-    """The layout that it is fastest with, where that differs from the row's."""
+    """As `Row.contiguous`: the layout that it is written for, and gets whatever ours is."""
+    autotuned: str | None = None
+    """Its module, if autotuning.py is to prepare its Triton kernels."""
 
 
 def _as_heads(tensor: Tensor) -> Tensor:
@@ -163,9 +165,25 @@ def _mamba_mimo(**arguments: Tensor) -> Any:
     return _MambaMimo.apply(*map(arguments.get, order.split()))
 
 
+class _OneAHead(torch.autograd.Function):
+    """`D[:, 0]`, without the launches of its derivative, which a rival's caller would not have."""
+
+    @staticmethod
+    def forward(ctx: Any, D: Tensor) -> Any:
+        ctx.shape = D.shape
+        return D[:, 0]
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor) -> Any:
+        return seeds[0][:, None].expand(ctx.shape)
+
+
+_MAMBA_SSD = "mamba_ssm.ops.triton.ssd_combined"
+
+
 def _mamba_ssd(D: Tensor, **arguments: Any) -> Any:
-    scan = import_module("mamba_ssm.ops.triton.ssd_combined").mamba_chunk_scan_combined
-    return scan(**arguments, chunk_size=256, D=D[:, 0])
+    scan = import_module(_MAMBA_SSD).mamba_chunk_scan_combined
+    return scan(**arguments, chunk_size=256, D=_OneAHead.apply(D))
 
 
 def _mamba_siso(q: Tensor, k: Tensor, q_bias: Tensor, k_bias: Tensor, **rest: Any) -> Any:
@@ -180,10 +198,10 @@ def rivals(row: Row) -> list[Rival]:
     """Those that compute this row's function."""
     peer, original = functools.partial(Rival, "peer"), functools.partial(Rival, "original")
     match row.kernel:
-        case _ if row.lengths:
+        case _ if row.lengths or not row.has_rivals:
             return []
         case "linear_scan" if row.contiguous == "t":
-            return [peer("accelerated-scan", _accelerated_scan)]
+            return [peer("accelerated-scan", _accelerated_scan, "t")]
         case "linear_scan":
             return [original("triton", _triton_scan), original("blelloch", _blelloch_scan)]
         case "selective_states":
@@ -201,7 +219,7 @@ def rivals(row: Row) -> list[Rival]:
         case "chunk_decay":
             return [original("triton", _chunk_decay)]
         case "ssd":
-            return [peer("mamba-ssm", _mamba_ssd)]
+            return [peer("mamba-ssm", _mamba_ssd, autotuned=_MAMBA_SSD)]
         case "mamba3":
             return [peer("mamba-ssm", _mamba_siso)]
         case "mimo_forward" if row.backward:

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Writes the table and the plot of what run.py measured."""
+"""Shows what run.py measured: as a table and a plot, or against an earlier run."""
 
 import argparse
 import json
+import math
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import Any
 
 Result = dict[str, Any]
 VERSION = 1
-_COLUMNS = "{:<34}{:>8}{:>8}{:>9}{:>8}{:>8}  {}"
+_SLOWER = 1.03
+_COLUMNS = "{:<38}{:>8}{:>8}{:>9}{:>8}{:>8}  {}"
 HEADER = _COLUMNS.format("row", "ours", "peer", "original", "floor", "target", "")
 
 
@@ -57,7 +59,7 @@ def _target(record: Result, records: Mapping[str, Result]) -> float | None:
     if record["baseline"]:
         name, factor = record["baseline"]
         if name in records and "us" in records[name]["ours"]:
-            limits.append(records[name]["ours"]["us"] * factor)
+            limits.append(records[name]["ours"]["us"] * factor + record.get("allowance", 0))
     return min(filter(None, limits), default=None)
 
 
@@ -92,7 +94,7 @@ def line(record: Result, records: Mapping[str, Result]) -> str:
     return _COLUMNS.format(record["row"], *times, " ".join(filter(None, notes)))
 
 
-def _markdown(header: list[str], rows: list[list[str]]) -> list[str]:
+def markdown(header: list[str], rows: list[list[str]]) -> list[str]:
     lines = [header, ["---", *["--:"] * (len(header) - 2), "---"], *rows]
     return ["", *(f"| {' | '.join(cells)} |" for cells in lines)] if rows else []
 
@@ -143,9 +145,9 @@ def _page(results: Result) -> str:
         f" {len(times) - met - short} have none to compare with.",
         "",
         "![Each row's time as a multiple of its floor](results.svg)",
-        *_markdown(["Time, µs", "Ours", "Peer", "Original", "Floor", "Target", ""], times),
-        *_markdown(["Peak memory, MB", "Ours", "Peer", "Target", ""], memory),
-        *_markdown(["Host time from Python, µs", "Ours", "Target", ""], host),
+        *markdown(["Time, µs", "Ours", "Peer", "Original", "Floor", "Target", ""], times),
+        *markdown(["Peak memory, MB", "Ours", "Peer", "Target", ""], memory),
+        *markdown(["Host time from Python, µs", "Ours", "Target", ""], host),
     ]
     return "\n".join(lines) + "\n"
 
@@ -179,19 +181,24 @@ def write(results: Result, folder: Path) -> None:
     _plot(results, folder / "results.svg")
 
 
+def read(path: Path) -> Result:
+    try:
+        results = json.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        sys.exit(f"{path}: {error}")
+    if not isinstance(results, dict) or results.get("version") != VERSION:
+        sys.exit(f"{path}: not a file of version {VERSION} from run.py --json")
+    if "card" not in results or any("words" in each for each in results["rows"]):
+        sys.exit(f"{path}: this is from a dry run or a sweep of schedules")
+    return results
+
+
 def merge(paths: list[Path]) -> Result:
     """A later file's row replaces an earlier's, but keeps the rivals that it did not time."""
     merged: Result = {}
     records: dict[str, Result] = {}
     for path in paths:
-        try:
-            results = json.loads(path.read_text("utf-8-sig"))
-        except (OSError, ValueError) as error:
-            sys.exit(f"{path}: {error}")
-        if not isinstance(results, dict) or results.get("version") != VERSION:
-            sys.exit(f"{path}: not a file of version {VERSION} from run.py --json")
-        if "card" not in results or any("words" in each for each in results["rows"]):
-            sys.exit(f"{path}: this is from a dry run or a sweep")
+        results = read(path)
         for key in ("card", "arch"):
             if merged.get(key, results[key]) != results[key]:
                 sys.exit(f"{path}: measured with {results[key]}, but the others with {merged[key]}")
@@ -203,9 +210,50 @@ def merge(paths: list[Path]) -> Result:
     return merged
 
 
-if __name__ == "__main__":
+def regressions(before: Result, after: Result) -> list[str]:
+    """A line for each row that is over 3% slower, or was right and no longer is."""
+    earlier = {record["row"]: record["ours"] for record in before["rows"]}
+    later = {record["row"]: record["ours"] for record in after["rows"]}
+    found = []
+    for name in earlier.keys() & later.keys():
+        old, new = earlier[name], later[name]
+        if not old.get("right"):
+            continue
+        ratio = new["us"] / old["us"] if new.get("right") else math.inf
+        if ratio > _SLOWER:
+            change = fault(new) or f"{100 * (ratio - 1):+.1f}%"
+            found.append((-ratio, f"{name:<38}{show_time(old):>8}{show_time(new):>8}  {change}"))
+    return [text for _, text in sorted(found)]
+
+
+def _compare(before: Result, after: Result) -> int:
+    if before["card"] != after["card"]:
+        sys.exit(f"one run was on {before['card']}, and the other on {after['card']}")
+    old, new = ({record["row"] for record in each["rows"]} for each in (before, after))
+    lines = regressions(before, after)
+    print(*lines, f"{len(lines)} of the {len(old & new)} rows in both runs got worse", sep="\n")
+    if old - new:
+        print(f"{len(old - new)} rows were not measured again")
+    return int(bool(lines))
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="JSON", help="from run.py --json")
-    parser.add_argument("-o", required=True, type=Path, metavar="FOLDER", dest="folder")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("-o", type=Path, metavar="FOLDER", dest="folder", help="write the page and the plot")
+    mode("--slower-than", type=Path, metavar="JSON", help="list rows over 3%% slower than there")
     options = parser.parse_args()
-    write(merge(options.files), options.folder)
+    results = merge(options.files)
+    if options.slower_than:
+        return _compare(merge([options.slower_than]), results)
+    if options.folder:
+        write(results, options.folder)
+    else:
+        records = {record["row"]: record for record in results["rows"]}
+        print(HEADER, *(line(record, records) for record in records.values()), sep="\n")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,95 +1,20 @@
 """The shapes that are timed, with their floors and targets in µs on an H100 80GB HBM3."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import torch
 
-import problems
+import cliffs
+import families
+from families import DEPLOYED
+from row import BF16, COPY_BYTES_PER_US, DRAFT_TREE, F16, F32, Row, both_ways
 
-F32, BF16 = torch.float32, torch.bfloat16
-COPY_BYTES_PER_US = 3.05e6
-DRAFT_TREE = [-1, 0, 0, 1, 1, 2]
-# h, p, n and g in Mamba-2, Granite 4, Bamba, Nemotron and Falcon-H1.
-DEPLOYED = [
-    (24, 64, 128, 1),
-    (128, 32, 128, 1),
-    (128, 80, 128, 8),
-    (64, 80, 96, 8),
-    (256, 64, 256, 8),
-    (24, 32, 64, 1),
-    (32, 128, 256, 2),
-]
 # 32,768 tokens. The last sequence is long enough to hold the sample that is checked.
 MIXED_LENGTHS = (
     *(64, 3001, 517, 1290, 96, 2222, 4096, 173, 811, 1999, 345, 3600),
     *(130, 2750, 1024, 707, 71, 1533, 260, 3535, 448, 4096),
 )
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    kernel: str
-    sizes: dict[str, int]
-    floor: float
-    target: float | None
-    dtype: torch.dtype = F32
-    present: tuple[str, ...] = ()
-    options: dict[str, Any] = field(default_factory=dict)
-    unwanted: tuple[str, ...] = ()
-    contiguous: str | None = None
-    """The axis of stride 1, where it is not the last."""
-    tied: dict[str, str] = field(default_factory=dict)
-    """The axes of stride 0."""
-    state_dtype: torch.dtype = F32
-    lengths: tuple[int, ...] = ()
-    """Those of a packed batch's sequences."""
-    backward: bool = False
-    speedup: float | None = None
-    """A target: how many times as fast as the fastest rival."""
-    baseline: tuple[str, float] | None = None
-    """A target: an earlier row, and how many times its time."""
-    memory_target: float | None = None
-    """MB at the peak of forward and backward, beyond the inputs."""
-    host_target: float | None = None
-
-    def limits(self) -> dict[str, Any]:
-        names = "floor", "target", "speedup", "baseline", "memory_target", "host_target"
-        return {name: getattr(self, name) for name in names}
-
-    def draw(self, device: str) -> dict[str, torch.Tensor]:
-        """A fresh random set of dense inputs."""
-        made = problems.make(
-            self.kernel, self.sizes, self.dtype, self.present, device, **self.options
-        )
-        for name in made.keys() & {"state", "cache"}:
-            made[name] = made[name].to(self.state_dtype)
-        return {name: each for name, each in made.items() if name not in self.options}
-
-    def arrange(
-        self, drawn: dict[str, torch.Tensor], contiguous: str | None = None
-    ) -> problems.Arguments:
-        """A call's arguments: those inputs in the row's layout, its indices and its options."""
-        made = problems.with_broadcast(self.kernel, drawn, **self.tied)
-        device = str(next(iter(drawn.values())).device)
-        if "cache" in made:
-            rows = self.sizes["b"]
-            made["slots"] = torch.arange(rows, dtype=torch.int32, device=device)
-            made["parents"] = torch.tensor([DRAFT_TREE] * rows, dtype=torch.int32, device=device)
-        if self.lengths:
-            made["cu_seqlens"] = problems.cu_seqlens(self.lengths, device)
-        if axis := contiguous or self.contiguous:
-            sequences = {k: v for k, v in made.items() if "t" in problems.axes(self.kernel, k)}
-            made |= problems.with_contiguous(self.kernel, sequences, axis)
-        return made | self.options
-
-    def shrunk(self) -> "Row":
-        """The same variant, small enough for the emulator."""
-        most = {"b": 2, "t": 48, "c": 16, "h": 2 * self.sizes.get("g", 1)}
-        sizes = {k: min(v, most.get(k, v)) for k, v in self.sizes.items()}
-        return replace(self, sizes=sizes, lengths=(48,) if self.lengths else ())
 
 
 def _label(*parts: str) -> str:
@@ -98,16 +23,6 @@ def _label(*parts: str) -> str:
 
 def _type(dtype: torch.dtype) -> str:
     return "bf16" if dtype is BF16 else "f32"
-
-
-def _both_ways(
-    row: Row, floor: float, target: float | None, memory: float | None = None
-) -> list[Row]:
-    name = f"{row.name}/fb"
-    return [
-        row,
-        replace(row, name=name, floor=floor, target=target, backward=True, memory_target=memory),
-    ]
 
 
 def _scans() -> Iterator[Row]:
@@ -120,7 +35,7 @@ def _scans() -> Iterator[Row]:
     ]:
         name = _label("linear", f"{b}x{t}x{c}", axis)
         row = Row(name, "linear_scan", dict(b=b, t=t, c=c), *forward)
-        yield from _both_ways(replace(row, contiguous="t" if axis == "t" else None), *both)
+        yield from both_ways(replace(row, contiguous="t" if axis == "t" else None), *both)
 
     for dtype, (b, t, c, n), limits, both, peer_memory in [
         (F32, (4, 4096, 128, 8), (8.6, 30), (23, 100), None),
@@ -140,7 +55,7 @@ def _scans() -> Iterator[Row]:
                 unwanted=("h_last",),
                 contiguous="t" if axis == "t" else None,
             )
-            yield from _both_ways(row, *both, peer_memory and 1.5 * peer_memory)
+            yield from both_ways(row, *both, peer_memory and 1.5 * peer_memory)
 
     for b, t, c, n in [(4, 4096, 128, 8), (1, 65536, 128, 8), (8, 2048, 1536, 16)]:
         floor = 4 * b * t * (c * n + 2 * c + n) / COPY_BYTES_PER_US
@@ -185,44 +100,32 @@ def _decode() -> Iterator[Row]:
         yield replace(row, name=name, sizes=sizes, floor=floor, target=floor / 0.85)
 
 
-def _mamba3_row(
-    name: str, kernel: str, sizes: dict[str, int], floor: float, target: float | None
-) -> Row:
-    """With `D` and `z`. At rank 1 it is the SISO model."""
-    sizes = sizes | dict(p=64, n=128, g=1, m=32)
-    lasts = {"mimo_forward": ("h_last", "k_last"), "mamba3_step": ()}
-    unwanted = lasts.get(kernel, ("angle_last", "h_last", "k_last", "v_last"))
-    row = Row(name, kernel, sizes, floor, target, BF16, ("z", "D"), unwanted=unwanted)
-    if sizes["r"] == 1:
-        return replace(row, options={"adjacent_pairs": True})
-    return replace(row, present=("z", "D", "mimo_v", "mimo_o", "mimo_z"))
-
-
 def _packed(dense: Row) -> Row:
     sizes = dense.sizes | dict(b=1, t=sum(MIXED_LENGTHS))
     row = replace(dense, name=f"{dense.kernel}/packed", sizes=sizes, lengths=MIXED_LENGTHS)
     return replace(row, target=None, baseline=(dense.name, 1.3))
 
 
-def _ssd() -> Iterator[Row]:
-    def ssd(name: str, sizes: dict[str, int], floor: float, target: float | None) -> Row:
-        row = Row(name, "ssd", sizes, floor, target, BF16, ("D", "dt_bias"), {"dt_softplus": True})
-        return replace(row, unwanted=("h_last",), tied={"D": "p"})
+def _in_f16(bf16: Row, floor_of_both: float) -> list[Row]:
+    row = replace(bf16, name=f"{bf16.name}/f16", dtype=F16, has_rivals=False)
+    return both_ways(replace(row, target=None, baseline=(bf16.name, 1.15)), floor_of_both, None)
 
-    for (b, t, h), forward, both in [
+
+def _ssd() -> Iterator[Row]:
+    for (b, t, h), (floor, target), both in [
         ((8, 4096, 32), (94, 190), (420, 1000, 1.5 * 614)),
         ((1, 65536, 32), (189, 520), (840, 2400)),
         ((1, 2048, 80), (14, 45), (65, 220)),
     ]:
-        row = ssd(f"ssd/{b}x{t}x{h}", dict(b=b, t=t, h=h, p=64, n=128, g=1), *forward)
-        yield from _both_ways(row, *both)
+        row = families.ssd(f"ssd/{b}x{t}x{h}", b, t, (h, 64, 128, 1))
+        row = replace(row, floor=floor, target=target)
+        yield from both_ways(row, *both)
         if b > 1:
             yield _packed(row)
+            yield from _in_f16(row, both[0])
 
-    b, t = 4, 4096
     for h, p, n, g in DEPLOYED:
-        floor = 2 * b * t * (2 * h * p + 2 * g * n + h) / COPY_BYTES_PER_US
-        row = ssd(f"ssd/deployed/{h}x{p}x{n}/g{g}", dict(b=b, t=t, h=h, p=p, n=n, g=g), floor, None)
+        row = families.ssd(f"ssd/deployed/{h}x{p}x{n}/g{g}", 4, 4096, (h, p, n, g))
         yield replace(row, speedup=2)
 
 
@@ -231,24 +134,25 @@ def _mamba3() -> Iterator[Row]:
         ((8, 4096), (163, 450), (446, 1900)),
         ((1, 65536), (326, 1300), (891, 5000)),
     ]:
-        row = _mamba3_row(f"mamba3/{b}x{t}x32", "mamba3", dict(b=b, t=t, h=32, r=1), *forward)
-        yield from _both_ways(row, *both)
+        row = families.mamba3(f"mamba3/{b}x{t}x32", "mamba3", dict(b=b, t=t, h=32, r=1), *forward)
+        yield from both_ways(row, *both)
         if b > 1:
             yield _packed(row)
+            yield from _in_f16(row, both[0])
 
     b, h = 128, 64
     for r in (1, 4):
         # The four states are read and written; the token's own tensors, once.
         states = 4 * 32 + 4 * 64 * 128 + 2 * r * 128 + 2 * 64
         floor = b * h * (2 * states + 2 * (3 * 64 + 32)) / COPY_BYTES_PER_US
-        yield _mamba3_row(
+        yield families.mamba3(
             f"step/r{r}/b{b}", "mamba3_step", dict(b=b, h=h, r=r), floor, floor / 0.85
         )
 
     sizes = dict(b=8, t=4096, h=32)
-    mimo = _mamba3_row("mimo/8x4096x32", "mimo_forward", sizes | dict(r=4), 375, 800)
+    mimo = families.mamba3("mimo/8x4096x32", "mimo_forward", sizes | dict(r=4), 375, 800)
     # 359 is the time of the backward pass's memory traffic.
-    forward_only, with_backward = _both_ways(mimo, 375 + 359, None)
+    forward_only, with_backward = both_ways(mimo, 375 + 359, None)
     yield replace(forward_only, speedup=2)
     yield replace(with_backward, speedup=1.5)
     yield Row("chunk_decay/8x4096x32", "chunk_decay", sizes, 26, 35, options={"chunk": 16})
@@ -262,7 +166,7 @@ def _examples() -> Iterator[Row]:
         floor, both = forward * tensor_us, (forward + backward) * tensor_us
         row = Row(f"{kernel}/{b}x{t}x{c}", kernel, dict(b=b, t=t, c=c), floor, 1.5 * floor)
         unwanted = ("h_last",) if kernel == "gated_rnn" else ()
-        yield from _both_ways(replace(row, unwanted=unwanted), both, 1.5 * both)
+        yield from both_ways(replace(row, unwanted=unwanted), both, 1.5 * both)
 
 
-ROWS = [*_scans(), *_examples(), *_decode(), *_ssd(), *_mamba3()]
+ROWS = [*_scans(), *_examples(), *_decode(), *_ssd(), *_mamba3(), *cliffs.ROWS]

@@ -30,13 +30,39 @@ def _replay_us(replay: Callable[[], object], replays: int) -> float:
     return 1e3 * statistics.median(times)
 
 
+@functools.cache
+def _larger_than_l2() -> torch.Tensor:
+    return torch.empty(2**30, dtype=torch.uint8, device="cuda")
+
+
+def cold_us(call: Callable[[], object], repeats: int) -> list[float]:
+    """Each call follows a write that empties L2, and lasts until the host has queued the call."""
+    timer = functools.partial(torch.cuda.Event, enable_timing=True)
+    events = [(timer(), timer()) for _ in range(repeats)]
+    for start, end in events:
+        _larger_than_l2().zero_()
+        start.record()
+        call()
+        end.record()
+    torch.cuda.synchronize()
+    return [1e3 * float(start.elapsed_time(end)) for start, end in events]
+
+
 class Timer:
     """Successive graphs share their memory, since allocating it takes longer than the timing."""
 
     def __init__(self) -> None:
         self._graph: torch.cuda.CUDAGraph | None = None
 
-    def device_us(self, call: Callable[[Inputs], object], sets: Sequence[Inputs]) -> float:
+    def make_room(self) -> None:
+        """Returns PyTorch's spare memory once there is much, which a capture cannot do itself."""
+        if torch.cuda.memory_reserved() > torch.cuda.get_device_properties(0).total_memory / 3:
+            self._graph = None
+            torch.cuda.empty_cache()
+
+    def device_us(
+        self, call: Callable[[Inputs], object], sets: Sequence[Inputs], fit_in_l2: bool = False
+    ) -> float:
         """The median time of one call, in replays of a CUDA graph that makes one for each set."""
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
@@ -49,8 +75,10 @@ class Timer:
                 graph.capture_end()
         self._graph = graph
         replays = int(_TIMED_US / _replay_us(graph.replay, 1))
-        median = _replay_us(graph.replay, min(max(replays, _FEWEST_REPLAYS), _MOST_REPLAYS))
-        return median / len(results)
+        replays = min(max(replays, _FEWEST_REPLAYS), _MOST_REPLAYS)
+        if fit_in_l2:
+            return statistics.median(cold_us(graph.replay, replays)) / len(results)
+        return _replay_us(graph.replay, replays) / len(results)
 
 
 @functools.cache

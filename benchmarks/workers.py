@@ -1,6 +1,7 @@
 """Runs jobs in child processes, so that a crash, a hang or a GPU fault costs only one job."""
 
 import multiprocessing
+import os
 import queue
 import threading
 from collections.abc import Callable
@@ -19,7 +20,8 @@ _STARTING = threading.Lock()
 _HARMLESS = (ImportError, AttributeError, ValueError)
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection, niceness: int) -> None:
+    os.nice(niceness)
     while True:
         job = pipe.recv()
         try:
@@ -32,16 +34,20 @@ def _serve(pipe: Connection) -> None:
 class Worker:
     """One process, which is replaced when a job has ruined it."""
 
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = 0) -> None:
+        self._niceness, self._stopped = niceness, False
         self._running: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
 
     def call(self, job: Job, seconds: float) -> Result:
         """The job's result, or {"failure": why}."""
         if not self._running:
             with _STARTING:
+                if self._stopped:
+                    return {"failure": "stopped"}
                 ours, theirs = _CONTEXT.Pipe()
-                self._running = _CONTEXT.Process(target=_serve, args=[theirs], daemon=True), ours
-                self._running[0].start()
+                child = _CONTEXT.Process(target=_serve, args=[theirs, self._niceness], daemon=True)
+                child.start()
+                self._running = child, ours
                 theirs.close()
         process, pipe = self._running
         result: Result
@@ -57,6 +63,13 @@ class Worker:
             self.close()
         return result
 
+    def stop(self) -> None:
+        """Fails the job that another thread waits for, and all later ones."""
+        with _STARTING:
+            self._stopped = True
+            if running := self._running:
+                running[0].kill()
+
     def close(self) -> None:
         if self._running:
             self._running[0].kill()
@@ -70,14 +83,19 @@ class Pool:
     def __init__(self, processes: int) -> None:
         self._threads = ThreadPoolExecutor(processes)
         self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
-        for _ in range(processes):
-            self._idle.put(Worker())
+        # They must not hold up the process that measures.
+        self._workers = [Worker(niceness=10) for _ in range(processes)]
+        for worker in self._workers:
+            self._idle.put(worker)
 
     def submit(self, job: Job, seconds: float) -> Future[Result]:
         return self._threads.submit(self._call, job, seconds)
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.stop()
+        self._threads.shutdown()
 
     def _call(self, job: Job, seconds: float) -> Result:
         worker = self._idle.get()
