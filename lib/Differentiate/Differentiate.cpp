@@ -1,6 +1,7 @@
 // The derivative's signature, and the pass.
 
 #include "Derivation.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Frontend/Rewrites.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -238,7 +239,8 @@ struct DifferentiatePass : ssm::impl::DifferentiatePassBase<DifferentiatePass> {
 
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>())
-      if (failed(differentiate(kernel, *bindings, exactStrides)))
+      if (failed(checkSource(kernel, getArgument())) ||
+          failed(differentiate(kernel, *bindings, exactStrides)))
         return signalPassFailure();
   }
 };

@@ -1,5 +1,6 @@
 #include "mlir/IR/Matchers.h"
 #include "ssm/Analysis/AxisAnalysis.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Frontend/Rewrites.h"
 #include "ssm/Support/FoldingBuilder.h"
@@ -276,6 +277,8 @@ struct ApproximateMathPass
     : ssm::impl::ApproximateMathPassBase<ApproximateMathPass> {
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      if (failed(requireForm(kernel, Form::Specialized, getArgument())))
+        return signalPassFailure();
       MathApproximator(kernel).run();
       if (failed(simplifyKernel(kernel)))
         return signalPassFailure();

@@ -1,5 +1,6 @@
 #include "CheckAxes.h"
 #include "ssm/Analysis/Axes.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -56,9 +57,6 @@ static LogicalResult checkNames(Location loc, ArrayRef<StringAttr> names) {
 static LogicalResult checkSignature(KernelOp kernel) {
   if (failed(checkName(kernel.getLoc(), kernel.getSymName())))
     return failure();
-  if (kernel.getSpecialized() || kernel.getExactStrides())
-    return emitError(kernel.getLoc(),
-                     "expected a source kernel, but this one is specialised");
   for (Value argument : kernel.getBody()->getArguments()) {
     ArgumentAttr info = kernel.getInfo(argument);
     auto type = dyn_cast<BufferType>(argument.getType());
@@ -176,10 +174,15 @@ static LogicalResult checkHostValues(KernelOp kernel) {
   return success();
 }
 
-static LogicalResult checkKernel(KernelOp kernel) {
+LogicalResult ssm::checkSource(KernelOp kernel, StringRef pass) {
+  if (kernel.getSpecialized() || kernel.getExactStrides())
+    return emitError(kernel.getLoc())
+           << "expected a source kernel for " << pass
+           << ", but the kernel is already specialised, as ssm-specialize and "
+              "ssm-differentiate leave it";
   auto check = [](Operation *op) -> WalkResult { return checkOp(op); };
   return failure(
-      failed(checkSignature(kernel)) ||
+      failed(requireNoCalls(kernel, pass)) || failed(checkSignature(kernel)) ||
       kernel.getRegion().walk<WalkOrder::PreOrder>(check).wasInterrupted() ||
       failed(checkHostValues(kernel)) || failed(checkAxes(kernel)) ||
       failed(checkSequences(kernel)));
@@ -190,10 +193,12 @@ struct CheckPass : ssm::impl::CheckPassBase<CheckPass> {
   void runOnOperation() override {
     for (Operation &op : getOperation().getOps()) {
       auto kernel = dyn_cast<KernelOp>(op);
-      if (!kernel)
-        emitError(op.getLoc(), "expected an ssm.kernel or a function");
-      if (!kernel || failed(checkKernel(kernel)))
+      if (kernel && failed(checkSource(kernel, getArgument())))
         signalPassFailure();
+      if (!kernel && !isa<func::FuncOp>(op)) {
+        emitError(op.getLoc(), "expected an ssm.kernel or a function");
+        signalPassFailure();
+      }
     }
     markAllAnalysesPreserved();
   }

@@ -1,4 +1,5 @@
 #include "ssm/Analysis/Axes.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Frontend/Rewrites.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -221,7 +222,8 @@ private:
 struct ExpandAxesPass : ssm::impl::ExpandAxesPassBase<ExpandAxesPass> {
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>())
-      if (failed(AxisExpander(kernel).run()))
+      if (failed(requireForm(kernel, Form::SequencesExpanded, getArgument())) ||
+          failed(AxisExpander(kernel).run()))
         return signalPassFailure();
   }
 };

@@ -1,4 +1,5 @@
 #include "ssm/Analysis/Axes.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -193,9 +194,12 @@ private:
 struct ExpandSequencesPass
     : ssm::impl::ExpandSequencesPassBase<ExpandSequencesPass> {
   void runOnOperation() override {
-    for (KernelOp kernel : getOperation().getOps<KernelOp>())
+    for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      if (failed(requireForm(kernel, Form::Specialized, getArgument())))
+        return signalPassFailure();
       if (SequencesOp declaration = findSequences(kernel))
         SequenceExpander(kernel, declaration).run();
+    }
   }
 };
 } // namespace

@@ -1,4 +1,5 @@
 #include "ssm/Analysis/AxisAnalysis.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 
 namespace mlir::ssm {
@@ -27,6 +28,8 @@ namespace {
 struct PrintAxesPass : ssm::impl::PrintAxesPassBase<PrintAxesPass> {
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      if (failed(requireNoCalls(kernel, getArgument())))
+        return signalPassFailure();
       AxisAnalysis analysis(kernel);
       kernel.walk<WalkOrder::PreOrder>(
           [&](Operation *op) { printAxesOfResults(op, analysis); });

@@ -1,5 +1,6 @@
 #include "ssm/Frontend/Rewrites.h"
 
+#include "CheckExtents.h"
 #include "Requirements.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
@@ -27,25 +28,10 @@ static LogicalResult eraseMetRequirement(RequireOp op,
   return success();
 }
 
-static LogicalResult checkExtent(KernelOp kernel, AxisOp op) {
-  std::optional<int64_t> extent = getStaticExtent(kernel, op.getNameAttr());
-  IntegerAttr limit = op.getLimitAttr();
-  auto emitAxisError = [&] {
-    return emitError(op.getLoc(), "axis '") << op.getName() << "' ";
-  };
-  if (extent && *extent < 0)
-    return emitAxisError() << "has the negative extent " << *extent;
-  if (limit && op.getExtent() && !extent)
-    return emitAxisError() << "has a limit, so its extent must be a constant "
-                              "in each variant";
-  if (limit && extent && *extent > limit.getInt())
-    return emitAxisError() << "has extent " << *extent << ", past the limit of "
-                           << limit.getInt();
-  return success();
-}
-
 LogicalResult ssm::simplifyKernel(KernelOp kernel) {
   describeStaticExtents(kernel);
+  if (failed(checkExtentArithmetic(kernel)))
+    return failure();
   MLIRContext *context = kernel.getContext();
   RewritePatternSet patterns(context);
   for (RegisteredOperationName name : context->getRegisteredOperations())
@@ -66,13 +52,12 @@ LogicalResult ssm::simplifyKernel(KernelOp kernel) {
     eliminateCommonSubExpressions(rewriter, dominance, kernel, &merged);
   }
 
+  if (failed(checkStaticExtents(kernel)))
+    return failure();
   for (Operation &op : *kernel.getBody()) {
     if (auto require = dyn_cast<RequireOp>(op);
         require && matchPattern(require.getCondition(), m_Zero()))
       return emitError(op.getLoc(), require.getMessage());
-    if (auto axis = dyn_cast<AxisOp>(op);
-        axis && failed(checkExtent(kernel, axis)))
-      return failure();
     if (auto mimo = dyn_cast<MimoChunkOp>(op);
         mimo && mimo.getAngle() &&
         getStaticExtent(kernel, mimo.getHalvesAttr()).value_or(2) != 2)

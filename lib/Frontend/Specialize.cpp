@@ -1,5 +1,7 @@
+#include "CheckExtents.h"
 #include "Variant.h"
 #include "ssm/Analysis/Axes.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Frontend/Rewrites.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -92,8 +94,6 @@ static void bindArguments(KernelOp kernel) {
 
 LogicalResult ssm::bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
                                bool exactStrides) {
-  if (kernel.getSpecialized())
-    return emitError(kernel.getLoc(), "the kernel is already specialised");
   FailureOr<Variant> variant = resolveVariant(kernel, bindings);
   if (failed(variant))
     return failure();
@@ -102,8 +102,11 @@ LogicalResult ssm::bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
   kernel.setSpecialized(true);
   kernel.setExactStrides(exactStrides);
   bindArguments(kernel);
-  return failure(failed(bindExtents(kernel, *variant, sourceAxes)) ||
-                 failed(simplifyKernel(kernel)));
+  if (failed(bindExtents(kernel, *variant, sourceAxes)) ||
+      failed(simplifyKernel(kernel)))
+    return failure();
+  limitRunTimeExtents(kernel);
+  return success();
 }
 
 void ssm::dropUnstoredOutputs(KernelOp kernel) {
@@ -125,7 +128,11 @@ struct SpecializePass : ssm::impl::SpecializePassBase<SpecializePass> {
 
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
-      if (failed(bindVariant(kernel, *bindings, exactStrides)))
+      // Launches that are written out are past the rules of the language.
+      bool isSource =
+          kernel.getSpecialized() || kernel.getOps<LaunchOp>().empty();
+      if ((isSource && failed(checkSource(kernel, getArgument()))) ||
+          failed(bindVariant(kernel, *bindings, exactStrides)))
         return signalPassFailure();
       dropUnstoredOutputs(kernel);
     }

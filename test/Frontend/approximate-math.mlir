@@ -1,4 +1,4 @@
-// RUN: ssm-opt %s --ssm-inline --ssm-approximate-math | FileCheck %s
+// RUN: ssm-opt %s --ssm-inline --ssm-specialize --ssm-approximate-math | FileCheck %s
 
 func.func private @silu(f32) -> f32
 func.func private @softplus(f32) -> f32
