@@ -56,6 +56,19 @@ static Value multiplySharing(AdjointBuilder &builder, Value adjoint,
   return builder.multiply(adjoint, factor);
 }
 
+/// The operand that a tie goes to in the kernel's maximum of `a` and `b`, or
+/// null if it takes none.
+static Value findTieWinner(Value a, Value b) {
+  Operation *first = nullptr;
+  for (Operation *user : a.getUsers())
+    if (isa<arith::MaximumFOp, arith::MaxNumFOp>(user) && a != b &&
+        llvm::is_contained(user->getOperands(), b) &&
+        (!first || (user->getBlock() == first->getBlock() &&
+                    user->isBeforeInBlock(first))))
+      first = user;
+  return first ? first->getOperand(0) : Value();
+}
+
 /// The adjoint of the only operand of `op`. It is null for a step function.
 static Value pullBackUnary(AdjointBuilder &b, Operation *op, Value adjoint) {
   Value x = op->getOperand(0);
@@ -93,10 +106,20 @@ static Value pullBackUnary(AdjointBuilder &b, Operation *op, Value adjoint) {
         return scaled(times(b.multiply(b.multiply(y, y), y)), -0.5);
       })
       .Case([&](math::AbsFOp) {
+        // Beside max(a, b), |a - b| is the larger less the smaller.
+        auto gap = x.getDefiningOp<arith::SubFOp>();
+        if (Value larger =
+                gap ? findTieWinner(gap.getLhs(), gap.getRhs()) : Value()) {
+          Value falls =
+              compare(larger == gap.getLhs() ? arith::CmpFPredicate::OLT
+                                             : arith::CmpFPredicate::OLE);
+          return Value(
+              arith::SelectOp::create(b, falls, b.negate(adjoint), adjoint));
+        }
         Value rising = b.keepIf(compare(arith::CmpFPredicate::OGT), adjoint);
         Value falling = b.negate(adjoint);
-        return arith::SelectOp::create(b, compare(arith::CmpFPredicate::OLT),
-                                       falling, rising);
+        return Value(arith::SelectOp::create(
+            b, compare(arith::CmpFPredicate::OLT), falling, rising));
       })
       .Default([](Operation *) { return Value(); });
 }
@@ -147,9 +170,14 @@ void ssm::pullBackElementwise(AdjointBuilder &b, Operation *op, Value adjoint,
       .Case<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
             arith::MinNumFOp>([&](auto) {
         // A tie goes to the first operand: a clamp passes its bound's gradient.
-        giveChoice(arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, result,
-                                         operands[0]),
-                   operands[0], operands[1]);
+        Value first = operands[0], second = operands[1];
+        // A maximum and a minimum of one pair sort it, so each takes one.
+        if (isa<arith::MinimumFOp, arith::MinNumFOp>(op) &&
+            findTieWinner(first, second) == first)
+          std::swap(first, second);
+        giveChoice(
+            arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, result, first),
+            first, second);
       })
       .Case([&](math::CopySignOp) {
         Value term = adjoint;

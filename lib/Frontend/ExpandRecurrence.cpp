@@ -1,3 +1,5 @@
+#include "GuardIdentity.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Frontend/Rewrites.h"
 
@@ -54,6 +56,7 @@ static void startFromIdentity(ScanOp scan) {
 }
 
 void ssm::expandRecurrences(KernelOp kernel) {
+  kernel.walk(guardIdentity);
   kernel.walk(expandRecurrence);
   kernel.walk(startFromIdentity);
 }
@@ -62,8 +65,11 @@ namespace {
 struct ExpandRecurrencePass
     : ssm::impl::ExpandRecurrencePassBase<ExpandRecurrencePass> {
   void runOnOperation() override {
-    for (KernelOp kernel : getOperation().getOps<KernelOp>())
+    for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      if (failed(requireForm(kernel, Form::Inlined, getArgument())))
+        return signalPassFailure();
       expandRecurrences(kernel);
+    }
   }
 };
 } // namespace

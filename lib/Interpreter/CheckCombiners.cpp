@@ -1,8 +1,8 @@
 // A parallel scan regroups its combiner and pads with its identity. If either
 // breaks its law, the result depends on the schedule.
 
-#include "SSM/SSMOps.h"
 #include "ScalarCode.h"
+#include "ssm/Interpreter/Combiners.h"
 #include "ssm/Interpreter/Interpreter.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -24,10 +24,10 @@ using Tuple = SmallVector<Scalar>;
 class CombinerCheck {
 public:
   CombinerCheck(ScanOp scan, const ScalarProgram &program)
-      : scan(scan), program(program), types(scan.getInputs().getTypes()) {}
+      : scan(scan), program(program), types(scan.getInputs().getTypes()),
+        identity(llvm::map_to_vector(scan.getIdentity(), getScalar)) {}
 
   llvm::Error run() {
-    Tuple identity = llvm::map_to_vector(scan.getIdentity(), getScalar);
     for (unsigned trial = 0; trial < trials; ++trial) {
       Tuple a = draw(), b = draw(), c = draw();
       Tuple left = combine(combine(a, b), c), right = combine(a, combine(b, c));
@@ -48,10 +48,41 @@ public:
                             "with {1} it gives {2}",
                             format(identity), format(a), format(result)));
     }
+    if (Tuple twice = combine(identity, identity);
+        hasNaN(twice) || differ(twice, identity))
+      return makeError(scan,
+                       llvm::formatv("{0} is not the combiner's identity: "
+                                     "combined with itself it gives {1}",
+                                     format(identity), format(twice)));
     return llvm::Error::success();
   }
 
+  IdentityFaults findFaults() {
+    IdentityFaults faults{.withItself = hasNaN(combine(identity, identity))};
+    Tuple ordinary = identity;
+    for (unsigned trial = 0; trial < trials; ++trial) {
+      Tuple a = draw();
+      if (hasNaN(combine(a, a)))
+        continue;
+      faults.asEarlier |= hasNaN(combine(identity, a));
+      faults.asLater |= hasNaN(combine(a, identity));
+      ordinary = a;
+    }
+    for (auto [type, member] : llvm::zip(types, ordinary))
+      faults.ordinary.push_back(
+          type.isF32() ? Attribute(FloatAttr::get(type, double(member)))
+                       : IntegerAttr::get(type, int64_t(member)));
+    return faults;
+  }
+
 private:
+  bool hasNaN(const Tuple &tuple) const {
+    return llvm::any_of(llvm::zip(types, tuple), [](auto member) {
+      auto [type, value] = member;
+      return type.isF32() && std::isnan(double(value));
+    });
+  }
+
   /// Integers are small, so that equal ones are common, and not negative, as
   /// they are usually counts, positions or keys.
   Tuple draw() {
@@ -98,10 +129,23 @@ private:
   ScanOp scan;
   const ScalarProgram &program;
   SmallVector<Type> types;
+  Tuple identity;
   std::mt19937_64 random;
 };
 
 } // namespace
+
+IdentityFaults ssm::findIdentityFaults(ScanOp scan) {
+  auto isScalarOp = [](Operation &op) {
+    return op.getNumResults() == 1 && op.getNumRegions() == 0;
+  };
+  if (!llvm::all_of(scan.getBody()->without_terminator(), isScalarOp))
+    return {};
+  std::optional<ScalarProgram> program =
+      llvm::expectedToOptional(compileBlock(*scan.getBody()));
+  return program ? CombinerCheck(scan, *program).findFaults()
+                 : IdentityFaults();
+}
 
 llvm::Error ssm::checkCombiners(ModuleOp module) {
   SmallVector<ScanOp> scans;

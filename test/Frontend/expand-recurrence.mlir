@@ -25,3 +25,41 @@ ssm.kernel @scans(in %x[t], out %y[t], out %y_last[], scalar %decay : f32) {
     ssm.yield %both : f32
   }
 }
+
+// Its arithmetic gives NaN for two identities, so it passes over one of them.
+// CHECK-LABEL: @guarded(
+ssm.kernel @guarded(in %x[t], out %y[t]) {
+  %v = ssm.load %x
+  // CHECK: ^bb0(%[[A:.*]]: f32, %[[B:.*]]: f32):
+  // CHECK: arith.cmpf oeq, %[[A]]
+  // CHECK: arith.cmpf oeq, %[[B]]
+  // CHECK: %[[BOTH:.*]] = arith.andi
+  // CHECK: %[[SUM:.*]] = arith.addf
+  // CHECK: %[[RESULT:.*]] = arith.select %[[BOTH]], %[[A]], %[[SUM]]
+  // CHECK: ssm.yield %[[RESULT]]
+  %s:2 = ssm.scan along t (%v) identity(0xFF800000 : f32) {
+  ^bb0(%a: f32, %b: f32):
+    %high = arith.maximumf %a, %b : f32
+    %low = arith.minimumf %a, %b : f32
+    %gap = arith.subf %low, %high : f32
+    %power = math.exp %gap : f32
+    %rest = math.log1p %power : f32
+    %both = arith.addf %high, %rest : f32
+    ssm.yield %both : f32
+  }
+  ssm.store %s#0, %y
+}
+
+// CHECK-LABEL: @unguarded(
+ssm.kernel @unguarded(in %x[t], out %y[t]) {
+  %v = ssm.load %x
+  // CHECK: ^bb0(
+  // CHECK-NEXT: arith.maximumf
+  // CHECK-NEXT: ssm.yield
+  %s:2 = ssm.scan along t (%v) identity(0xFF800000 : f32) {
+  ^bb0(%a: f32, %b: f32):
+    %high = arith.maximumf %a, %b : f32
+    ssm.yield %high : f32
+  }
+  ssm.store %s#0, %y
+}

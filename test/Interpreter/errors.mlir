@@ -110,3 +110,18 @@ module attributes {test.inputs = {
     }
   }
 }
+
+// CHECK: identity_twice: error: {{.*}}errors.mlir:{{[0-9]+:[0-9]+}}: (-inf) is not the combiner's identity: combined with itself it gives ({{-?}}nan)
+module attributes {test.inputs = {
+    x = dense<[1.0, 2.0, 3.0, 4.0, 5.0]> : tensor<5xf64>}} {
+  ssm.kernel @identity_twice(in %x[t] : f32) specialized {
+    %v = ssm.load %x
+    %all, %end = ssm.scan along t (%v) identity(0xFF800000 : f32) {
+    ^bb0(%earlier: f32, %later: f32):
+      %high = arith.maximumf %earlier, %later : f32
+      %zero = arith.subf %high, %high : f32
+      %both = arith.addf %high, %zero : f32
+      ssm.yield %both : f32
+    }
+  }
+}
