@@ -1,5 +1,6 @@
 #include "Profile.h"
 
+#include "InPlace.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -145,6 +146,7 @@ Profile::Profile(Block *body, StringAttr walked, const AxisTable &table,
     return;
 
   // One block would update a buffer in place while others read it.
+  whole.set_union(getInPlaceAxes(body, table, analysis));
   body->walk([&](StoreOp store) {
     if (!isUpdatedInPlace(store.getBuffer()))
       return;

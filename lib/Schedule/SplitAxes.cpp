@@ -1,3 +1,4 @@
+#include "InPlace.h"
 #include "Splitting.h"
 #include "ssm/Schedule/Passes.h"
 
@@ -24,7 +25,6 @@ private:
   void splitAxis(StringAttr axis, Value size, std::optional<int64_t> bound);
   Value buildSegmentSize();
   void splitSum(Operation *sum);
-  void splitTake(TakeOp take);
 
   LaunchOp launch;
   KernelOp kernel;
@@ -191,24 +191,13 @@ void LaunchSplitter::splitSum(Operation *sum) {
   sum->erase();
 }
 
-/// No block holds the whole of a walked axis, so a later launch gathers.
-void LaunchSplitter::splitTake(TakeOp take) {
-  AxisSet axes = AxisAnalysis(kernel).getAxes(take.getValue());
-  axes.insert(take.getAxisAttr());
-  Scratch scratch(table, take.getType(), axes, take.getAxisAttr());
-  FoldingBuilder builder(take);
-  scratch.store(builder, take.getValue());
-  take.replaceAllUsesWith(scratch.gather(builder, take.getAxisAttr(),
-                                         take.getIndex(), take.getFallback()));
-  take.erase();
-}
-
 LogicalResult LaunchSplitter::run() {
   for (TakeOp take : llvm::to_vector(launch.getOps<TakeOp>()))
     if (table.needsWalk(take.getAxisAttr()))
-      splitTake(take);
+      splitTake(take, table);
   walked = table.getWalkedAxis(launch.getBody());
-  if (failed(splitTiles()))
+  if (failed(checkInPlaceOrder(launch, schedule, table)) ||
+      failed(splitTiles()))
     return failure();
   launch.setSchedule(schedule.str());
   // A launch that an earlier run has split walks a segment.

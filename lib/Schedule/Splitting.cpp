@@ -4,6 +4,7 @@
 #include "Turns.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Rewrites.h"
 
 using namespace mlir;
@@ -218,4 +219,21 @@ void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
   mimo.getLast().replaceUsesWithIf(last, [](OpOperand &use) {
     return !use.getOwner()->hasAttr(eachChunkAttrName);
   });
+}
+
+void ssm::splitTake(TakeOp take, AxisTable &table) {
+  StringAttr axis = take.getAxisAttr();
+  AxisAnalysis analysis(take->getParentOfType<KernelOp>());
+  AxisSet axes = analysis.getAxes(take.getValue());
+  axes.insert(axis);
+  Scratch scratch(table, take.getType(), axes, axis);
+  FoldingBuilder b(take);
+  scratch.store(b, take.getValue());
+  // A load checks its index against the whole row, not against one sequence.
+  Value index = take.getIndex();
+  if (Value extent = table.getDefinition(axis); extent && !isHostValue(extent))
+    index =
+        b.select(createInBounds(b, b.getLoc(), index, axis), index, b.i64(-1));
+  take.replaceAllUsesWith(scratch.gather(b, axis, index, take.getFallback()));
+  take.erase();
 }

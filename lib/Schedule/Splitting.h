@@ -28,6 +28,9 @@ void splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table);
 /// The same for a mimo_chunk, without a look-back.
 void splitMimo(MimoChunkOp mimo, Split split, AxisTable &table);
 
+/// No block holds the whole of a walked axis, so a later launch gathers.
+void splitTake(TakeOp take, AxisTable &table);
+
 } // namespace mlir::ssm
 
 #endif // SSM_LIB_SCHEDULE_SPLITTING_H

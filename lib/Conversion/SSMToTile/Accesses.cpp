@@ -191,6 +191,8 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
     bounds.high = b.min(bounds.high, clamp(b.sub(extent, terms.uniform)));
   }
 
+  // A mask may add axes to the tile, or be the bounds check of a shift.
+  isNatural &= !access.mask;
   bits |= access.mask ? getBits(access.mask) : 0;
   tile::LayoutAttr axes = space->getAttr(bits);
   SmallVector<Value> strides, lows, highs;

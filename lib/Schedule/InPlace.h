@@ -1,0 +1,26 @@
+// Keeps the order of the accesses to a buffer that is updated in place.
+//
+// Only the threads of one block can wait for each other. So where two accesses
+// reach one element from different positions of an axis, and one of them is a
+// store, one block must own that axis.
+
+#ifndef SSM_LIB_SCHEDULE_INPLACE_H
+#define SSM_LIB_SCHEDULE_INPLACE_H
+
+#include "ssm/Analysis/AxisAnalysis.h"
+#include "ssm/Schedule/AxisTable.h"
+#include "ssm/Schedule/Schedule.h"
+
+namespace mlir::ssm {
+
+/// The axes that one block must own for the accesses in `body`.
+AxisSet getInPlaceAxes(Block *body, const AxisTable &table,
+                       const AxisAnalysis &analysis);
+
+/// Refuses a launch whose blocks or chunks would change that order.
+LogicalResult checkInPlaceOrder(LaunchOp launch, const Schedule &schedule,
+                                const AxisTable &table);
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_SCHEDULE_INPLACE_H
