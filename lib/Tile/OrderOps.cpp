@@ -318,8 +318,9 @@ static LogicalResult orderOps(const Launch &launch) {
       if (isa<RankedTensorType>(value.getType()))
         registers += countPositions(launch.space.getRegisters(value));
     }
-    BlockOrderer(*loop.getBody(), registers > 32 || loop.getInits().size() > 1)
-        .run();
+    auto tiles = llvm::count_if(loop.getInits().getTypes(),
+                                llvm::IsaPred<RankedTensorType>);
+    BlockOrderer(*loop.getBody(), registers > 32 || tiles > 1).run();
   }
   BlockOrderer(*root.getBody()).run();
   return success();

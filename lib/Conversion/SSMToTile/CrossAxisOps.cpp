@@ -1,6 +1,7 @@
 // Ops that work across tile axes, and so must not see their padding.
 
 #include "LaunchTiler.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "ssm/Schedule/Reductions.h"
@@ -120,12 +121,48 @@ Value LaunchTiler::sliceOnlyTerm(ReduceOp reduce) {
   return {};
 }
 
+/// Whether `value` comes from a buffer of f16, or goes to a GEMM of f16.
+static bool isHeldAsF16(Value value) {
+  if (auto load = value.getDefiningOp<LoadOp>(); load && !load.getFallback())
+    if (ArgumentAttr info = getArgumentInfo(load.getBuffer());
+        info && info.getStorage().isF16())
+      return true;
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    auto contract = dyn_cast<ContractOp>(use.getOwner());
+    return contract && use.getOperandNumber() < 2 &&
+           isa_and_present<Float16Type>(
+               contract.getPrecision().value_or(Type()));
+  });
+}
+
+/// For the largest magnitude of a value that may be rounded to f16 first, the
+/// magnitudes in f16, of which a thread compares two at a time. Otherwise null.
+Value LaunchTiler::narrowMagnitudes(ReduceOp reduce) {
+  auto magnitude = reduce.getValue().getDefiningOp<math::AbsFOp>();
+  if (!magnitude || reduce.getKind() != ReduceKind::Max ||
+      magnitude.getFastmath() != arith::FastMathFlags::afn ||
+      !isHeldAsF16(magnitude.getOperand()))
+    return {};
+  Value value = magnitude.getOperand();
+  Type f16 = b.getF16Type();
+  Value tile = getGemmOperand(value, f16);
+  SmallVector<StringAttr> axes = getAxisNames(reduce.getAxes());
+  llvm::erase_if(axes, [&](StringAttr axis) {
+    return summedAxes[value].contains(axis) &&
+           !(space->getBits(axis) & ~getBits(tile));
+  });
+  tile = maskPadding(tile, value, axes, b.getZeroAttr(f16));
+  return map(math::AbsFOp::getOperationName(), f16, tile);
+}
+
 Value LaunchTiler::convertReduce(ReduceOp reduce) {
   if (Value term = sliceOnlyTerm(reduce))
     return term;
   SmallVector<StringAttr> axes = getAxisNames(reduce.getAxes());
-  Value tile = maskPadding(get(reduce.getValue()), reduce.getValue(), axes,
-                           b.getF32FloatAttr(getIdentity(reduce.getKind())));
+  Value tile = getBits(axes) ? narrowMagnitudes(reduce) : Value();
+  if (!tile)
+    tile = maskPadding(get(reduce.getValue()), reduce.getValue(), axes,
+                       b.getF32FloatAttr(getIdentity(reduce.getKind())));
   if (!getBits(axes))
     return tile;
   return tile::ReduceOp::create(

@@ -86,6 +86,7 @@ private:
   Value roundToTf32(Value tile);
   Value getGemmOperand(Value value, Type precision);
   Value convertTake(TakeOp take, Value tile, Value fallback);
+  Value narrowMagnitudes(ReduceOp reduce);
   Value convertReduce(ReduceOp reduce);
   Value convertContract(ContractOp contract);
   void convertScan(ScanOp scan);

@@ -69,6 +69,7 @@ private:
   void emitWrite(WriteOp write);
 
   // Reductions.cpp
+  Value addTerms(ReduceOp reduce, Value sum, Coord base, Coord terms);
   void accumulateStep(ReduceOp reduce, Coord step);
   Value reduceRegisters(ReduceOp reduce, Coord coord);
   Value reduceLanes(ReduceOp reduce, Coord coord, unsigned lanes);

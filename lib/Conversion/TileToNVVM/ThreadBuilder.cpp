@@ -194,11 +194,12 @@ Value ThreadBuilder::pack(Value low, Value high) {
 
   Operation *first = low.getDefiningOp();
   Operation *second = high.getDefiningOp();
-  if (isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp>(first) &&
+  if (isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp,
+                      math::AbsFOp>(first) &&
       second && first->getName() == second->getName()) {
     auto type = VectorType::get(2, low.getType());
     Operation *both = first->clone();
-    for (unsigned i : {0, 1})
+    for (unsigned i : llvm::seq(first->getNumOperands()))
       both->setOperand(
           i, bitcast(pack(first->getOperand(i), second->getOperand(i)), type));
     insert(both)->getResult(0).setType(type);

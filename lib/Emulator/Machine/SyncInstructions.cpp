@@ -135,6 +135,15 @@ Error vote(Warp &warp, LaneMask lanes, Site &) {
   return Error::success();
 }
 
+Error reduceToLargest(Warp &warp, LaneMask lanes, Site &) {
+  int32_t largest = INT32_MIN;
+  for (unsigned lane : Lanes{lanes})
+    largest = std::max(largest, warp[lane].getOperand<int32_t>(0));
+  for (unsigned lane : Lanes{lanes})
+    warp[lane].setResult(0, largest);
+  return Error::success();
+}
+
 Error countTrip(Thread &thread, Site &) {
   ++thread.trips;
   return Error::success();
@@ -172,6 +181,7 @@ constexpr Instruction instructions[] = {
     {"vote.any.sync", masked, vote<VoteMode::Any>},
     {"vote.uni.sync", masked, vote<VoteMode::Uniform>},
     {"vote.ballot.sync", masked, vote<VoteMode::Ballot>},
+    {"redux.sync.max", aligned, reduceToLargest},
     {"elect.sync", masked, elect},
     {"fence.proxy.async", Convergence::Active, fenceProxy},
     {"fence.proxy.async.shared_cta", Convergence::Active, fenceProxy},
