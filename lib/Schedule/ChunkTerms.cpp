@@ -21,13 +21,19 @@ LogicalResult ssm::checkStaticAxes(MimoChunkOp mimo, const AxisTable &table) {
   return success();
 }
 
+SmallVector<StringAttr> ssm::joinAxes(ArrayRef<StringAttr> x,
+                                      ArrayRef<StringAttr> y) {
+  return llvm::to_vector(llvm::concat<const StringAttr>(x, y));
+}
+
 ChunkTerms::ChunkTerms(FoldingBuilder &builder, MimoChunkOp mimo,
                        ArrayRef<StringAttr> rows, ArrayRef<StringAttr> columns,
                        Value logDecay, Value weight, Value selfWeight)
     : rows(rows), columns(columns), keys(getAxisNames(mimo.getKeys())),
-      b(builder), precision(mimo.getPrecisionAttr()),
+      log2Decay(buildLog2Decay(builder, logDecay)), weight(weight),
+      selfWeight(selfWeight), b(builder), precision(mimo.getPrecisionAttr()),
       reverse(mimo.getReverse()) {
-  ScanOp sums = buildRunningSum(buildLog2Decay(b, logDecay), false);
+  ScanOp sums = buildRunningSum(log2Decay, false);
   Value sum = sums.getPrefixes().front();
   Value total = sums.getFinals().front();
   Value row = IndexOp::create(b, rows.front());

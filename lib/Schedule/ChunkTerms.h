@@ -6,7 +6,8 @@
 namespace mlir::ssm {
 
 /// Marks a store of a mimo_chunk's last state that is to be made of the state
-/// before each chunk instead, at the indices of the chunk's first step.
+/// before each chunk instead, at the indices of the chunk's first step. In f16
+/// the state is stored scaled, and a second store, of f32, gets its exponent.
 constexpr StringLiteral eachChunkAttrName = "ssm.each_chunk";
 
 /// Marks a mimo_chunk that only sums up a segment into its last state.
@@ -23,6 +24,9 @@ bool hasNarrowOperands(MimoChunkOp mimo);
 
 /// Refuses a mimo_chunk whose state a block cannot hold.
 LogicalResult checkStaticAxes(MimoChunkOp mimo, const AxisTable &table);
+
+SmallVector<StringAttr> joinAxes(ArrayRef<StringAttr> x,
+                                 ArrayRef<StringAttr> y);
 
 ScanOp buildSumScan(FoldingBuilder &b, StringAttr axis, Value value,
                     bool reverse);
@@ -51,6 +55,7 @@ public:
   ScanOp buildRunningSum(Value value, bool backwards) const;
 
   SmallVector<StringAttr> rows, columns, keys;
+  Value log2Decay, weight, selfWeight;
   /// Whether a row's step is after a column's, and whether it is the same.
   Value isAfter, isSame;
   /// The decay from a column's step to a later row's; from the start of the

@@ -9,8 +9,11 @@
 //
 // With an angle, S first turns by the whole chunk's, and q and k by that of the
 // steps after theirs. No sum of angles is longer than a chunk.
+//
+// In f16, S is carried as the GEMMs take it, with its exponent and its size.
 
 #include "ChunkTerms.h"
+#include "Scaling.h"
 #include "Turns.h"
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Frontend/Rewrites.h"
@@ -43,6 +46,32 @@ static void storeEachChunk(StoreOp store, CarryOp carry, Value state,
   store.erase();
 }
 
+/// Makes the stores of the state before each chunk.
+static void saveState(MimoChunkOp mimo, CarryOp carry, Scaled state,
+                      FoldingBuilder &b) {
+  for (Operation *user : llvm::to_vector(mimo.getLast().getUsers())) {
+    if (!user->hasAttr(eachChunkAttrName))
+      continue;
+    auto store = cast<StoreOp>(user);
+    bool isExponent =
+        state.exponent &&
+        !store.getBuffer().getDefiningOp<ScratchOp>().getStorage();
+    storeEachChunk(store, carry, isExponent ? state.exponent : state.value, b);
+  }
+}
+
+/// The values that a carry passes on for a state.
+static SmallVector<Value> pack(Scaled state) {
+  if (!state.exponent)
+    return {state.value};
+  return {state.value, state.exponent, state.size};
+}
+
+static Scaled unpack(ValueRange parts) {
+  return parts.size() == 1 ? Scaled{parts[0]}
+                           : Scaled{parts[0], parts[1], parts[2]};
+}
+
 static void expandMimo(MimoChunkOp mimo, int64_t chunk,
                        const AxisTable &table) {
   FoldingBuilder b(mimo);
@@ -57,25 +86,36 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
     std::tie(operands[0], operands[1]) = std::pair(q.x, k.x);
     operands.append({q.y, k.y, reduceAngle(b, mimo.getAngle())});
   }
-  CarryOp carry = buildCarry(b, mimo.getAxisAttr(), chunk, mimo.getReverse(),
-                             operands, init, b.getF32Type());
+  Scaling scaling(b, mimo);
+  Value qRoom = scaling.getHeadroom(mimo.getQ());
+  Value kRoom = scaling.getHeadroom(mimo.getK());
+  if (!mimo.getAngle()) {
+    operands[0] = scaling.makeRoom(operands[0], qRoom);
+    operands[1] = scaling.makeRoom(operands[1], kRoom);
+  }
+  CarryOp carry =
+      buildCarry(b, mimo.getAxisAttr(), chunk, mimo.getReverse(), operands,
+                 pack(scaling.fitState(init)), b.getF32Type());
   b.setInsertionPointToStart(carry.getBody());
   auto inputs = carry.getChunkInputs();
   auto [q, k, v, logDecay, weight, selfWeight] =
       std::tuple<Value, Value, Value, Value, Value, Value>(
           inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], inputs[5]);
-  Value state = carry.getStates().front();
-  Value saved = state;
+  Scaled state = unpack(carry.getStates());
+  Scaled saved = state;
   if (mimo.getAngle()) {
     bool turnsKeys = mimo->hasAttr(turnsKeysAttrName);
     ScanOp rest = buildSumScan(b, carry.getInnerAttr(), inputs.back(),
                                !mimo.getReverse());
     rest.setExclusive(!turnsKeys);
     Pair rotation = turns.getRotation(rest.getPrefixes().front());
+    rotation = {scaling.makeRoom(rotation.x, kRoom),
+                scaling.makeRoom(rotation.y, kRoom)};
     q = turns.turnOperand({q, inputs[6]}, rotation);
     k = turns.turnOperand({k, inputs[7]}, rotation);
-    state = turns.turnState(
-        state, turns.getRotation(reduceAngle(b, rest.getFinals().front())));
+    state.value = turns.turnState(
+        state.value,
+        turns.getRotation(reduceAngle(b, rest.getFinals().front())));
     if (turnsKeys)
       saved = state;
   }
@@ -90,20 +130,40 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
                    b.getI64IntegerAttr(table.getBound(row).value_or(chunk)));
   }
   ChunkTerms terms(b, mimo, rows, columns, logDecay, weight, selfWeight);
-  Value scores =
-      b.mulF(terms.contract(q, terms.atColumn(k), terms.keys), terms.mask);
-  Value fromState =
-      b.mulF(terms.contract(state, q, terms.keys), terms.sinceStart);
-  Value output = terms.contract(terms.atColumn(v), scores, columns, fromState);
-  Value kept = arith::MulFOp::create(b, v, b.mulF(weight, terms.untilEnd),
-                                     arith::FastMathFlags::afn);
-  Value next = terms.contract(kept, k, rows, b.mulF(state, terms.throughout));
-  for (Operation *user : llvm::to_vector(mimo.getLast().getUsers()))
-    if (user->hasAttr(eachChunkAttrName))
-      storeEachChunk(cast<StoreOp>(user), carry, saved, b);
-  YieldOp::create(b, ValueRange{output, next});
+  Scaled queries = scaling.measureKeys(q, qRoom, terms);
+  Scaled keys = scaling.measureKeys(k, kRoom, terms);
+  Scaled values = scaling.fitValues(v, mimo.getV(), terms);
+  WeightSizes weights = scaling.measureWeights(terms);
+  Scaled scores = scaling.fitScores(
+      scaling.multiply(queries, {terms.atColumn(k), kRoom, keys.size},
+                       terms.keys, terms),
+      weights, terms);
+  Value exponent = scaling.add(scores.exponent, values.exponent);
+  Scaled read = scaling.multiply(state, queries, terms.keys, terms);
+  Value fromState = b.mulF(
+      read.value, scaling.apply(terms.sinceStart,
+                                scaling.subtract(read.exponent, exponent)));
+  Value output = scaling.apply(terms.contract(terms.atColumn(values.value),
+                                              scores.value, columns, fromState),
+                               exponent);
 
-  mimo->replaceAllUsesWith(carry);
+  Scaled next = scaling.boundNextState(state, keys, values, weights, terms);
+  Value kept = arith::MulFOp::create(
+      b, v,
+      scaling.apply(b.mulF(weight, terms.untilEnd),
+                    scaling.subtract(kRoom, next.exponent)),
+      arith::FastMathFlags::afn);
+  next.value = terms.contract(
+      kept, k, rows, b.mulF(state.value, scaling.getDecay(state, next, terms)));
+  saveState(mimo, carry, saved, b);
+  SmallVector<Value> yielded = {output};
+  yielded.append(pack(next));
+  YieldOp::create(b, yielded);
+
+  b.setInsertionPointAfter(carry);
+  Scaled last = unpack(carry.getFinals());
+  mimo->replaceAllUsesWith(ValueRange{
+      carry.getOutputs().front(), scaling.apply(last.value, last.exponent)});
   mimo.erase();
 }
 

@@ -21,8 +21,8 @@
 
 #include "ChunkTerms.h"
 #include "Splitting.h"
+#include "Sweeps.h"
 #include "Turns.h"
-#include "mlir/IR/IRMapping.h"
 #include "ssm/Frontend/Rewrites.h"
 #include "ssm/Schedule/Passes.h"
 
@@ -35,6 +35,15 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 namespace {
+/// What the forward formulas of a chunk leave for its gradients.
+struct Forward {
+  Scaled q, k, v, state;
+  /// `q k^T`, and the output's term from the state.
+  Scaled scores;
+  Value fromState;
+  WeightSizes weights;
+};
+
 class GradientExpander {
 public:
   GradientExpander(LaunchOp launch, Schedule &schedule, StringAttr time)
@@ -48,11 +57,11 @@ public:
 
 private:
   LogicalResult check();
-  void buildSweep(Operation *op);
   void cut(StringAttr axis, Split split);
   void expand(MimoChunkOp mimo);
   void expand(MimoGradientOp gradient, const ChunkTerms &terms,
-              FoldingBuilder &b, Value scores, Value fromState);
+              FoldingBuilder &b, const Forward &forward);
+  Scaled getSaved(Operation *op, MimoChunkOp mimo, FoldingBuilder &b);
   StringAttr getColumnAxis(StringAttr row);
   void chooseWalk();
 
@@ -65,8 +74,7 @@ private:
   /// The tiles of value axes, which are so many independent recurrences.
   DenseMap<StringAttr, Split> tiles;
   DenseMap<StringAttr, StringAttr> columnAxes;
-  /// What each op's sweep has saved for the chunk, and its state at the end.
-  DenseMap<Operation *, std::pair<Value, Value>> swept;
+  DenseMap<Operation *, Swept> swept;
   /// How far each mimo_chunk with an angle has turned since the chunk's start.
   DenseMap<Operation *, Pair> rotations;
 };
@@ -78,7 +86,7 @@ LogicalResult GradientExpander::check() {
     if (mimo && failed(checkStaticAxes(mimo, table)))
       return failure();
     if ((mimo && mimo.getAxisAttr() != time) ||
-        (isa<CarryOp, TakeOp>(op) && getCombinedAxes(&op).front() == time))
+        (isa<CarryOp>(op) && getCombinedAxes(&op).front() == time))
       return op.emitError() << "this op cannot be in the backward pass of an "
                                "ssm.mimo_chunk along "
                             << time;
@@ -94,69 +102,6 @@ LogicalResult GradientExpander::check() {
                           "and then another; make them two kernels");
   }
   return success();
-}
-
-/// Builds the launch that walks the axis for a mimo_chunk's state, or against
-/// it for that state's gradient.
-void GradientExpander::buildSweep(Operation *op) {
-  auto gradient = dyn_cast<MimoGradientOp>(op);
-  MimoChunkOp forward =
-      gradient ? gradient.getForward() : cast<MimoChunkOp>(op);
-  Value atEnd = gradient ? gradient.getDInit() : forward.getLast();
-  AxisSet axes = AxisAnalysis(kernel).getAxes(atEnd);
-  // The longest key axis is the contiguous one.
-  SmallVector<StringAttr> keys = getAxisNames(forward.getKeys());
-  llvm::stable_sort(keys, [&](StringAttr x, StringAttr y) {
-    return table.getBound(x) < table.getBound(y);
-  });
-  for (StringAttr axis : keys) {
-    axes.remove(axis);
-    axes.insert(axis);
-  }
-  FoldingBuilder b(op);
-  Scratch saved(table, b.getF32Type(), axes, {}, steps.block);
-  saved.setStorage(forward.getPrecision());
-  Scratch last(table, b.getF32Type(), axes, {});
-  swept[op] = {saved.load(b, IndexOp::create(b, steps.block)), last.load(b)};
-
-  b.setInsertionPoint(launch);
-  auto sweep = LaunchOp::create(b, StringAttr());
-  std::string words = llvm::formatv(
-      "{0} chunk={1} fill={2} segment={3} overlap={4} wgmma={5} tma={6}",
-      getStrategyName(schedule.strategy), schedule.chunk, schedule.fill,
-      schedule.segment, schedule.overlap, schedule.wgmma, schedule.tma);
-  sweep->setAttr(wordsAttrName, b.getStringAttr(words));
-  b.createBlock(&sweep.getRegion());
-  IRMapping copies;
-  for (Operation *source : getCone(launch.getBody(), op))
-    if (!isa<MimoGradientOp>(source))
-      b.clone(*source, copies);
-  Value decay = buildExp2(
-      b, buildLog2Decay(b, copies.lookupOrDefault(forward.getLogDecay())));
-  auto walk = cast<MimoChunkOp>(b.clone(*forward, copies));
-  if (gradient) {
-    walk.setReverse(!forward.getReverse());
-    walk.getKMutable().set(walk.getQ());
-    walk.getVMutable().set(copies.lookupOrDefault(gradient.getDOutput()));
-    walk.getWeightMutable().set(decay);
-    walk.getInitMutable().assign(copies.lookupOrDefault(gradient.getDLast()));
-  }
-  if (gradient && walk.getAngle()) {
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPoint(walk);
-    walk.getAngleMutable().assign(arith::NegFOp::create(b, walk.getAngle()));
-    walk->setAttr(turnsKeysAttrName, b.getUnitAttr());
-  }
-  walk.getQMutable().set(walk.getK());
-  walk.getSelfWeightMutable().set(walk.getWeight());
-  saved
-      .store(b, walk.getLast(),
-             arith::DivUIOp::create(b, IndexOp::create(b, time),
-                                    b.i64(schedule.chunk)))
-      ->setAttr(eachChunkAttrName, b.getUnitAttr());
-  if (!atEnd.use_empty())
-    last.store(b, walk.getLast());
-  eraseUnused(sweep.getBody());
 }
 
 /// Makes every op of the launch work on tiles of `axis`.
@@ -180,6 +125,16 @@ StringAttr GradientExpander::getColumnAxis(StringAttr row) {
   return column;
 }
 
+/// What the sweep of `op` has saved. Every row of a tile has the same exponent.
+Scaled GradientExpander::getSaved(Operation *op, MimoChunkOp mimo,
+                                  FoldingBuilder &b) {
+  Scaled saved = swept[op].saved;
+  if (saved.exponent)
+    for (StringAttr axis : getAxisNames(mimo.getValues()))
+      saved.exponent = recomputeAt(b, saved.exponent, axis, b.i64(0));
+  return saved;
+}
+
 void GradientExpander::expand(MimoChunkOp mimo) {
   FoldingBuilder b(mimo);
   SmallVector<StringAttr> rows = {steps.tile};
@@ -189,42 +144,58 @@ void GradientExpander::expand(MimoChunkOp mimo) {
       llvm::map_to_vector(rows,
                           [&](StringAttr row) { return getColumnAxis(row); }),
       mimo.getLogDecay(), mimo.getWeight(), mimo.getSelfWeight());
-  auto [state, last] = swept[mimo];
+  Scaling scaling(b, mimo);
+  Scaled q{mimo.getQ(), scaling.getHeadroom(mimo.getQ())};
+  Scaled k{mimo.getK(), scaling.getHeadroom(mimo.getK())};
   if (mimo.getAngle()) {
     Turns turns(b, mimo);
     Value sums = terms.buildRunningSum(reduceAngle(b, mimo.getAngle()), false)
                      .getPrefixes()[0];
     Pair back = turns.getRotation(arith::NegFOp::create(b, sums));
     rotations[mimo] = turns.invert(back);
-    for (OpOperand *use : {&mimo.getQMutable(), &mimo.getKMutable()})
-      use->set(turns.turnOperand(turns.recompute(use->get()), back));
+    back = {scaling.makeRoom(back.x, k.exponent),
+            scaling.makeRoom(back.y, k.exponent)};
+    for (Scaled *key : {&q, &k})
+      key->value = turns.turnOperand(turns.recompute(key->value), back);
+  } else {
+    for (Scaled *key : {&q, &k})
+      key->value = scaling.makeRoom(key->value, key->exponent);
   }
-  Value scores =
-      terms.contract(mimo.getQ(), terms.atColumn(mimo.getK()), terms.keys);
+  for (Scaled *key : {&q, &k})
+    *key = scaling.measureKeys(key->value, key->exponent, terms);
+  Scaled v = scaling.fitValues(mimo.getV(), mimo.getV(), terms);
+  WeightSizes weights = scaling.measureWeights(terms);
+  Scaled state = getSaved(mimo, mimo, b);
+  Scaled scores = scaling.multiply(
+      q, {terms.atColumn(k.value), k.exponent, k.size}, terms.keys, terms);
+  Scaled read = scaling.multiply(q, state, terms.keys, terms);
   Value fromState =
-      b.mulF(terms.contract(mimo.getQ(), state, terms.keys), terms.sinceStart);
-  Value output =
-      terms.contract(b.mulF(scores, terms.mask), terms.atColumn(mimo.getV()),
-                     terms.columns, fromState);
+      b.mulF(read.value, scaling.apply(terms.sinceStart, read.exponent));
+  Scaled masked = scaling.fitScores(scores, weights, terms);
+  Value exponent = scaling.add(masked.exponent, v.exponent);
+  Value output = scaling.apply(
+      terms.contract(masked.value, terms.atColumn(v.value), terms.columns,
+                     scaling.apply(fromState, scaling.subtract({}, exponent))),
+      exponent);
   for (Operation *user : llvm::to_vector(mimo.getOutput().getUsers()))
     if (auto gradient = dyn_cast<MimoGradientOp>(user);
         gradient && gradient.getForward() == mimo) {
       b.setInsertionPoint(gradient);
-      expand(gradient, terms, b, scores, fromState);
+      expand(gradient, terms, b, {q, k, v, state, scores, fromState, weights});
     }
-  mimo->replaceAllUsesWith(ValueRange{output, last});
+  mimo->replaceAllUsesWith(ValueRange{output, swept[mimo].last});
   mimo.erase();
 }
 
 void GradientExpander::expand(MimoGradientOp gradient, const ChunkTerms &terms,
-                              FoldingBuilder &b, Value scores,
-                              Value fromState) {
+                              FoldingBuilder &b, const Forward &forward) {
   MimoChunkOp mimo = gradient.getForward();
-  auto [q, k, v, weight] =
-      std::tuple(mimo.getQ(), mimo.getK(), mimo.getV(), mimo.getWeight());
-  Value dOutput = gradient.getDOutput();
-  Value state = swept[mimo].first;
-  auto [dState, dInit] = swept[gradient];
+  auto [q, k, v, state, scores, fromState, weights] = forward;
+  Value weight = mimo.getWeight();
+  Scaling scaling(b, mimo);
+  Scaled dOutput =
+      scaling.fitValues(gradient.getDOutput(), gradient.getDOutput(), terms);
+  Scaled dState = getSaved(gradient, mimo, b);
   SmallVector<StringAttr> values, blocks;
   for (StringAttr axis : getAxisNames(mimo.getValues())) {
     values.push_back(axis);
@@ -232,50 +203,77 @@ void GradientExpander::expand(MimoGradientOp gradient, const ChunkTerms &terms,
       if (split.tile == axis)
         blocks.push_back(split.block);
   }
-  auto join = [](ArrayRef<StringAttr> x, ArrayRef<StringAttr> y) {
-    return llvm::to_vector(llvm::concat<const StringAttr>(x, y));
-  };
   ArrayRef<StringAttr> ranks = ArrayRef(terms.rows).drop_front();
   ArrayRef<StringAttr> columnRanks = ArrayRef(terms.columns).drop_front();
+  auto getExponent = [&](Scaled x, Scaled y) {
+    return scaling.add(x.exponent, y.exponent);
+  };
+  auto multiply = [&](Scaled x, Scaled y, ArrayRef<StringAttr> axes) {
+    return scaling.multiply(x, y, axes, terms);
+  };
+  // A GEMM's result times a factor for each step, at another's exponent.
+  auto weigh = [&](Scaled x, Value factor, Value exponent = {}) {
+    return b.mulF(
+        x.value, scaling.apply(factor, scaling.subtract(x.exponent, exponent)));
+  };
 
-  Value dScores = terms.contract(dOutput, terms.atColumn(v), values);
-  Value maskedDScores = b.mulF(dScores, terms.mask);
+  Scaled dScores =
+      multiply(dOutput, {terms.atColumn(v.value), v.exponent, v.size}, values);
+  Scaled maskedDScores = scaling.fitScores(dScores, weights, terms);
   Value kept = b.mulF(weight, terms.untilEnd);
-  Value intoState = terms.contract(k, dState, terms.keys);
+  Scaled intoState = multiply(k, dState, terms.keys);
   // With its operand scaled, a GEMM can add straight into a sum over heads.
   bool isSummed =
-      !mimo.getAngle() &&
+      !mimo.getAngle() && !scaling.isNeeded() &&
       llvm::all_of(gradient.getDQ().getUsers(), llvm::IsaPred<ReduceOp>) &&
       llvm::all_of(gradient.getDK().getUsers(), llvm::IsaPred<ReduceOp>);
-  auto scale = [&](Value operand, Value factor) -> Value {
-    return arith::MulFOp::create(b, operand, factor, arith::FastMathFlags::afn);
+  auto scale = [&](Scaled operand, Value factor) -> Value {
+    return arith::MulFOp::create(b, operand.value, factor,
+                                 arith::FastMathFlags::afn);
   };
-  Value dQ = terms.contract(
-      maskedDScores, terms.atColumn(k), terms.columns,
-      isSummed
-          ? terms.contract(scale(dOutput, terms.sinceStart), state, values)
-          : b.mulF(terms.contract(dOutput, state, values), terms.sinceStart));
-  Value dKFromState = b.mulF(terms.contract(v, dState, values), kept);
-  Value dK = terms.atRow(terms.contract(
-      maskedDScores, q, terms.rows,
-      isSummed ? terms.contract(terms.atColumn(scale(v, kept)), dState, values)
-               : terms.atColumn(dKFromState)));
-  Value dV = terms.atRow(
-      terms.contract(b.mulF(scores, terms.mask), dOutput, terms.rows,
-                     terms.atColumn(b.mulF(intoState, kept))));
+  Value ofDQ = getExponent(maskedDScores, k);
+  Value dQ = scaling.apply(
+      terms.contract(maskedDScores.value, terms.atColumn(k.value),
+                     terms.columns,
+                     isSummed ? terms.contract(scale(dOutput, terms.sinceStart),
+                                               state.value, values)
+                              : weigh(multiply(dOutput, state, values),
+                                      terms.sinceStart, ofDQ)),
+      ofDQ);
+  Value ofDK = getExponent(maskedDScores, q);
+  Value dKFromState = weigh(multiply(v, dState, values), kept, ofDK);
+  Value dK = terms.atRow(scaling.apply(
+      terms.contract(maskedDScores.value, q.value, terms.rows,
+                     isSummed ? terms.contract(terms.atColumn(scale(v, kept)),
+                                               dState.value, values)
+                              : terms.atColumn(dKFromState)),
+      ofDK));
+  Scaled masked = scaling.fitScores(scores, weights, terms);
+  Value ofDV = getExponent(masked, dOutput);
+  Value dV = terms.atRow(scaling.apply(
+      terms.contract(masked.value, dOutput.value, terms.rows,
+                     terms.atColumn(weigh(intoState, kept, ofDV))),
+      ofDV));
 
   Value zero = b.f32(0);
-  Value both = b.mulF(scores, dScores);
+  Value both = b.mulF(scores.value, dScores.value);
+  auto sumBoth = [&](Value term, ArrayRef<StringAttr> axes) {
+    return scaling.apply(terms.sum(term, axes), getExponent(scores, dScores));
+  };
   Value passed = b.select(terms.isAfter, b.mulF(both, terms.between), zero);
   Value ofColumn =
-      terms.atRowStep(terms.sum(passed, join(terms.rows, columnRanks)));
-  Value ofRow = terms.sum(b.mulF(passed, terms.atColumnStep(weight)),
-                          join(terms.columns, ranks));
-  Value dSelf =
-      terms.sum(b.select(terms.isSame, both, zero), join(terms.columns, ranks));
-  Value fromStart = terms.sum(b.mulF(dOutput, fromState), join(values, ranks));
-  Value toEnd = b.mulF(terms.sum(b.mulF(v, intoState), join(values, ranks)),
-                       terms.untilEnd);
+      terms.atRowStep(sumBoth(passed, joinAxes(terms.rows, columnRanks)));
+  Value ofRow = sumBoth(b.mulF(passed, terms.atColumnStep(weight)),
+                        joinAxes(terms.columns, ranks));
+  Value dSelf = sumBoth(b.select(terms.isSame, both, zero),
+                        joinAxes(terms.columns, ranks));
+  Value fromStart = scaling.apply(
+      terms.sum(b.mulF(dOutput.value, fromState), joinAxes(values, ranks)),
+      dOutput.exponent);
+  Value toEnd = weigh(
+      {terms.sum(b.mulF(v.value, intoState.value), joinAxes(values, ranks)),
+       getExponent(v, intoState)},
+      terms.untilEnd);
   Value later =
       terms
           .buildRunningSum(
@@ -283,9 +281,10 @@ void GradientExpander::expand(MimoGradientOp gradient, const ChunkTerms &terms,
           .getPrefixes()[0];
   ScanOp earlier = terms.buildRunningSum(b.mulF(toEnd, weight), false);
   earlier.setExclusive(true);
-  Value over =
-      b.mulF(terms.sum(b.mulF(state, dState), join(terms.keys, values)),
-             terms.throughout);
+  Value over = weigh({terms.sum(b.mulF(state.value, dState.value),
+                                joinAxes(terms.keys, values)),
+                      getExponent(state, dState)},
+                     terms.throughout);
   Value isClamped =
       arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, mimo.getLogDecay(),
                             b.f32(MimoChunkOp::lowestLogDecay));
@@ -300,14 +299,15 @@ void GradientExpander::expand(MimoGradientOp gradient, const ChunkTerms &terms,
     llvm::erase(others, mimo.getPairsAttr());
     // A contraction sees q and k rounded as the GEMMs saw them, so the terms
     // that cancel do so exactly.
-    auto cross = [&](Value of, Value value, ArrayRef<StringAttr> axes) {
-      return terms.contract(turns.turnByRightAngle(of), value,
-                            join(others, axes));
+    auto cross = [&](Scaled of, Scaled with, ArrayRef<StringAttr> axes) {
+      return scaling.apply(terms.contract(turns.turnByRightAngle(of.value),
+                                          with.value, joinAxes(others, axes)),
+                           getExponent(of, with));
     };
     Value ofEnd = b.addF(
-        turns.atAngles(cross(dKFromState, k, terms.rows)),
+        turns.atAngles(cross({dKFromState, ofDK}, k, terms.rows)),
         b.mulF(turns.atAngles(cross(dState, state, values)), terms.throughout));
-    Value ofStep = b.addF(cross(dK, k, ranks), cross(dQ, q, ranks));
+    Value ofStep = b.addF(cross({dK}, k, ranks), cross({dQ}, q, ranks));
     results.push_back(b.subF(
         terms.buildRunningSum(turns.atAngles(ofStep), true).getPrefixes()[0],
         ofEnd));
@@ -320,7 +320,7 @@ void GradientExpander::expand(MimoGradientOp gradient, const ChunkTerms &terms,
       result = terms.sum(result, blocks);
   }
   results.resize(gradient->getNumResults() - 1, zero);
-  results.insert(results.end() - 1, dInit);
+  results.insert(results.end() - 1, swept[gradient].last);
   gradient->replaceAllUsesWith(results);
   gradient.erase();
 }
@@ -366,7 +366,10 @@ LogicalResult GradientExpander::run() {
   for (Operation *op :
        llvm::to_vector(llvm::make_pointer_range(*launch.getBody())))
     if (isa<MimoChunkOp, MimoGradientOp>(op))
-      buildSweep(op);
+      swept[op] = buildSweep(op, schedule, steps.block, table);
+  for (TakeOp take : llvm::to_vector(launch.getOps<TakeOp>()))
+    if (table.needsWalk(take.getAxisAttr()))
+      splitTake(take, table);
 
   for (MimoChunkOp mimo : mimos) {
     for (StringAttr axis : getAxisNames(mimo.getValues())) {

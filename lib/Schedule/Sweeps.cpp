@@ -1,0 +1,104 @@
+#include "Sweeps.h"
+
+#include "ChunkTerms.h"
+#include "Turns.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+/// Words for tiles of the value axes that are no smaller than the schedule's.
+static std::string coverValueTiles(MimoChunkOp mimo, const Schedule &schedule,
+                                   const AxisTable &table) {
+  // A sweep fills its warps with this many rows.
+  constexpr int64_t rows = 64;
+  std::string words;
+  for (StringAttr axis : getAxisNames(mimo.getValues())) {
+    int64_t whole = llvm::PowerOf2Ceil(
+        std::max<int64_t>(table.getBound(axis).value_or(rows), 1));
+    auto tile = schedule.tiles.find(axis.str());
+    int64_t size = tile == schedule.tiles.end() ? whole : tile->second;
+    if (mimo.getValues().size() == 1)
+      size = std::max(size, std::min(whole, rows));
+    words += llvm::formatv(" tile.{0}={1}", axis.getValue(), size);
+  }
+  return words;
+}
+
+Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
+                      StringAttr chunks, AxisTable &table) {
+  auto launch = cast<LaunchOp>(op->getParentOp());
+  auto gradient = dyn_cast<MimoGradientOp>(op);
+  MimoChunkOp forward =
+      gradient ? gradient.getForward() : cast<MimoChunkOp>(op);
+  Value atEnd = gradient ? gradient.getDInit() : forward.getLast();
+  AxisSet axes = AxisAnalysis(launch.getParentOp()).getAxes(atEnd);
+  // The longest key axis is the contiguous one.
+  SmallVector<StringAttr> keys = getAxisNames(forward.getKeys());
+  llvm::stable_sort(keys, [&](StringAttr x, StringAttr y) {
+    return table.getBound(x) < table.getBound(y);
+  });
+  for (StringAttr axis : keys) {
+    axes.remove(axis);
+    axes.insert(axis);
+  }
+  FoldingBuilder b(op);
+  Scratch saved(table, b.getF32Type(), axes, {}, chunks);
+  saved.setStorage(forward.getPrecision());
+  Scratch last(table, b.getF32Type(), axes, {});
+  Swept swept{{saved.load(b, IndexOp::create(b, chunks))}, last.load(b)};
+  std::optional<Scratch> exponents;
+  if (Scaling(b, forward).isNeeded()) {
+    axes.set_subtract(keys);
+    exponents.emplace(table, b.getF32Type(), axes, StringAttr(), chunks);
+    swept.saved.exponent = exponents->load(b, IndexOp::create(b, chunks));
+  }
+
+  b.setInsertionPoint(launch);
+  auto sweep = LaunchOp::create(b, StringAttr());
+  std::string words = llvm::formatv(
+      "{0} chunk={1} fill={2} segment={3} overlap={4} wgmma={5} tma={6}",
+      getStrategyName(schedule.strategy), schedule.chunk, schedule.fill,
+      schedule.segment, schedule.overlap, schedule.wgmma, schedule.tma);
+  // Each of this launch's tiles must lie within one of the sweep's.
+  if (exponents)
+    words += coverValueTiles(forward, schedule, table);
+  sweep->setAttr(wordsAttrName, b.getStringAttr(words));
+  b.createBlock(&sweep.getRegion());
+  IRMapping copies;
+  for (Operation *source : getCone(launch.getBody(), op))
+    if (!isa<MimoGradientOp>(source))
+      b.clone(*source, copies);
+  Value decay = buildExp2(
+      b, buildLog2Decay(b, copies.lookupOrDefault(forward.getLogDecay())));
+  auto walk = cast<MimoChunkOp>(b.clone(*forward, copies));
+  if (gradient) {
+    walk.setReverse(!forward.getReverse());
+    walk.getKMutable().set(walk.getQ());
+    walk.getVMutable().set(copies.lookupOrDefault(gradient.getDOutput()));
+    walk.getWeightMutable().set(decay);
+    walk.getInitMutable().assign(copies.lookupOrDefault(gradient.getDLast()));
+  }
+  if (gradient && walk.getAngle()) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(walk);
+    walk.getAngleMutable().assign(arith::NegFOp::create(b, walk.getAngle()));
+    walk->setAttr(turnsKeysAttrName, b.getUnitAttr());
+  }
+  walk.getQMutable().set(walk.getK());
+  walk.getSelfWeightMutable().set(walk.getWeight());
+  auto storeEachChunk = [&](const Scratch &scratch) {
+    Value chunk = arith::DivUIOp::create(
+        b, IndexOp::create(b, forward.getAxisAttr()), b.i64(schedule.chunk));
+    scratch.store(b, walk.getLast(), chunk)
+        ->setAttr(eachChunkAttrName, b.getUnitAttr());
+  };
+  storeEachChunk(saved);
+  if (exponents)
+    storeEachChunk(*exponents);
+  if (!atEnd.use_empty())
+    last.store(b, walk.getLast());
+  eraseUnused(sweep.getBody());
+  return swept;
+}
