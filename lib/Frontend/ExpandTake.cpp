@@ -2,6 +2,7 @@
 #include "mlir/IR/Matchers.h"
 #include "ssm/Analysis/Axes.h"
 #include "ssm/Analysis/Rounding.h"
+#include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Frontend/Rewrites.h"
 
@@ -32,7 +33,7 @@ public:
       obstacle = collectSlice();
     }
     if (!obstacle) {
-      recompute();
+      recompute(IRMapping());
       return success();
     }
     // A block holds the whole of such an axis, so it can exchange the values.
@@ -42,11 +43,19 @@ public:
       shiftByScans(*distance);
       return success();
     }
+    // Otherwise the values go through memory, to a later launch.
+    bool isInCarry = take->getParentOp() != kernel;
+    if (!isInCarry && !hasInPlaceBuffer()) {
+      takeFewerValues();
+      return success();
+    }
     InFlightDiagnostic error =
         emitError(take.getLoc())
         << "this value cannot be recomputed at another position of the "
            "run-time axis '"
-        << axis.getValue() << "'; shift it by at most " << maxShift
+        << axis.getValue() << "', and "
+        << (isInCarry ? "a carry" : "a kernel with an in-place buffer")
+        << " cannot wait for another launch; shift it by at most " << maxShift
         << " positions, use the final state, or make the axis static";
     error.attachNote(obstacle->getLoc()) << "it depends on this";
     return error;
@@ -62,6 +71,45 @@ private:
       if (carry.getInnerAttr() == axis)
         return true;
     return false;
+  }
+
+  bool hasInPlaceBuffer() {
+    return llvm::any_of(kernel.getBody()->getArguments(), [&](Value argument) {
+      return kernel.getInfo(argument).getKind() == ArgumentKind::InOut &&
+             !argument.use_empty();
+    });
+  }
+
+  /// Moves the take ahead of arithmetic that spreads one value over more axes,
+  /// as the weights of a convolution do.
+  void takeFewerValues() {
+    slice.clear();
+    Value source = take.getValue();
+    SmallVector<Operation *> chain;
+    for (Value value = source;
+         value.getDefiningOp() &&
+         value.getDefiningOp()->hasTrait<OpTrait::Elementwise>();) {
+      Operation *op = value.getDefiningOp();
+      auto varying = llvm::filter_to_vector(op->getOperands(), [&](Value v) {
+        return analysis.variesOver(v, axis);
+      });
+      if (!llvm::all_equal(varying))
+        break;
+      chain.push_back(op);
+      value = varying.front();
+      if (analysis.getAxes(value).size() < analysis.getAxes(source).size()) {
+        source = value;
+        slice.insert_range(chain);
+      }
+    }
+    if (slice.empty())
+      return;
+    ImplicitLocOpBuilder builder(take.getLoc(), take);
+    IRMapping mapping;
+    mapping.map(source,
+                TakeOp::create(builder, source, axis, take.getIndex(), Value())
+                    .getResult());
+    recompute(mapping);
   }
 
   bool canRecompute(Operation *op) {
@@ -166,7 +214,7 @@ private:
                               : getAxesAttr(clone.getContext(), inBounds));
   }
 
-  void recompute() {
+  void recompute(IRMapping mapping) {
     SmallVector<Operation *> ordered;
     kernel.walk([&](Operation *op) {
       if (slice.contains(op))
@@ -175,7 +223,6 @@ private:
 
     OpBuilder builder(take);
     bool inBounds = isIndexInBounds();
-    IRMapping mapping;
     for (Operation *op : ordered) {
       if (isa<IndexOp>(op)) {
         mapping.map(op->getResult(0), take.getIndex());
@@ -277,7 +324,8 @@ struct ExpandTakePass : ssm::impl::ExpandTakePassBase<ExpandTakePass> {
 
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>())
-      if (failed(expandTakes(kernel)))
+      if (failed(requireForm(kernel, Form::AxesExpanded, getArgument())) ||
+          failed(expandTakes(kernel)))
         return signalPassFailure();
   }
 };

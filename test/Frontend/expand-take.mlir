@@ -52,3 +52,20 @@ ssm.kernel @shifted_scan(in %x[t], out %y[t]) {
   %w = ssm.take %h[t = %next] : f32
   ssm.store %w, %y
 }
+
+// The take stays, ahead of the product that would spread it over the taps.
+// CHECK-LABEL: @far_from_scan(
+ssm.kernel @far_from_scan(in %x[t], in %w[k], out %y[t, k]) {
+  %v = ssm.load %x
+  %weight = ssm.load %w
+  // CHECK: %[[H:.*]]:4 = ssm.scan along t (
+  // CHECK: %[[FAR:.*]] = ssm.take %[[H]]#1[t =
+  // CHECK: arith.mulf %[[FAR]]
+  %h, %last = ssm.recurrence along t (%v, %v)
+  %term = arith.mulf %h, %weight : f32
+  %now = ssm.index t
+  %tap = ssm.index k
+  %at = arith.addi %now, %tap : i64
+  %taken = ssm.take %term[t = %at] : f32
+  ssm.store %taken, %y
+}

@@ -52,11 +52,51 @@ ssm.kernel @k(option %two : i64 = 2, option %odd : i64 = 7) {
 
 // -----
 
-ssm.kernel @k(in %x[t], out %y[], scalar %i : i64) {
+ssm.kernel @k(in %x[t], inout %y[], scalar %i : i64) {
   %v = ssm.load %x
   // expected-note @below {{it depends on this}}
   %h:2 = ssm.recurrence along t (%v, %v)
-  // expected-error @below {{cannot be recomputed at another position of the run-time axis 't'}}
+  // expected-error @below {{cannot be recomputed at another position of the run-time axis 't', and a kernel with an in-place buffer cannot wait}}
   %w = ssm.take %h#0[t = %i] : f32
   ssm.store %w, %y
+}
+
+// -----
+
+ssm.kernel @k(option %n : i64 = 9223372036854775807) {
+  // expected-error @below {{axis 'i' has extent 9223372036854775807, past the limit of 2147483647}}
+  ssm.axis i = %n max 9223372036854775807
+}
+
+// -----
+
+ssm.kernel @k(option %n : i64 = 2097152) {
+  ssm.axis i = %n
+  %side = ssm.extent i
+  %area = arith.muli %side, %side : i64
+  // expected-note @below {{it overflows here}}
+  %wraps_to_zero = arith.muli %area, %area : i64
+  // expected-error @below {{the operand of ssm.axis overflows 64-bit arithmetic}}
+  ssm.axis j = %wraps_to_zero
+}
+
+// -----
+
+ssm.kernel @k(out %y[i, j], option %n : i64 = 2000000) {
+  ssm.axis i = %n
+  ssm.axis j = %n
+  %zero = arith.constant 0.0 : f32
+  // expected-error @below {{the static axes 'i', 'j' have 2^42 positions together}}
+  ssm.store %zero, %y
+}
+
+// -----
+
+ssm.kernel @k(in %x[t], out %y[t]) {
+  %v = ssm.load %x
+  // expected-error @below {{a chunk of 4294967296 is past the limit of 2147483647}}
+  %same = ssm.carry along t chunk 4294967296 as i at %start inputs(%part = %v : f32) {
+    ssm.yield %part : f32
+  }
+  ssm.store %same, %y
 }

@@ -4,9 +4,8 @@
 // DEFINE: %{run} = --backward --random b=5,t=300,n=16 -D d_y=f32 --device emulator --check
 // RUN: ssm-run %s %{run}
 // RUN: sed 's/constant 1 : i64/constant 9 : i64/' %s > %t.mlir
-// RUN: not ssm-run %t.mlir %{run} 2>&1 | FileCheck %s
+// RUN: ssm-run %t.mlir %{run}
 
-// CHECK: error: this value cannot be recomputed at another position of the run-time axis 't'
 ssm.kernel @pool(in %x[b, t, n], in %w[n], out %y[b]) {
   ssm.axis n max 256
   %x_t = ssm.load %x

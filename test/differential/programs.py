@@ -314,7 +314,7 @@ class Generator:
         """Lines that define `$at`, a position near the present one."""
         return (
             f"$here = ssm.index {axis}\n"
-            f"$by = arith.constant {self.random.choice([-3, -1, 1, 2])} : i64\n"
+            f"$by = arith.constant {self.random.choice([-6, -3, -1, 1, 2])} : i64\n"
             "$at = arith.addi $here, $by : i64\n"
         )
 
@@ -464,8 +464,14 @@ class Generator:
         return axes | (self.subset(self.axes) if self.chance(0.1) else frozenset())
 
     def update(self, value: Value) -> None:
-        self.buffers[-1] = replace(self.buffer("inout", self.stored_axes(value)), name="state")
-        text = "$old = ssm.load %state\n$new = arith.addf $old, $x : f32\nssm.store $new, %state"
+        axes = self.stored_axes(value)
+        self.buffers[-1] = replace(self.buffer("inout", axes), name="state")
+        text, source = "", "%state"
+        if self.chance(0.5) and (named := set(self.buffers[-1].axes) & set(self.crossable())):
+            axis = self.random.choice(sorted(named))
+            text, source = self.shift(axis), f"%state[{axis} = $at]"
+        text += f"$old = ssm.load {source}\n$new = arith.addf $old, $x : f32\n"
+        text += "ssm.store $new, %state"
         self.emit(text, {}, x=value)
 
     def store(self, value: Value) -> None:
