@@ -31,7 +31,8 @@ class Table:
         """An autotuned rival chooses its configurations for a row on `tuned_on(row)`."""
         self._timed = {row.name: Future() for row in rows}
         tuning = self._start_tuning(rows, tuned_on) if self._session.card else []
-        self._session.start([(row, self._schedule) for row in rows])
+        # The slowest to compile come last among the rows.
+        self._session.start([(row, self._schedule) for row in rows[::-1]])
         print(report.HEADER, flush=True)
         # Tuning comes first, since it has work for the other cores.
         interleave([*tuning, *map(self._row, rows)])
