@@ -1,6 +1,7 @@
 #ifndef SSM_DIALECTS_PLAN_PLANOPS_H
 #define SSM_DIALECTS_PLAN_PLANOPS_H
 
+#include "SSM/SSMAttrs.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"

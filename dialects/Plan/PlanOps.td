@@ -1,6 +1,7 @@
 #ifndef PLAN_OPS_TD
 #define PLAN_OPS_TD
 
+include "SSM/SSMBase.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
@@ -35,7 +36,8 @@ def Plan_FuncOp : Plan_Op<"func", [
   let summary = "The plan of one candidate";
   let description = [{
     `signature` holds a specialised kernel's `#ssm.argument`s and `types` their
-    types. `schedule` is the name by which a caller can pin the candidate.
+    types. `schedule` is the name by which a caller can pin the candidate, and
+    `main` the schedule of its main launch.
 
     ```mlir
     plan.func @copy attributes {signature = [...], types = [...],
@@ -45,7 +47,8 @@ def Plan_FuncOp : Plan_Op<"func", [
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, ArrayAttr:$signature,
-                       TypeArrayAttr:$types, StrAttr:$schedule);
+                       TypeArrayAttr:$types, StrAttr:$schedule,
+                       OptionalAttr<SSM_Schedule>:$main);
   let regions = (region SizedRegion<1>:$region);
   let extraClassDeclaration = [{
     /// The position of the argument of that name.
@@ -156,6 +159,23 @@ def Plan_PreferOp : Plan_Op<"prefer"> {
   }];
   let arguments = (ins I1:$condition);
   let assemblyFormat = "$condition attr-dict";
+}
+
+def Plan_EstimateOp : Plan_Op<"estimate"> {
+  let summary = "Says how many nanoseconds the call is expected to take";
+  let description = [{
+    Of the candidates whose assumptions and preferences hold, a call considers
+    those of the first one's `tier`, and runs the one that expects the least. The
+    tiers are 0 for code that needs aligned rows, 1 for code that needs only the
+    variant's strides, and 2 for the general candidate.
+
+    ```mlir
+    plan.estimate %nanoseconds tier 0
+    ```
+  }];
+  let arguments = (ins I64:$nanoseconds,
+      ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<2>]>:$tier);
+  let assemblyFormat = "$nanoseconds `tier` $tier attr-dict";
 }
 
 def Plan_WorkspaceOp : Plan_Op<"workspace", [MemoryEffects<[MemAlloc]>]> {

@@ -213,8 +213,9 @@ void KernelOp::print(OpAsmPrinter &printer) {
     printer << " specialized";
   if (getExactStrides())
     printer << " exact_strides";
-  printer.printOptionalAttrDictWithKeyword((*this)->getAttrs(),
-                                           getAttributeNames());
+  printer.printOptionalAttrDictWithKeyword(
+      (*this)->getAttrs(), {getSymNameAttrName(), getSignatureAttrName(),
+                            getSpecializedAttrName(), getExactStridesAttrName()});
   printer << ' ';
   printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
 }

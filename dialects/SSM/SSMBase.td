@@ -89,4 +89,41 @@ def SSM_Argument : AttrDef<SSM_Dialect, "Argument"> {
   }];
 }
 
+def SSM_Schedule : AttrDef<SSM_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "every choice about a launch that does not change its meaning";
+  let description = [{
+    It holds a `Schedule`, and is written as that schedule's words.
+
+    ```mlir
+    #ssm.schedule<"serial tile.c=128 threads=c:128 warps=4">
+    ```
+  }];
+  let parameters = (ins AttrParameter<"::mlir::ssm::Schedule", "",
+                                      "const ::mlir::ssm::Schedule &">:$value);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def SSM_Times : AttrDef<SSM_Dialect, "Times"> {
+  let mnemonic = "times";
+  let summary = "the nanoseconds that one block of a launch is expected to take";
+  let description = [{
+    Each time has a part that the block takes once, and one for each iteration of
+    its loop. `busy` is the time of the SM's busiest unit, `latency` that of a
+    block alone on an SM, and `memory` that of its bytes at one SM's share of the
+    bandwidth. An SM holds `resident` blocks.
+  }];
+  let parameters = (ins "int64_t":$busy, "int64_t":$busy_each,
+                        "int64_t":$latency, "int64_t":$latency_each,
+                        "int64_t":$memory, "int64_t":$memory_each,
+                        "int64_t":$resident);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    /// With this limit, no product in a plan overflows.
+    static constexpr int32_t longest = 1 << 24;
+  }];
+  let genVerifyDecl = 1;
+}
+
 #endif // SSM_BASE_TD

@@ -1,6 +1,7 @@
 // The dialect, its buffer type and the generated code.
 
 #include "SSM/SSMOps.h"
+#include "SSM/Schedule.h"
 #include "SSM/Syntax.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -43,6 +44,18 @@ SmallVector<StringAttr> ssm::getAxisNames(ArrayAttr axes) {
 
 ArrayAttr ssm::getAxesAttr(MLIRContext *context, ArrayRef<StringAttr> axes) {
   return ArrayAttr::get(context, SmallVector<Attribute>(axes));
+}
+
+LogicalResult TimesAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                int64_t busy, int64_t busyEach, int64_t latency,
+                                int64_t latencyEach, int64_t memory,
+                                int64_t memoryEach, int64_t resident) {
+  for (int64_t time : {busy, busyEach, latency, latencyEach, memory, memoryEach})
+    if (time < 0 || time > longest)
+      return emitError() << "expected times from 0 to " << longest;
+  if (resident < 1)
+    return emitError() << "expected at least one resident block";
+  return success();
 }
 
 Type BufferType::parse(AsmParser &parser) {

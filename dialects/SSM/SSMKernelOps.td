@@ -27,10 +27,13 @@ def SSM_KernelOp : SSM_Op<"kernel", [
     ssm.kernel @scale(in %x[b, c] : bf16 contiguous c broadcast [b], ...)
         specialized exact_strides {
     ```
+
+    Once it has launches, `schedule` is that of the main one.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
       TypedArrayAttrBase<SSM_Argument, "arguments">:$signature,
-      UnitAttr:$specialized, UnitAttr:$exact_strides);
+      UnitAttr:$specialized, UnitAttr:$exact_strides,
+      OptionalAttr<SSM_Schedule>:$schedule);
   let regions = (region SizedRegion<1>:$region);
   let extraClassDeclaration = [{
     /// What the signature says of `argument`, a block argument of this kernel.
@@ -180,15 +183,26 @@ def SSM_LaunchOp : SSM_Op<"launch", [
   let summary = "The part of a kernel that one GPU launch runs";
   let description = [{
     The compiler makes these. Launches run in order, and what is left outside
-    them runs on the host. `schedule` holds the launch's schedule as words.
+    them runs on the host.
+
+    `walk` fixes the axis of the launch's loop, or with an empty name gives it
+    none; otherwise its ops decide. A launch that saves a state for each chunk of
+    another is a `sweep`: its own schedule must have the strategy, the chunks, the
+    segments and the tiles of that one.
 
     ```mlir
     ssm.launch "warps=4 tile.c=128" { ... }
     ```
   }];
-  let arguments = (ins OptionalAttr<StrAttr>:$schedule);
+  let arguments = (ins OptionalAttr<SSM_Schedule>:$schedule,
+      OptionalAttr<StrAttr>:$walk, OptionalAttr<SSM_Schedule>:$sweep,
+      OptionalAttr<SSM_Times>:$times);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "($schedule^)? $region attr-dict";
+  let builders = [OpBuilder<(ins "ScheduleAttr":$schedule), [{
+    build($_builder, $_state, schedule, {}, {}, {});
+    $_state.regions.front()->emplaceBlock();
+  }]>];
+  let assemblyFormat = "custom<Schedule>($schedule) $region attr-dict";
 }
 
 def SSM_YieldOp : SSM_Op<"yield", [

@@ -1,6 +1,7 @@
 #ifndef SSM_SSMOPS_H
 #define SSM_SSMOPS_H
 
+#include "SSM/SSMAttrs.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
@@ -14,10 +15,6 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "SSM/SSMDialect.h.inc"
-#include "SSM/SSMEnums.h.inc"
-
-#define GET_ATTRDEF_CLASSES
-#include "SSM/SSMAttrs.h.inc"
 
 #define GET_TYPEDEF_CLASSES
 #include "SSM/SSMTypes.h.inc"

@@ -13,7 +13,8 @@ def Tile_Dialect : Dialect {
     two. A scalar is the same in all threads of the block. Elementwise work is
     `arith` and `math` on either. This dialect is internal to the compiler.
   }];
-  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::ssm::SSMDialect"];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
 }

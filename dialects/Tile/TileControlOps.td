@@ -8,10 +8,12 @@ def Tile_LaunchOp : Tile_Op<"launch", [
     body uses become the kernel's parameters. `shared` is the size of its
     shared memory, once allocated.
   }];
-  let arguments = (ins I64:$blocks, Tile_Layout:$space, StrAttr:$schedule,
+  let arguments = (ins I64:$blocks, Tile_Layout:$space, SSM_Schedule:$schedule,
                        DefaultValuedAttr<I64Attr, "0">:$shared);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$blocks $schedule qualified($space) $region attr-dict";
+  let assemblyFormat = [{
+    $blocks custom<Schedule>($schedule) qualified($space) $region attr-dict
+  }];
 }
 
 def Tile_BlockIdOp : Tile_Op<"block_id", [AttrSizedOperandSegments]> {

@@ -1,5 +1,6 @@
 // The dialect, its types and its layout attribute.
 
+#include "SSM/SSMOps.h"
 #include "Tile/TileOps.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -1,6 +1,7 @@
 #ifndef TILE_TILEOPS_H
 #define TILE_TILEOPS_H
 
+#include "SSM/SSMAttrs.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/BuiltinTypes.h"

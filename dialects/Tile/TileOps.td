@@ -1,6 +1,7 @@
 #ifndef TILE_OPS_TD
 #define TILE_OPS_TD
 
+include "SSM/SSMBase.td"
 include "Tile/TileBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"

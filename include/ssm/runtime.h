@@ -137,6 +137,14 @@ SSM_API ssm_status ssm_kernel_plan(const ssm_kernel *kernel,
                                    const char *pinned, size_t *workspace_size,
                                    const char **schedule);
 
+/* More about that call. `general` becomes 1 if its strides or addresses suit no
+ * candidate but the slow one that takes any, and else 0. `microseconds` is the
+ * cost model's estimate, or 0 if the bundle has none. Both may be null. */
+SSM_API ssm_status ssm_kernel_explain(const ssm_kernel *kernel,
+                                      const void *const *arguments,
+                                      size_t count, const char *pinned,
+                                      int32_t *general, double *microseconds);
+
 /* How to allocate an output. The strides are dense and in elements. */
 typedef struct ssm_output {
   DLDataType dtype;

@@ -19,8 +19,9 @@ struct GenerateCodePass : impl::GenerateCodePassBase<GenerateCodePass> {
       emitError(getOperation().getLoc(), toString(target.takeError()));
       return signalPassFailure();
     }
-    for (auto module :
-         llvm::make_early_inc_range(getOperation().getOps<gpu::GPUModuleOp>()))
+    SmallVector<gpu::GPUModuleOp> modules;
+    getOperation().walk([&](gpu::GPUModuleOp each) { modules.push_back(each); });
+    for (gpu::GPUModuleOp module : modules)
       if (failed(replaceWithBinary(module, *target)))
         return signalPassFailure();
   }

@@ -28,6 +28,9 @@ public:
       if (isa<plan::AssumeOp, plan::PreferOp>(op))
         emit({isa<plan::AssumeOp>(op) ? Opcode::Assume : Opcode::Prefer,
               encode(op.getOperand(0))});
+    for (auto estimate : body.getOps<plan::EstimateOp>())
+      emit({Opcode::Estimate, encode(estimate.getNanoseconds()), 0, 0,
+            static_cast<int64_t>(estimate.getTier())});
     for (auto launch : body.getOps<plan::LaunchOp>())
       encodeLaunch(launch);
     return std::move(plan);

@@ -24,18 +24,20 @@ static Words findTunedSchedules(Session &session, const std::string &kernel,
 static std::vector<OwnedCandidate> lowerAll(const Source &source,
                                             ArrayRef<Recipe> recipes,
                                             const LoweringOptions &options) {
-  auto lower = [&](const Recipe &recipe) {
+  auto lower = [&](size_t index) -> std::optional<OwnedCandidate> {
     auto session = std::make_unique<Session>(source);
-    session->lower(options, recipe);
+    if (!session->lower(options, recipes[index], /*isNeeded=*/index == 0))
+      return std::nullopt;
     return OwnedCandidate{session->findLoweredCandidates().front(),
                           std::move(session)};
   };
-  std::vector<std::future<OwnedCandidate>> started;
-  for (const Recipe &recipe : recipes)
-    started.push_back(std::async(std::launch::async, lower, recipe));
+  std::vector<std::future<std::optional<OwnedCandidate>>> started;
+  for (size_t index = 0; index < recipes.size(); ++index)
+    started.push_back(std::async(std::launch::async, lower, index));
   std::vector<OwnedCandidate> candidates;
-  for (std::future<OwnedCandidate> &candidate : started)
-    candidates.push_back(candidate.get());
+  for (auto &result : started)
+    if (std::optional<OwnedCandidate> candidate = result.get())
+      candidates.push_back(std::move(*candidate));
   return candidates;
 }
 

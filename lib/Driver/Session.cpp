@@ -6,15 +6,14 @@
 #include "mlir/Parser/Parser.h"
 #include "ssm/Frontend/Frontend.h"
 #include "ssm/Pipeline/Registration.h"
-#include "ssm/Schedule/Schedule.h"
+#include "SSM/Schedule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::ssm {
 
 std::string LoweredCandidate::getScheduleWords() {
-  auto words = plan->getParentOp()->getAttrOfType<StringAttr>(scheduleAttrName);
-  return words ? words.str() : "";
+  return plan.getMain() ? plan.getMainAttr().getValue().str() : "";
 }
 
 static DialectRegistry createRegistry() {
@@ -109,11 +108,14 @@ std::vector<Recipe> Session::listCandidates(const LoweringOptions &options) {
   return *recipes;
 }
 
-void Session::lower(const LoweringOptions &options, const Recipe &recipe) {
+bool Session::lower(const LoweringOptions &options, const Recipe &recipe,
+                    bool isNeeded) {
   FailureOr<OwningOpRef<ModuleOp>> lowered;
-  runOnLargeStack([&] { lowered = lowerCandidate(*module, options, recipe); });
+  runOnLargeStack(
+      [&] { lowered = lowerCandidate(*module, options, recipe, isNeeded); });
   require(lowered);
   module = std::move(*lowered);
+  return static_cast<bool>(module);
 }
 
 KernelOp Session::prepare(const Words &bindings) {

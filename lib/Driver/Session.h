@@ -37,8 +37,10 @@ public:
 
   std::vector<Recipe> listCandidates(const LoweringOptions &options);
 
-  /// Rewrites the module into one of those candidates.
-  void lower(const LoweringOptions &options, const Recipe &recipe);
+  /// Rewrites the module into one of those candidates. Returns false if it is
+  /// not needed, and is dropped because it does not fit.
+  bool lower(const LoweringOptions &options, const Recipe &recipe,
+             bool isNeeded);
 
   void warn(const Twine &message) { stream << "warning: " << message << "\n"; }
 

@@ -16,9 +16,6 @@ namespace sys = llvm::sys;
 using runtime::fail;
 
 static constexpr int64_t formatVersion = 1;
-static constexpr StringLiteral shipped =
-#include "ssm/Driver/Tuning.inc"
-    ;
 
 static bool fromJSON(const json::Value &value, TunedSchedule &tuned,
                      json::Path path) {
@@ -73,8 +70,7 @@ static std::vector<TunedSchedule> readUserFile(StringRef path) {
 }
 
 std::vector<TunedSchedule> loadTuning(StringRef kernel, StringRef arch) {
-  std::vector<TunedSchedule> all = parseTuning(shipped, "kernels/tuning.json");
-  llvm::append_range(all, readUserFile(getUserPath()));
+  std::vector<TunedSchedule> all = readUserFile(getUserPath());
   llvm::erase_if(all, [&](const TunedSchedule &tuned) {
     return tuned.kernel != kernel || tuned.arch != arch;
   });

@@ -1,7 +1,6 @@
 #include "ssm/Frontend/Form.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "ssm/Schedule/Schedule.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -36,7 +35,7 @@ LogicalResult ssm::requireNoCalls(KernelOp kernel, StringRef pass) {
 }
 
 LogicalResult ssm::requireForm(KernelOp kernel, Form form, StringRef pass) {
-  if (kernel->hasAttr(scheduleAttrName))
+  if (kernel.getSchedule())
     return emitError(kernel.getLoc())
            << pass
            << " needs a kernel without a schedule; run it before "

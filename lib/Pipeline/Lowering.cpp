@@ -1,8 +1,6 @@
 #include "ssm/Pipeline/Lowering.h"
 
 #include "Tile/TileOps.h"
-#include "mlir/Pass/PassManager.h"
-#include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
 #include "ssm/Conversion/Passes.h"
 #include "ssm/Frontend/Frontend.h"
@@ -15,27 +13,34 @@
 using namespace mlir;
 using namespace mlir::ssm;
 
-/// How often to try again with a smaller schedule.
-constexpr int maxShrink = 7;
-
-/// Adds the passes from the core form to tiles with barriers.
-static void addTilingPasses(OpPassManager &passes, StringRef schedule,
-                            const Target &target) {
+/// Adds the passes from a source kernel to the form that is scheduled.
+static void addPreparingPasses(OpPassManager &passes,
+                               const LoweringOptions &options,
+                               bool exactStrides) {
+  passes.addPass(createInlinePass());
+  passes.addPass(createCheckPass());
+  addCoreFormPasses(passes, options.bindings, options.backward, exactStrides);
   passes.addPass(createApproximateMathPass());
+  passes.addNestedPass<KernelOp>(createMergeLoadsPass());
+  passes.addPass(createCSEPass());
+}
+
+/// Adds the passes from there to tiles with barriers.
+static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
+                            const Target &target) {
   OpPassManager &kernel = passes.nest<KernelOp>();
   auto cleanUp = [&] {
     kernel.addPass(createCanonicalizerPass());
     kernel.addPass(createCSEPass());
   };
-  ChooseSchedulePassOptions choice{schedule.str(), target.hasWarpgroupMma()};
   auto scheduleLaunches = [&] {
-    kernel.addPass(createChooseSchedulePass(choice));
+    kernel.addPass(createChooseSchedulePass(scheduler));
     kernel.addPass(createSplitAxesPass());
     kernel.addPass(createExpandMimoPass());
     kernel.addPass(createChunkScansPass());
     cleanUp();
   };
-  kernel.addPass(createChooseSchedulePass(choice));
+  kernel.addPass(createChooseSchedulePass(scheduler));
   kernel.addPass(createExpandMimoGradientPass());
   kernel.addPass(createSaveExtremesPass());
   scheduleLaunches();
@@ -45,6 +50,7 @@ static void addTilingPasses(OpPassManager &passes, StringRef schedule,
   scheduleLaunches();
   kernel.addPass(createFuseCarriesPass());
   cleanUp();
+  kernel.addPass(createEstimateTimesPass({target.name.str()}));
   kernel.addPass(createOrderSequencesPass());
 
   passes.addPass(createTilePass());
@@ -62,146 +68,110 @@ static void addTilingPasses(OpPassManager &passes, StringRef schedule,
   passes.addPass(createPlaceBarriersPass());
 }
 
-namespace {
-struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
-  ListOption<std::string> bindings{*this, "bindings",
-                                   llvm::cl::desc("name=value words")};
-  Option<std::string> arch{*this, "arch", llvm::cl::desc("The architecture"),
-                           llvm::cl::init("sm_80")};
-  Option<std::string> schedule{*this, "schedule",
-                               llvm::cl::desc("Schedule words to pin")};
-  Option<bool> backward{*this, "backward",
-                        llvm::cl::desc("Lower the kernel's derivative")};
-  Option<bool> exactStrides{*this, "exact-strides",
-                            llvm::cl::desc("Rely on the variant's strides"),
-                            llvm::cl::init(true)};
-};
-} // namespace
-
-void ssm::registerLoweringPipeline() {
-  PassPipelineRegistration<PipelineOptions>(
-      "ssm-lower", "Lowers a source kernel to a plan and per-thread code",
-      [](OpPassManager &passes, const PipelineOptions &options) {
-        passes.addPass(createInlinePass());
-        passes.addPass(createCheckPass());
-        addCoreFormPasses(passes, llvm::to_vector(options.bindings),
-                          options.backward, options.exactStrides);
-        // The last pass reports an unknown architecture.
-        addTilingPasses(passes, options.schedule,
-                        llvm::expectedToOptional(Target::lookup(options.arch))
-                            .value_or(Target::all().front()));
-        passes.addPass(createConvertTileToNVVMPass({options.arch}));
-      });
+LogicalResult ssm::runAlone(OpPassManager &passes, ModuleOp module) {
+  PassManager manager(module.getContext());
+  static_cast<OpPassManager &>(manager) = passes;
+  return manager.run(module);
 }
 
-static int64_t getSharedBytes(ModuleOp module) {
-  uint64_t shared = 0;
-  module->walk([&](tile::LaunchOp launch) {
-    shared = std::max(shared, launch.getShared());
-  });
-  return static_cast<int64_t>(shared);
-}
-
-/// Beyond this the assembler takes minutes, for code that spills anyway.
-static bool isQuickToAssemble(ModuleOp module) {
-  constexpr uint64_t mostElements = 20000;
-  return succeeded(tile::forEachLaunch(module, [](const tile::Launch &launch) {
-    return success(launch.countElements() <= mostElements);
-  }));
-}
-
-/// Lowers a kernel in core form to tiles, with the largest schedule that fits.
 static FailureOr<OwningOpRef<ModuleOp>>
-tileToFit(ModuleOp core, StringRef words, const Target &target) {
-  for (int shrink = 0;; ++shrink) {
-    OwningOpRef<ModuleOp> module = core.clone();
-    PassManager passes(core.getContext());
-    addTilingPasses(passes, ("shrink=" + Twine(shrink) + " " + words).str(),
-                    target);
-    // A value may be too large for a block; only the last try reports it.
-    bool isLast = shrink == maxShrink;
-    ScopedDiagnosticHandler quiet(core.getContext(), [&](Diagnostic &found) {
-      return success(!isLast &&
-                     found.getSeverity() == DiagnosticSeverity::Error);
-    });
-    bool isTiled = succeeded(passes.run(*module));
-    if (isTiled &&
-        (isLast || (getSharedBytes(*module) <= target.sharedMemoryLimit &&
-                    isQuickToAssemble(*module))))
-      return module;
-    if (isLast)
-      return failure();
-  }
-}
-
-FailureOr<OwningOpRef<ModuleOp>>
-ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
-                    const Recipe &recipe) {
-  OwningOpRef<ModuleOp> core = source.clone();
-  if (failed(prepareKernel(*core, options.bindings, options.backward,
-                           recipe.exactStrides)))
-    return failure();
-  const Target &target = options.target;
-  StringRef words = recipe.words;
-  FailureOr<OwningOpRef<ModuleOp>> module = tileToFit(*core, words, target);
-  if (failed(module))
-    return failure();
-  // If two blocks of GEMMs cannot share a processor, one takes the warps of
-  // both.
-  auto chosen = (**module)->getAttrOfType<StringAttr>(scheduleAttrName);
-  if (Schedule schedule = *Schedule::parse(chosen, **module);
-      schedule.wgmma && schedule.occupancy == 2 && !schedule.shrink &&
-      getSharedBytes(**module) >
-          schedule.getSharedBudget(target.sharedMemoryLimit) &&
-      !words.contains("warps=") && !words.contains("occupancy="))
-    module = tileToFit(*core,
-                       ("warps=8 occupancy=1 waves=1 fill=" +
-                        Twine(Schedule::oneWaveFill) + " " + words)
-                           .str(),
-                       target);
-  PassManager passes(source.getContext());
-  passes.addPass(createConvertTileToNVVMPass({target.name.str()}));
-  if (failed(module) || failed(passes.run(**module)))
+prepare(ModuleOp source, const LoweringOptions &options, bool exactStrides,
+        PipelineRunner run) {
+  OwningOpRef<ModuleOp> module = source.clone();
+  OpPassManager passes(ModuleOp::getOperationName());
+  addPreparingPasses(passes, options, exactStrides);
+  if (failed(run(passes, *module)) || failed(getOnlyKernel(*module)))
     return failure();
   return module;
 }
 
+static std::map<int64_t, Footprint> measureLaunches(ModuleOp module) {
+  std::map<int64_t, Footprint> footprints;
+  (void)tile::forEachLaunch(module, [&](const tile::Launch &launch) {
+    Footprint &largest = footprints[launch.schedule.decision];
+    largest.sharedBytes =
+        std::max(largest.sharedBytes,
+                 static_cast<int64_t>(tile::LaunchOp(launch.op).getShared()));
+    largest.elements = std::max(largest.elements,
+                                static_cast<int64_t>(launch.countElements()));
+    return success();
+  });
+  return footprints;
+}
+
+FailureOr<OwningOpRef<ModuleOp>>
+ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
+                    const Recipe &recipe, bool isNeeded, PipelineRunner run) {
+  FailureOr<OwningOpRef<ModuleOp>> core =
+      prepare(source, options, recipe.exactStrides, run);
+  if (failed(core))
+    return failure();
+  Scheduler scheduler(options.target, recipe);
+  OpPassManager tiling(ModuleOp::getOperationName());
+  addTilingPasses(tiling, scheduler, options.target);
+
+  // Only the tiles show exactly what a launch takes.
+  OwningOpRef<ModuleOp> module;
+  auto verdict = Scheduler::Verdict::Revised;
+  while (verdict == Scheduler::Verdict::Revised) {
+    module = (*core)->clone();
+    if (failed(run(tiling, *module)))
+      return failure();
+    verdict = scheduler.review(measureLaunches(*module));
+  }
+  if (verdict != Scheduler::Verdict::Fits && !isNeeded)
+    return OwningOpRef<ModuleOp>();
+  scheduler.explain();
+
+  OpPassManager conversion(ModuleOp::getOperationName());
+  conversion.addPass(createConvertTileToNVVMPass({options.target.name.str()}));
+  if (failed(run(conversion, *module)))
+    return failure();
+  return module;
+}
+
+/// Gives each tuned schedule the place of the model's for its strategy.
+static LogicalResult useTunedSchedules(std::vector<Recipe> &recipes,
+                                       ArrayRef<std::string> schedules,
+                                       Location loc) {
+  for (StringRef text : schedules) {
+    FailureOr<ScheduleWords> words = ScheduleWords::parse(text, loc);
+    if (failed(words))
+      return failure();
+    Schedule tuned = words->getSchedule();
+    auto isReplaced = [&](const Recipe &recipe) {
+      return recipe.exactStrides && recipe.aligned == (tuned.aligned != 0) &&
+             recipe.strategy == tuned.strategy;
+    };
+    if (auto first = llvm::find_if(recipes, isReplaced);
+        first != recipes.end()) {
+      first->words = *words;
+      recipes.erase(std::remove_if(first + 1, recipes.end(), isReplaced),
+                    recipes.end());
+    }
+  }
+  return success();
+}
+
 FailureOr<std::vector<Recipe>>
 ssm::listCandidates(ModuleOp source, const LoweringOptions &options) {
-  std::string words = StringRef(llvm::join(options.schedule, " ")).trim().str();
-  Schedule pinned;
-  OwningOpRef<ModuleOp> core = source.clone();
-  if (failed(pinned.update(words, source.getLoc())) ||
-      failed(prepareKernel(*core, options.bindings, options.backward,
-                           /*exactStrides=*/true)))
+  std::string text = llvm::join(options.schedule, " ");
+  FailureOr<ScheduleWords> pinned = ScheduleWords::parse(text, source.getLoc());
+  if (failed(pinned))
+    return failure();
+  FailureOr<OwningOpRef<ModuleOp>> core =
+      prepare(source, options, /*exactStrides=*/true, runAlone);
+  if (failed(core))
     return failure();
 
-  std::vector<Recipe> recipes;
-  std::string general;
-  if (words.empty()) {
-    KernelOp kernel = *getOnlyKernel(*core);
-    SmallVector<Strategy> strategies = listStrategies(kernel);
-    for (auto [index, strategy] : llvm::enumerate(strategies)) {
-      StringRef name = getStrategyName(strategy);
-      std::string own = name.str();
-      for (StringRef tuned : options.tuned)
-        if (tuned.split(' ').first == name)
-          own = tuned;
-      if (index && strategy == strategies[index - 1])
-        own = name.str() + " narrow=1";
-      recipes.push_back({true, own});
-    }
-    general = getStrategyName(getGeneralStrategy(kernel));
-  } else {
-    general = getStrategyName(pinned.strategy);
-    // A pinned schedule gives a row the same bits in any batch.
-    if (!StringRef(words).contains("waves="))
-      general += " segment=16";
-    recipes.push_back({true, general + " " + words});
-  }
-  recipes.back().words += " fill=0";
-  // One candidate serves all other strides, whatever the shape.
-  if (options.anyStrides)
-    recipes.push_back({false, general + " fill=0"});
+  KernelOp kernel = *getOnlyKernel(**core);
+  bool isPinned = !StringRef(text).trim().empty();
+  std::vector<Recipe> recipes = isPinned ? listPinnedRecipes(kernel, *pinned)
+                                         : listRecipes(kernel, options.target);
+  if (!isPinned &&
+      failed(useTunedSchedules(recipes, options.tuned, source.getLoc())))
+    return failure();
+  if (!options.anyStrides)
+    llvm::erase_if(recipes, [](const Recipe &each) { return !each.aligned; });
   return recipes;
 }

@@ -154,6 +154,24 @@ ssm_status ssm_kernel_plan(const ssm_kernel *kernel,
                   });
 }
 
+ssm_status ssm_kernel_explain(const ssm_kernel *kernel,
+                              const void *const *arguments, size_t count,
+                              const char *pinned, int32_t *general,
+                              double *microseconds) {
+  return evaluate(
+      kernel, arguments, count, Call::Purpose::Plan, {.schedule = pinned},
+      [&](const Evaluation &evaluation) {
+        if (general)
+          *general = getTier(*evaluation.variant, *evaluation.candidate) ==
+                     Tier::General;
+        if (microseconds)
+          *microseconds =
+              evaluation.estimate
+                  ? static_cast<double>(evaluation.estimate->nanoseconds) / 1000
+                  : 0;
+      });
+}
+
 ssm_status ssm_kernel_outputs(const ssm_kernel *kernel,
                               const void *const *arguments, size_t count,
                               ssm_output *outputs) {

@@ -171,6 +171,8 @@ bool hasValidImmediate(const Instruction &instruction, const Plan &plan,
            variant.bindings[index / SSM_MAX_RANK].storage != Storage::None &&
            isIndex(index % SSM_MAX_RANK,
                    signature.parameters[index / SSM_MAX_RANK].axes.size());
+  case Opcode::Estimate:
+    return isIndex(index, static_cast<size_t>(Tier::General) + 1);
   default:
     return instruction.opcode < Opcode::Stride;
   }
@@ -249,9 +251,9 @@ Bundle readBundle(std::string_view bytes) {
   Reader reader{bytes.substr(magic.size())};
   uint32_t version = 0;
   reader(version);
-  if (version != bundleVersion)
+  if (version < oldestBundleVersion || version > bundleVersion)
     fail(SSM_BAD_BUNDLE, "the bundle has format version ", version,
-         ", but this runtime reads version ", bundleVersion);
+         ", but this runtime reads versions ", oldestBundleVersion, " to ", bundleVersion);
   uint64_t size = 0, checksum = 0;
   reader(size, checksum);
   if (size > reader.rest.size())

@@ -61,17 +61,38 @@ Evaluation::Evaluation(const Call &call, int64_t processors, void *workspace)
     : call(call), workspace(alignUp(reinterpret_cast<int64_t>(workspace))),
       processors(processors) {}
 
-bool Evaluation::run(const Variant &newVariant, const Candidate &newCandidate,
-                     Heed heed) {
+void Evaluation::start(const Variant &newVariant,
+                       const Candidate &newCandidate) {
   variant = &newVariant;
   candidate = &newCandidate;
   workspaceUsed = 0;
+  estimate.reset();
   std::copy_n(call.extents.begin(), call.signature.axes.size(),
               extents.begin());
+  registers[0] = candidate->plan.instructions[0].immediate;
+  next = 1;
+}
 
+bool Evaluation::run(const Variant &newVariant, const Candidate &newCandidate,
+                     Heed heed) {
+  start(newVariant, newCandidate);
+  return advance(heed, /*stopsAtEstimate=*/false);
+}
+
+bool Evaluation::runToEstimate(const Variant &newVariant,
+                               const Candidate &newCandidate) {
+  start(newVariant, newCandidate);
+  return advance(Heed::Preferences, /*stopsAtEstimate=*/true);
+}
+
+void Evaluation::finish() {
+  if (estimate)
+    advance(Heed::Assumptions, /*stopsAtEstimate=*/false);
+}
+
+bool Evaluation::advance(Heed heed, bool stopsAtEstimate) {
   const Plan &plan = candidate->plan;
-  registers[0] = plan.instructions[0].immediate;
-  for (size_t i = 1, size = plan.instructions.size(); i < size; ++i) {
+  for (size_t i = next, size = plan.instructions.size(); i < size; ++i) {
     const Instruction &instruction = plan.instructions[i];
     int64_t a = registers[instruction.a], b = registers[instruction.b];
     int64_t immediate = instruction.immediate, result = 0;
@@ -125,6 +146,13 @@ bool Evaluation::run(const Variant &newVariant, const Candidate &newCandidate,
     case Opcode::Prefer:
       if (!a && heed >= Heed::Preferences)
         return false;
+      break;
+    case Opcode::Estimate:
+      estimate = {a, static_cast<Tier>(immediate)};
+      registers[i] = 0;
+      next = i + 1;
+      if (stopsAtEstimate)
+        return true;
       break;
     case Opcode::Workspace:
       result = takeWorkspace(a);

@@ -67,18 +67,44 @@ void checkOutputsExist(const Variant &variant, const Call &call) {
            "' must be null: the kernel does not produce it from these inputs");
 }
 
+/// Of the candidates that can take the call and are of the first such one's
+/// tier, runs the plan of the one that expects to be fastest.
+bool runFastest(const Variant &variant, const auto &isEligible,
+                Evaluation &evaluation) {
+  const Candidate *best = nullptr;
+  Evaluation::Estimate least{};
+  for (const Candidate &candidate : variant.candidates) {
+    if (best && getTier(variant, candidate) > least.tier)
+      break;
+    if (!isEligible(candidate) || !evaluation.runToEstimate(variant, candidate))
+      continue;
+    if (!evaluation.estimate)
+      return true;
+    if (!best || evaluation.estimate->nanoseconds < least.nanoseconds)
+      std::tie(best, least) = std::pair(&candidate, *evaluation.estimate);
+  }
+  if (!best)
+    return false;
+  if (evaluation.candidate != best)
+    evaluation.runToEstimate(variant, *best);
+  evaluation.finish();
+  return true;
+}
+
 bool tryVariant(const Variant &variant, const DeviceProperties &device,
                 const char *pinned, Evaluation &evaluation) {
   using Heed = Evaluation::Heed;
   checkOutputsExist(variant, evaluation.call);
   if (evaluation.call.purpose == Call::Purpose::Describe)
     return evaluation.run(variant, variant.candidates.front(), Heed::Nothing);
-  for (Heed heed : {Heed::Preferences, Heed::Assumptions})
-    for (const Candidate &candidate : variant.candidates)
-      if ((!pinned || candidate.schedule == pinned) &&
-          fits(candidate, device) && evaluation.run(variant, candidate, heed))
-        return true;
-  return false;
+  auto isEligible = [&](const Candidate &candidate) {
+    return (!pinned || candidate.schedule == pinned) && fits(candidate, device);
+  };
+  return runFastest(variant, isEligible, evaluation) ||
+         std::ranges::any_of(variant.candidates, [&](const Candidate &each) {
+           return isEligible(each) &&
+                  evaluation.run(variant, each, Heed::Assumptions);
+         });
 }
 
 [[noreturn]] void refuseSchedule(const Variant &variant, const char *pinned) {
@@ -95,6 +121,20 @@ bool tryVariant(const Variant &variant, const DeviceProperties &device,
 }
 
 } // namespace
+
+Tier getTier(const Variant &variant, const Candidate &candidate) {
+  bool assumes = false;
+  for (const Instruction &instruction : candidate.plan.instructions) {
+    if (instruction.opcode == Opcode::Estimate)
+      return static_cast<Tier>(instruction.immediate);
+    assumes |= instruction.opcode == Opcode::Assume;
+  }
+  // In the first format, the general candidate is the last and assumes nothing.
+  return !assumes && &candidate != &variant.candidates.front() &&
+                 &candidate == &variant.candidates.back()
+             ? Tier::General
+             : Tier::Aligned;
+}
 
 const char *getArchName(uint32_t capability) {
   if (capability / 10 == 8)

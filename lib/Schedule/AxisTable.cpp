@@ -116,9 +116,9 @@ SmallVector<StringAttr> AxisTable::getWalkedAxes(Operation *op) const {
 }
 
 StringAttr AxisTable::getWalkedAxis(Block *body) const {
-  if (auto chosen =
-          body->getParentOp()->getAttrOfType<StringAttr>(walkAttrName))
-    return chosen.empty() ? StringAttr() : chosen;
+  if (auto launch = dyn_cast<LaunchOp>(body->getParentOp());
+      launch && launch.getWalk())
+    return launch.getWalk()->empty() ? StringAttr() : launch.getWalkAttr();
   StringAttr reduced;
   for (Operation &op : *body) {
     SmallVector<StringAttr> axes = getWalkedAxes(&op);

@@ -175,7 +175,7 @@ static int64_t chooseChunk(MimoChunkOp mimo, const Schedule &schedule) {
     return op != mimo && isa<ScanOp, CarryOp, MimoChunkOp>(op);
   };
   bool hasRoom =
-      mimo->hasAttr(summaryAttrName) && !schedule.shrink &&
+      mimo->hasAttr(summaryAttrName) && schedule.wgmma &&
       2 * schedule.chunk <= longest && mimo.getRanks().empty() &&
       !computesKeys(mimo) && hasNarrowOperands(mimo) &&
       llvm::none_of(getCone(mimo->getBlock(), mimo.getOperation()), walks);

@@ -356,7 +356,7 @@ void GradientExpander::chooseWalk() {
           !table.numbersBlocks(axis) && !table.sizesOthers(axis))
         std::tie(walked, largest) = std::pair(axis, volume);
   }
-  launch->setAttr(walkAttrName, walked);
+  launch.setWalkAttr(walked);
 }
 
 LogicalResult GradientExpander::run() {
@@ -393,7 +393,7 @@ LogicalResult GradientExpander::run() {
 
   schedule.chunk = 1;
   schedule.segment = 0;
-  launch.setSchedule(schedule.str());
+  setSchedule(launch, schedule);
   return success();
 }
 

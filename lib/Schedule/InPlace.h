@@ -9,7 +9,7 @@
 
 #include "ssm/Analysis/AxisAnalysis.h"
 #include "ssm/Schedule/AxisTable.h"
-#include "ssm/Schedule/Schedule.h"
+#include "SSM/Schedule.h"
 
 namespace mlir::ssm {
 

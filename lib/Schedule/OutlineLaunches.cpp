@@ -298,8 +298,8 @@ void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
   auto part =
       LaunchOp::create(builder, group.sweep.axis == mainAxis && !isLighter
                                     ? launch.getScheduleAttr()
-                                    : StringAttr());
-  builder.createBlock(&part.getRegion());
+                                    : ScheduleAttr());
+  builder.setInsertionPointToStart(part.getBody());
   IRMapping mapping;
   for (Operation *op : cone) {
     Operation *copy = builder.clone(*op, mapping);

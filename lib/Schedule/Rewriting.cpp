@@ -34,12 +34,15 @@ LogicalResult ssm::forEachScheduled(
     if (!launch.getSchedule())
       continue;
     copyPositionsInto(launch);
-    FailureOr<Schedule> schedule =
-        Schedule::parse(*launch.getSchedule(), launch);
-    if (failed(schedule) || failed(rewrite(launch, *schedule)))
+    Schedule schedule = launch.getScheduleAttr().getValue();
+    if (failed(rewrite(launch, schedule)))
       return failure();
   }
   return success();
+}
+
+void ssm::setSchedule(LaunchOp launch, const Schedule &schedule) {
+  launch.setScheduleAttr(ScheduleAttr::get(launch.getContext(), schedule));
 }
 
 SmallVector<OpOperand *> ssm::getAllOperands(Operation *op) {

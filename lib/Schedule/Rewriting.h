@@ -5,21 +5,17 @@
 
 #include "ssm/Analysis/AxisAnalysis.h"
 #include "ssm/Schedule/AxisTable.h"
-#include "ssm/Schedule/Schedule.h"
+#include "SSM/Schedule.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 namespace mlir::ssm {
-
-/// On a launch with no schedule yet: the words that it must have.
-constexpr StringLiteral wordsAttrName = "ssm.words";
-
-/// On a launch: the axis that it walks, or an empty name for none.
-constexpr StringLiteral walkAttrName = "ssm.walk";
 
 /// Calls `rewrite` on each launch that has a schedule, until one fails.
 LogicalResult
 forEachScheduled(KernelOp kernel,
                  function_ref<LogicalResult(LaunchOp, Schedule &)> rewrite);
+
+void setSchedule(LaunchOp launch, const Schedule &schedule);
 
 /// The operands of `op`, and those in its regions that come from outside it.
 SmallVector<OpOperand *> getAllOperands(Operation *op);

@@ -40,8 +40,8 @@ void LaunchSplitter::splitAxis(StringAttr axis, Value size,
   applySplit(launch, axis,
              splits[axis] = declareSplit(table, axis, size, bound,
                                          /*isEven=*/axis == walked));
-  if (axis == walked && launch->hasAttr(walkAttrName))
-    launch->setAttr(walkAttrName, splits[axis].tile);
+  if (axis == walked && launch.getWalk())
+    launch.setWalkAttr(splits[axis].tile);
 }
 
 LogicalResult LaunchSplitter::splitTiles() {
@@ -91,7 +91,7 @@ Value LaunchSplitter::buildSegmentSize() {
   AxisSet grid;
   for (Operation &op : *launch.getBody())
     if (llvm::is_contained(getCombinedAxes(&op), walked) &&
-        (isa<ScanOp, MimoChunkOp>(op) || launch->hasAttr(walkAttrName)))
+        (isa<ScanOp, MimoChunkOp>(op) || launch.getWalk()))
       grid.set_union(analysis.getAxes(op.getResult(0)));
 
   FoldingBuilder host = table.getHostBuilder();
@@ -133,7 +133,7 @@ FailureOr<SmallVector<Operation *>> LaunchSplitter::splitWalkedAxis() {
     scans.push_back(&op);
   }
   // A walk that was chosen for its sums is split for them.
-  if (scans.empty() && !launch->hasAttr(walkAttrName))
+  if (scans.empty() && !launch.getWalk())
     return scans;
 
   if (lookBack)
@@ -199,7 +199,7 @@ LogicalResult LaunchSplitter::run() {
   if (failed(checkInPlaceOrder(launch, schedule, table)) ||
       failed(splitTiles()))
     return failure();
-  launch.setSchedule(schedule.str());
+  setSchedule(launch, schedule);
   // A launch that an earlier run has split walks a segment.
   bool isSegment = walked && walked.getValue().contains(".tile");
   FailureOr<SmallVector<Operation *>> scans = SmallVector<Operation *>();

@@ -9,11 +9,11 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 /// Words for tiles of the value axes that are no smaller than the schedule's.
-static std::string coverValueTiles(MimoChunkOp mimo, const Schedule &schedule,
+static std::map<std::string, int64_t> coverValueTiles(MimoChunkOp mimo, const Schedule &schedule,
                                    const AxisTable &table) {
   // A sweep fills its warps with this many rows.
   constexpr int64_t rows = 64;
-  std::string words;
+  std::map<std::string, int64_t> tiles;
   for (StringAttr axis : getAxisNames(mimo.getValues())) {
     int64_t whole = llvm::PowerOf2Ceil(
         std::max<int64_t>(table.getBound(axis).value_or(rows), 1));
@@ -21,9 +21,9 @@ static std::string coverValueTiles(MimoChunkOp mimo, const Schedule &schedule,
     int64_t size = tile == schedule.tiles.end() ? whole : tile->second;
     if (mimo.getValues().size() == 1)
       size = std::max(size, std::min(whole, rows));
-    words += llvm::formatv(" tile.{0}={1}", axis.getValue(), size);
+    tiles[axis.str()] = size;
   }
-  return words;
+  return tiles;
 }
 
 Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
@@ -56,16 +56,14 @@ Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
   }
 
   b.setInsertionPoint(launch);
-  auto sweep = LaunchOp::create(b, StringAttr());
-  std::string words = llvm::formatv(
-      "{0} chunk={1} fill={2} segment={3} overlap={4} wgmma={5} tma={6}",
-      getStrategyName(schedule.strategy), schedule.chunk, schedule.fill,
-      schedule.segment, schedule.overlap, schedule.wgmma, schedule.tma);
+  auto sweep = LaunchOp::create(b, ScheduleAttr());
+  Schedule shared = schedule;
+  shared.tiles.clear();
   // Each of this launch's tiles must lie within one of the sweep's.
   if (exponents)
-    words += coverValueTiles(forward, schedule, table);
-  sweep->setAttr(wordsAttrName, b.getStringAttr(words));
-  b.createBlock(&sweep.getRegion());
+    shared.tiles = coverValueTiles(forward, schedule, table);
+  sweep.setSweepAttr(ScheduleAttr::get(b.getContext(), shared));
+  b.setInsertionPointToStart(sweep.getBody());
   IRMapping copies;
   for (Operation *source : getCone(launch.getBody(), op))
     if (!isa<MimoGradientOp>(source))

@@ -88,8 +88,8 @@ static void place(LaunchOp root, bool sharesInLoops) {
 static LogicalResult allocateShared(const Launch &launch, int limit) {
   LaunchOp root = launch.op;
   place(root, false);
-  if (launch.schedule.shrink || static_cast<int64_t>(root.getShared()) >
-                                    launch.schedule.getSharedBudget(limit))
+  if (static_cast<int64_t>(root.getShared()) >
+      launch.schedule.getSharedBudget(limit))
     place(root, true);
   return success();
 }

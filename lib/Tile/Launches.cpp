@@ -172,10 +172,8 @@ LogicalResult
 tile::forEachLaunch(Operation *root,
                     function_ref<LogicalResult(const Launch &)> rewrite) {
   WalkResult result = root->walk([&](LaunchOp op) -> WalkResult {
-    FailureOr<Schedule> schedule = Schedule::parse(op.getSchedule(), op);
-    if (failed(schedule))
-      return failure();
-    Launch launch{op, *schedule, Space(op.getSpace(), schedule->warps)};
+    const Schedule &schedule = op.getSchedule().getValue();
+    Launch launch{op, schedule, Space(op.getSpace(), schedule.warps)};
     op.walk([&](ViewOp view) {
       launch.contiguous |= launch.space.getBits(view.getContiguousAttr());
     });

@@ -13,7 +13,7 @@ using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
 /// The most registers that a thread spends on one narrow copy in flight.
-constexpr uint64_t maxHeldElements = 8;
+constexpr uint64_t maxHeldElements = 32;
 
 namespace {
 class LoopPipeliner {
@@ -22,7 +22,7 @@ public:
       : space(launch.space), loop(loop), copies(loop.getOps<CopyOp>()),
         distance(std::max<int64_t>(launch.schedule.stages - 1, 1)),
         refillsInPlace(launch.schedule.stages == 1),
-        mayStall(launch.schedule.shrink > 1),
+        mayStall(launch.schedule.stall),
         budget(launch.schedule.getSharedBudget(sharedLimit)) {}
 
   void run();

@@ -4,7 +4,7 @@ file(GLOB parsers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/Runtime/*.cpp)
 foreach(source
     dialects/SSM/KernelOps dialects/SSM/Syntax lib/Driver/Arguments
     lib/Driver/Json lib/Driver/Safetensors lib/Driver/Source lib/Driver/Tensor
-    lib/Driver/Tuning lib/Frontend/Variant lib/Schedule/Schedule)
+    lib/Driver/Tuning lib/Frontend/Variant dialects/SSM/Schedule)
   list(APPEND parsers ${PROJECT_SOURCE_DIR}/${source}.cpp)
 endforeach()
 add_library(sanitized_parsers OBJECT EXCLUDE_FROM_ALL ${parsers})

@@ -4,7 +4,7 @@
 
 #include "Fuzz.h"
 #include "mlir/IR/MLIRContext.h"
-#include "ssm/Schedule/Schedule.h"
+#include "SSM/Schedule.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -13,14 +13,15 @@ static void readSchedule(StringRef words) {
   static MLIRContext context(MLIRContext::Threading::DISABLED);
   ScopedDiagnosticHandler silence(&context, [](Diagnostic &) {});
   Location loc = UnknownLoc::get(&context);
-  Schedule schedule, again;
-  if (failed(schedule.update(words, loc)))
+  FailureOr<ScheduleWords> parsed = ScheduleWords::parse(words, loc);
+  if (failed(parsed))
     return;
-  expect(succeeded(again.update(schedule.str(), loc)) &&
-             again.str(true) == schedule.str(true),
+  Schedule schedule = parsed->getSchedule();
+  FailureOr<ScheduleWords> again = ScheduleWords::parse(schedule.str(), loc);
+  expect(succeeded(again) && again->getSchedule() == schedule,
          "a schedule round-trips");
   for (const std::string &step : schedule.listSteps())
-    (void)Schedule(schedule).update(step, loc);
+    (void)ScheduleWords::parse(step, loc);
 }
 
 static void fuzz(std::string_view input) {

@@ -5,7 +5,7 @@
 #include "Gpu.h"
 #include "mlir/IR/MLIRContext.h"
 #include "ssm/Driver/Tuning.h"
-#include "ssm/Schedule/Schedule.h"
+#include "SSM/Schedule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/ThreadPool.h"
@@ -77,21 +77,28 @@ public:
 private:
   bool apply(StringRef words, Schedule &schedule) {
     ScopedDiagnosticHandler silence(&context, [](Diagnostic &) {});
-    return succeeded(schedule.update(words, UnknownLoc::get(&context)));
+    FailureOr<ScheduleWords> parsed =
+        ScheduleWords::parse(words, UnknownLoc::get(&context));
+    if (succeeded(parsed))
+      parsed->applyTo(schedule);
+    return succeeded(parsed);
   }
 
   runtime::Bundle pack(runtime::Variant variant) const {
     return {source.signature, source.path, {std::move(variant)}};
   }
 
-  StringRef pickStrategy(const ssm_kernel &kernel) {
-    const char *name = nullptr;
+  /// The number of the candidate that the call would run.
+  size_t pickCandidate(const ssm_kernel &kernel) {
     std::vector<const void *> pointers = arguments.getPointers();
     for (Arguments::Slot &slot : arguments.slots)
       slot.view.device = {kDLCUDA, 0};
-    check(ssm_kernel_plan(&kernel, pointers.data(), pointers.size(), nullptr,
-                          nullptr, &name));
-    return name;
+    runtime::Call call(source.signature, pointers.data(), pointers.size(),
+                       runtime::Call::Purpose::Plan);
+    runtime::DeviceProperties device = kernel.device->getProperties(call);
+    runtime::Evaluation evaluation(call, device.processors, nullptr);
+    selectCandidate(kernel.bundle, device, nullptr, evaluation);
+    return evaluation.candidate - evaluation.variant->candidates.data();
   }
 
   /// Runs what a compile gives today, whose results the trials must match.
@@ -118,16 +125,14 @@ private:
     // Each side may be that far from the truth.
     tolerance = 2 * getTolerance(source, arguments, options.bindings);
 
-    auto words = llvm::find_if(compiled.schedules, [&](StringRef text) {
-      return text.split(' ').first == outcome.schedule;
-    });
+    StringRef words = compiled.schedules[pickCandidate(kernel)];
     Trial start;
-    if (words == compiled.schedules.end() || !apply(*words, start.schedule))
+    if (words.empty() || !apply(words, start.schedule))
       fail(SSM_INVALID_ARGUMENT,
            "cannot tune a kernel that is already lowered");
     start.microseconds = timeOnGpu(kernel, arguments).microseconds;
     tried.insert(start.schedule.str());
-    outs() << formatv("start: {0:F2} us: {1}\n", start.microseconds, *words);
+    outs() << formatv("start: {0:F2} us: {1}\n", start.microseconds, words);
     return start;
   }
 
@@ -187,13 +192,15 @@ private:
     trial.microseconds = microseconds;
   }
 
-  /// Larger tiles make fewer blocks, which must not send the call that they
-  /// were timed on to another candidate.
+  /// The model may not believe in the winner, which must not send the call that
+  /// it was timed on to another candidate.
   void keepDispatch(Schedule &schedule) {
-    for (; schedule.fill; schedule.fill /= 2) {
+    for (int64_t favor : {0, 10, 25, 50, 75, 99}) {
+      schedule.favor = favor;
       options.tuned = schedule.str(/*complete=*/true);
       ssm_kernel kernel(pack(compile(source, options).variant));
-      if (pickStrategy(kernel) == getStrategyName(schedule.strategy))
+      if (kernel.bundle.variants[0].candidates[pickCandidate(kernel)].schedule ==
+          getStrategyName(schedule.strategy))
         return;
     }
   }

@@ -2,7 +2,8 @@
 #define SSM_PIPELINE_LOWERING_H
 
 #include "mlir/IR/BuiltinOps.h"
-#include "ssm/Support/Target.h"
+#include "mlir/Pass/PassManager.h"
+#include "ssm/Schedule/Scheduler.h"
 
 #include <string>
 #include <vector>
@@ -18,32 +19,34 @@ struct LoweringOptions {
   /// Words that pin the schedule or a part of it. With none, the compiler
   /// builds each schedule that some run-time shape would want.
   std::vector<std::string> schedule;
-  /// Schedules that replace the heuristic's for the strategy that each starts
-  /// with, unless words are pinned.
+  /// Schedules that replace the model's for the strategy that each starts with,
+  /// unless words are pinned.
   std::vector<std::string> tuned;
-  /// Whether to add the candidate that takes any strides.
+  /// Whether to add the candidates that take unaligned rows or any strides.
   bool anyStrides = true;
 };
 
-/// What sets one candidate of a variant apart from the others.
-struct Recipe {
-  bool exactStrides;
-  std::string words;
-};
+/// Runs a pipeline on a module that is in no other.
+using PipelineRunner = function_ref<LogicalResult(OpPassManager &, ModuleOp)>;
 
-/// Registers `ssm-lower`, which is `lowerCandidate` without its retries.
-void registerLoweringPipeline();
+/// With a pass manager of its own.
+LogicalResult runAlone(OpPassManager &passes, ModuleOp module);
 
-/// The candidates of the one kernel in `source`. A call runs the first whose
-/// assumptions and preferences hold, or failing that the first whose
-/// assumptions hold. Errors go to the context's diagnostic handler.
+/// The candidates of the one kernel in `source`, in the order in which a call
+/// considers them. Errors go to the context's diagnostic handler.
 FailureOr<std::vector<Recipe>> listCandidates(ModuleOp source,
                                               const LoweringOptions &options);
 
 /// Lowers one of them to a `plan.func` and the `gpu.module` that it launches.
-FailureOr<OwningOpRef<ModuleOp>> lowerCandidate(ModuleOp source,
-                                                const LoweringOptions &options,
-                                                const Recipe &recipe);
+/// If no schedule fits, that is an error where it `isNeeded`, and otherwise the
+/// result is null.
+FailureOr<OwningOpRef<ModuleOp>>
+lowerCandidate(ModuleOp source, const LoweringOptions &options,
+               const Recipe &recipe, bool isNeeded,
+               PipelineRunner run = runAlone);
+
+/// Registers `ssm-lower`, which does both.
+void registerLoweringPipeline();
 
 } // namespace mlir::ssm
 

@@ -12,7 +12,8 @@
 
 namespace ssm::runtime {
 
-inline constexpr uint32_t bundleVersion = 1;
+/// Version 1 lacks only `Opcode::Estimate`.
+inline constexpr uint32_t bundleVersion = 2, oldestBundleVersion = 1;
 
 // A call keeps its state on the stack, in arrays of these sizes.
 inline constexpr size_t maxParameters = 64;
@@ -98,8 +99,12 @@ enum class Opcode : uint8_t {
   Define,
   Address, // or a parameter.
   Scalar,
-  Stride, // It holds parameter * SSM_MAX_RANK + dimension.
+  Stride,   // It holds parameter * SSM_MAX_RANK + dimension.
+  Estimate, // It holds the candidate's tier.
 };
+
+/// What a candidate relies on: aligned rows, the variant's strides, or nothing.
+enum class Tier : uint8_t { Aligned, Unaligned, General };
 
 /// Names the result of the instruction at that index.
 using Register = uint16_t;

@@ -4,6 +4,8 @@
 #include "ssm/Runtime/Call.h"
 #include "ssm/Runtime/TensorMap.h"
 
+#include <optional>
+
 namespace ssm::runtime {
 
 inline constexpr int64_t workspaceAlignment = 256;
@@ -18,6 +20,11 @@ public:
 
   /// False if a heeded condition fails. Throws if the plan refuses the call.
   bool run(const Variant &variant, const Candidate &candidate, Heed heed);
+
+  /// Runs the plan only as far as its estimate, heeding every condition.
+  bool runToEstimate(const Variant &variant, const Candidate &candidate);
+  /// Runs the rest of it.
+  void finish();
 
   /// A dense tensor for that output.
   ssm_output describeOutput(size_t index) const;
@@ -38,7 +45,16 @@ public:
   int64_t workspaceUsed = 0;
   std::array<int64_t, maxInstructions> registers;
 
+  struct Estimate {
+    int64_t nanoseconds;
+    Tier tier;
+  };
+  /// Plans of the first format have none.
+  std::optional<Estimate> estimate;
+
 private:
+  void start(const Variant &variant, const Candidate &candidate);
+  bool advance(Heed heed, bool stopsAtEstimate);
   int64_t getExtent(size_t axis) const;
   void define(size_t axis, Register value);
   int64_t getStride(size_t index, size_t dimension) const;
@@ -47,6 +63,8 @@ private:
   void checkTensorMaps() const;
 
   int64_t processors;
+  /// The next instruction.
+  size_t next = 0;
   std::array<int64_t, maxAxes> extents;
 };
 

@@ -31,6 +31,8 @@ public:
 
 std::unique_ptr<Device> createCudaDevice(const Bundle &bundle);
 
+Tier getTier(const Variant &variant, const Candidate &candidate);
+
 /// Leaves `evaluation` at the candidate that should run its call, or throws.
 /// `pinned` is null or the name of a schedule.
 void selectCandidate(const Bundle &bundle, const DeviceProperties &device,

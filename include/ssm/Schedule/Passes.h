@@ -4,7 +4,7 @@
 #include "SSM/SSMOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/Pass.h"
-#include "ssm/Schedule/Schedule.h"
+#include "SSM/Schedule.h"
 
 namespace mlir::ssm {
 

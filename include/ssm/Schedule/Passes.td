@@ -5,18 +5,28 @@ class KernelPass<string name> : Pass<name, "::mlir::ssm::KernelOp"> {
                            "::mlir::math::MathDialect"];
 }
 
+def MergeLoadsPass : KernelPass<"ssm-merge-loads"> {
+  let summary = "Loads both members of a contiguous pair at once (internal)";
+  let description = [{
+    Takes a kernel in core form. A load at position 0 or 1 of a contiguous axis of
+    extent 2, such as a complex number's, becomes a take from a load of the whole
+    axis. Memory is then read in runs, and once for both members.
+  }];
+}
+
 def ChooseSchedulePass : KernelPass<"ssm-choose-schedule"> {
   let summary = "Gives each launch a schedule";
   let description = [{
     Takes a kernel in core form, and moves its work into one `ssm.launch` if it
-    has none. Each launch without a schedule gets one from a heuristic, which
-    looks at the axes, the strides and the kinds of op. `words` override it for
-    the first launch.
+    has none. For each launch without a schedule, it lists those that suit what
+    the launch holds, prices them on calls of many sizes, and takes the fastest.
+    `words` override its choices for the first launch.
   }];
   let options = [
     Option<"words", "words", "std::string", [{""}], "Schedule words to pin">,
+    Option<"arch", "arch", "std::string", [{""}], "The architecture">,
     Option<"warpgroups", "warpgroups", "bool", "true",
-           "Whether the architecture has warpgroup GEMMs">];
+           "Without `arch`, whether that is sm_90a and not sm_80">];
 }
 
 def ExpandMimoGradientPass : KernelPass<"ssm-expand-mimo-gradient"> {
@@ -91,4 +101,14 @@ def OrderSequencesPass : KernelPass<"ssm-order-sequences"> {
     value marked `ssm.position = ["seq", "seq.place"]` is the position along
     `seq`. A long sequence that started last would run on in an idle GPU.
   }];
+}
+
+def EstimateTimesPass : KernelPass<"ssm-estimate-times"> {
+  let summary = "Says how long a block of each launch will take (internal)";
+  let description = [{
+    Takes scheduled launches with at most one carry, and gives each its `times`.
+    From those, a call works out which candidate is the fastest at its sizes.
+  }];
+  let options = [Option<"arch", "arch", "std::string", [{"sm_90a"}],
+                        "The architecture">];
 }

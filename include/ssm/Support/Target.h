@@ -14,6 +14,14 @@ struct Target {
   int capability;
   /// The most shared memory that one block may use, in bytes.
   int sharedMemoryLimit;
+  /// What one SM can hold at once.
+  int mostWarps, mostBlocks;
+
+  /// The rest describe a typical card, for the cost model. An SM has that share
+  /// of the memory's bandwidth, and does that many 16-bit multiply-adds.
+  int processors;
+  double megahertz, bytesPerCycle, productsPerCycle;
+  static constexpr double warpgroupProductsPerCycle = 2048;
 
   bool hasStoreMatrix() const { return capability >= 90; }
   bool hasDependentLaunch() const { return capability >= 90; }

@@ -5,7 +5,7 @@
 
 #include "ssm/Layout/Fragments.h"
 #include "ssm/Layout/SharedAccess.h"
-#include "ssm/Schedule/Schedule.h"
+#include "SSM/Schedule.h"
 #include "ssm/Tile/Space.h"
 
 namespace mlir::ssm::tile {

@@ -1,5 +1,6 @@
 #include "HostBuilder.h"
 
+#include "SSM/Schedule.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -14,13 +15,14 @@ static bool isBufferAxis(KernelOp kernel, StringAttr axis) {
   });
 }
 
-HostBuilder::HostBuilder(KernelOp kernel, const AxisTable &table,
-                         StringRef schedule)
+HostBuilder::HostBuilder(KernelOp kernel, const AxisTable &table)
     : kernel(kernel), table(table), builder(kernel) {
+  ScheduleAttr main = kernel.getScheduleAttr();
+  Strategy strategy = main ? main.getValue().strategy : Strategy::Serial;
   function = plan::FuncOp::create(
       builder, kernel.getSymNameAttr(), kernel.getSignature(),
       builder.getTypeArrayAttr(kernel.getBody()->getArgumentTypes()),
-      builder.getStringAttr(schedule));
+      builder.getStringAttr(getStrategyName(strategy)), main);
   body = &function->getRegion(0).emplaceBlock();
   builder.setInsertionPointToEnd(body);
 

@@ -22,7 +22,7 @@ struct BufferPlace {
 /// Writes the host's side of a kernel: its `plan.func`.
 class HostBuilder {
 public:
-  HostBuilder(KernelOp kernel, const AxisTable &table, StringRef schedule);
+  HostBuilder(KernelOp kernel, const AxisTable &table);
 
   /// Inserts ahead of the launches.
   FoldingBuilder &getBuilder() { return builder; }

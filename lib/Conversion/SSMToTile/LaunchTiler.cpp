@@ -127,21 +127,6 @@ Value LaunchTiler::buildBlockCount() {
   Value blocks = onHost.i64(1);
   for (StringAttr axis : grid.keys())
     blocks = onHost.mul(blocks, host.getLargestExtent(axis));
-
-  auto carries = launch.getOps<CarryOp>();
-  if (schedule.fill && schedule.strategy < Strategy::Chunked &&
-      !carries.empty()) {
-    // A short walk gains nothing from more blocks.
-    using Predicate = FoldingBuilder::Predicate;
-    Value isFull =
-        onHost.compare(Predicate::sge, onHost.mul(blocks, onHost.i64(100)),
-                       onHost.mul(plan::ProcessorsOp::create(onHost),
-                                  onHost.i64(schedule.fill)));
-    Value isShort = onHost.compare(
-        Predicate::sle, host.getLargestExtent((*carries.begin()).getAxisAttr()),
-        onHost.i64(4 * schedule.chunk));
-    plan::PreferOp::create(onHost, onHost.bitOr(isFull, isShort));
-  }
   return blocks;
 }
 
@@ -380,7 +365,8 @@ FailureOr<tile::LaunchOp> LaunchTiler::run() {
   Value blocks = buildBlockCount();
   b.clearInsertionPoint();
   schedule.tiles.clear();
-  result = tile::LaunchOp::create(b, blocks, *axes, schedule.str());
+  result = tile::LaunchOp::create(b, blocks, *axes,
+ ScheduleAttr::get(b.getContext(), schedule));
   b.createBlock(&result.getRegion());
   decodeBlockId();
   findSummedAxes();

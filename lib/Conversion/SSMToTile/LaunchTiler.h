@@ -3,7 +3,7 @@
 
 #include "HostBuilder.h"
 #include "ssm/Analysis/AxisAnalysis.h"
-#include "ssm/Schedule/Schedule.h"
+#include "SSM/Schedule.h"
 #include "ssm/Tile/Space.h"
 
 namespace mlir::ssm {

@@ -1,4 +1,5 @@
 #include "LaunchTiler.h"
+#include "PlanTime.h"
 #include "ssm/Conversion/Passes.h"
 
 namespace mlir::ssm {
@@ -10,32 +11,33 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 static LogicalResult tileKernel(KernelOp kernel) {
-  SmallVector<std::pair<LaunchOp, Schedule>> launches;
-  for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
+  for (LaunchOp launch : kernel.getOps<LaunchOp>())
     if (!launch.getSchedule())
       return launch.emitError("expected a launch with a schedule");
-    FailureOr<Schedule> schedule =
-        Schedule::parse(*launch.getSchedule(), launch);
-    if (failed(schedule))
-      return failure();
-    launches.emplace_back(launch, *schedule);
-  }
 
   AxisTable table(kernel);
   AxisAnalysis analysis(kernel);
-  StringRef strategy = getStrategyName(Strategy::Serial);
-  if (auto words = kernel->getAttrOfType<StringAttr>(scheduleAttrName)) {
-    kernel->getParentOp()->setAttr(scheduleAttrName, words);
-    strategy = words.getValue().split(' ').first;
-  }
-  HostBuilder host(kernel, table, strategy);
-  Block *plan = host.getBuilder().getBlock();
-  for (auto &[launch, schedule] : launches) {
+  HostBuilder host(kernel, table);
+  FoldingBuilder &b = host.getBuilder();
+  Block *plan = b.getBlock();
+  Value time = b.i64(0);
+  for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
     FailureOr<tile::LaunchOp> tiled =
-        LaunchTiler(launch, schedule, host, table, analysis).run();
+        LaunchTiler(launch, launch.getScheduleAttr().getValue(), host, table,
+                    analysis)
+            .run();
     if (failed(tiled))
       return failure();
+    if (launch.getTimes())
+      time = b.add(time, buildLaunchTime(launch, tiled->getBlocks(), host, table));
     plan->push_back(*tiled);
+  }
+  if (kernel.getSchedule()) {
+    const Schedule &main = kernel.getScheduleAttr().getValue();
+    if (main.favor)
+      time = b.ceilDiv(b.mul(time, b.i64(100 - main.favor)), b.i64(100));
+    plan::EstimateOp::create(b, time,
+                             kernel.getExactStrides() ? !main.aligned : 2);
   }
   kernel.erase();
   return success();

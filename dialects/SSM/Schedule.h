@@ -1,5 +1,5 @@
-#ifndef SSM_SCHEDULE_SCHEDULE_H
-#define SSM_SCHEDULE_SCHEDULE_H
+#ifndef SSM_SCHEDULE_H
+#define SSM_SCHEDULE_H
 
 #include "mlir/IR/Diagnostics.h"
 
@@ -20,15 +20,10 @@ enum class Strategy : uint8_t {
   LookBack
 };
 
-/// The words of a kernel's main launch, on the kernel and then on its module.
-/// The first is the strategy, which callers know the candidate by.
-constexpr StringLiteral scheduleAttrName = "ssm.schedule";
-
 StringRef getStrategyName(Strategy strategy);
-std::optional<Strategy> parseStrategy(StringRef name);
 
-/// Every choice about a launch that does not change its meaning. Its text form
-/// is a list of words, which docs/schedules.md describes.
+/// Every choice about a launch that does not change its meaning. It is what an
+/// `#ssm.schedule` holds, and `ScheduleWords` is its spelling.
 struct Schedule {
   Strategy strategy = Strategy::Serial;
   int64_t warps = 4;
@@ -53,19 +48,22 @@ struct Schedule {
   /// The chunks in each of its segments, in place of that aim. The results then
   /// do not depend on the batch or the card.
   int64_t segment = 0;
-  /// Below this many blocks for 100 processors, a later candidate is better.
-  int64_t fill = 0;
-  /// With one wave, more blocks than half the processors leave one segment.
-  static constexpr int64_t oneWaveFill = 51;
-  /// How many times to halve the shared memory that the heuristic would use.
-  int64_t shrink = 0;
-  /// Whether the heuristic gives up wide accesses to get more blocks.
-  int64_t narrow = 0;
+  /// Whether the code may rely on rows that are whole, aligned vectors.
+  int64_t aligned = 1;
+  /// Whether an iteration may wait for a copy, to save its ring a slot.
+  int64_t stall = 0;
+  /// The percentage by which a timing has beaten the model's estimate.
+  int64_t favor = 0;
+  /// The number of the scheduler's decision that gave this schedule, by which
+  /// it revises one that turns out not to fit.
+  int64_t decision = 0;
   /// The tile size along an axis. A static axis is whole by default, and a
   /// run-time one has one position a block.
   std::map<std::string, int64_t> tiles;
   /// The threads along each axis for scans and carried states, lanes first.
   SmallVector<std::pair<std::string, int64_t>> threads;
+
+  bool operator==(const Schedule &) const = default;
 
   /// The most shared memory that lets `occupancy` blocks share a processor, on
   /// which one alone may have `limit`. The driver keeps 1 KiB for each block.
@@ -73,12 +71,11 @@ struct Schedule {
     return (limit + 1024) / occupancy - 1024;
   }
 
-  /// Overrides the fields that `words` name.
-  LogicalResult update(StringRef words, Location loc);
-  /// Reads words that a pass wrote. Others get an error at `op`.
-  static FailureOr<Schedule> parse(StringRef words, Operation *op);
-  /// With `complete`, it also spells out the fields that have their default, so
-  /// that the words override all of the heuristic's.
+  /// Fails unless every number is in its range.
+  LogicalResult verify(function_ref<InFlightDiagnostic()> emitError) const;
+
+  /// Its words. With `complete`, they also spell out the fields that have their
+  /// default, and so leave nothing to the scheduler.
   std::string str(bool complete = false) const;
 
   /// Words that each take one step from here, for a search. Some may be
@@ -86,6 +83,42 @@ struct Schedule {
   std::vector<std::string> listSteps() const;
 };
 
+llvm::hash_code hash_value(const Schedule &schedule); // NOLINT: LLVM's name.
+
+/// Some of a schedule's fields, as a user spells them. docs/schedules.md has
+/// the words.
+class ScheduleWords {
+public:
+  ScheduleWords() = default;
+  /// The strategy and the tiles of `schedule`, and those of its fields.
+  ScheduleWords(const Schedule &schedule, ArrayRef<int64_t Schedule::*> fields)
+      : values(schedule), strategy(schedule.strategy), named(fields) {}
+
+  /// A later word overrides an earlier one.
+  static FailureOr<ScheduleWords> parse(StringRef text, Location loc);
+
+  /// Overrides the fields that the words name. Words that name all of the
+  /// numbers, as a tuning file's do, also take away the tiles that they omit.
+  void applyTo(Schedule &schedule) const;
+  /// Lets `later` override these.
+  void append(const ScheduleWords &later);
+  Schedule getSchedule() const { return values; }
+
+  std::optional<Strategy> getStrategy() const { return strategy; }
+  bool names(int64_t Schedule::*field) const {
+    return llvm::is_contained(named, field);
+  }
+
+private:
+  LogicalResult read(StringRef word, Location loc);
+  LogicalResult readThreads(StringRef text, Location loc);
+
+  Schedule values;
+  std::optional<Strategy> strategy;
+  SmallVector<int64_t Schedule::*> named;
+  bool namesThreads = false;
+};
+
 } // namespace mlir::ssm
 
-#endif // SSM_SCHEDULE_SCHEDULE_H
+#endif // SSM_SCHEDULE_H

@@ -1,0 +1,118 @@
+#include "Choices.h"
+
+#include "ListSchedules.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+Choices::Choices(Workload workload, const Schedule &base,
+                 const ScheduleWords &words, ArrayRef<SampleSizes> calls,
+                 const AxisTable &table, const Target &target,
+                 bool exactStrides, bool isSplit)
+    : work(std::move(workload)), target(target), exactStrides(exactStrides),
+      isSplit(isSplit) {
+  for (const SampleSizes &call : calls)
+    extents.push_back(call.getExtents(work, table, target));
+  for (Schedule &schedule : listSchedules(work, base, target, exactStrides)) {
+    words.applyTo(schedule);
+    if (work.chunk)
+      schedule.chunk = work.chunk;
+    Choice &choice = choices.emplace_back(Choice{std::move(schedule)});
+    price(choice);
+    // One wave of segments fills the GPU.
+    if (choice.schedule.strategy == Strategy::Chunked &&
+        !words.names(&Schedule::waves))
+      choice.schedule.waves = static_cast<int64_t>(choice.cost.times.resident);
+  }
+}
+
+Estimate Choices::getEstimate(const Choice &choice, size_t call) const {
+  return estimateTime(work, choice.schedule, choice.cost.times,
+                      getTileSizes(work, choice.schedule), extents[call], target,
+                      isSplit);
+}
+
+void Choices::price(Choice &choice) const {
+  double scale = sharedScale;
+  if (choice.footprint)
+    scale = static_cast<double>(choice.footprint->sharedBytes) /
+            std::max(estimateCost(work, choice.schedule, target)
+                         .resources.sharedBytes,
+                     1.0);
+  choice.cost = estimateCost(work, choice.schedule, target, scale);
+
+  // An estimate may be a little too high, so only a footprint rules one out.
+  constexpr double doubt = 1.15, steepness = 20, ruledOut = 1000;
+  const Resources &resources = choice.cost.resources;
+  auto getExcess = [](double used, double limit) {
+    return std::log(std::max(used / limit, 1.0));
+  };
+  double penalty =
+      steepness *
+      (getExcess(resources.sharedBytes, doubt * target.sharedMemoryLimit) +
+       getExcess(resources.instructions * codeScale, mostElements));
+  if (choice.footprint &&
+      (choice.footprint->sharedBytes > target.sharedMemoryLimit ||
+       choice.footprint->elements > mostElements))
+    penalty += ruledOut;
+  // Code that few calls run should not hold up the first of the others.
+  constexpr double briefInstructions = 2000;
+  if (!exactStrides)
+    penalty += getExcess(resources.instructions, briefInstructions);
+
+  SmallVector<int64_t> tiles = getTileSizes(work, choice.schedule);
+  choice.logTimes.clear();
+  for (ArrayRef<double> call : extents)
+    choice.logTimes.push_back(
+        penalty + std::log(estimateTime(work, choice.schedule, choice.cost.times,
+                                        tiles, call, target, isSplit)
+                               .nanoseconds));
+}
+
+std::pair<size_t, size_t> Choices::findBest() const {
+  std::array<std::pair<double, size_t>, 2> best;
+  best.fill({INFINITY, 0});
+  for (auto [number, choice] : llvm::enumerate(choices)) {
+    std::pair own(llvm::sum_of(choice.logTimes), number);
+    // Words may have made two of them the same.
+    if (choice.schedule == choices[best[0].second].schedule && number)
+      continue;
+    if (own < best[0])
+      std::swap(own, best[0]);
+    best[1] = std::min(best[1], own);
+  }
+  return {best[0].second, best[1].second};
+}
+
+size_t Choices::findSmallest() const {
+  auto getSize = [&](const Choice &choice) {
+    const Resources &resources = choice.cost.resources;
+    return resources.sharedBytes / target.sharedMemoryLimit +
+           resources.instructions * codeScale / mostElements;
+  };
+  return llvm::min_element(choices,
+                           [&](const Choice &a, const Choice &b) {
+                             return getSize(a) < getSize(b);
+                           }) -
+         choices.begin();
+}
+
+void Choices::record(size_t number, Footprint footprint) {
+  Schedule lowered = choices[number].schedule;
+  Resources estimate = estimateCost(work, lowered, target).resources;
+  // A small error in a few bytes says nothing of schedules that take many.
+  constexpr double fewBytes = 4096;
+  sharedScale =
+      std::max(sharedScale, (static_cast<double>(footprint.sharedBytes) +
+                             fewBytes) /
+                                (estimate.sharedBytes + fewBytes));
+  codeScale = std::max(codeScale, static_cast<double>(footprint.elements) /
+                                      estimate.instructions);
+  for (Choice &choice : choices) {
+    if (choice.schedule == lowered)
+      choice.footprint = footprint;
+    price(choice);
+  }
+}

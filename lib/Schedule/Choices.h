@@ -1,0 +1,54 @@
+#ifndef SSM_LIB_SCHEDULE_CHOICES_H
+#define SSM_LIB_SCHEDULE_CHOICES_H
+
+#include "SampleCalls.h"
+
+namespace mlir::ssm {
+
+/// The schedules that one launch may have, priced on some calls.
+class Choices {
+public:
+  struct Choice {
+    Schedule schedule;
+    LaunchCost cost;
+    /// The logarithm of its time on each call, with a penalty if it is likely
+    /// not to fit.
+    SmallVector<double> logTimes;
+    /// What its tiles took, if it has been lowered.
+    std::optional<Footprint> footprint;
+  };
+
+  /// Each has the strategy and the alignment of `base`, and what `words` say.
+  /// `isSplit` is true of a launch that the strategy has already shaped.
+  Choices(Workload work, const Schedule &base, const ScheduleWords &words,
+          ArrayRef<SampleSizes> calls, const AxisTable &table,
+          const Target &target, bool exactStrides, bool isSplit);
+
+  ArrayRef<Choice> getAll() const { return choices; }
+  /// The numbers of the two with the least time over all calls.
+  std::pair<size_t, size_t> findBest() const;
+  /// The one that is most likely to fit.
+  size_t findSmallest() const;
+  Estimate getEstimate(const Choice &choice, size_t call) const;
+
+  /// Prices them all again, in the light of what one turned out to take.
+  void record(size_t number, Footprint footprint);
+
+  /// Beyond this the assembler takes minutes, for code that spills anyway.
+  static constexpr int64_t mostElements = 20000;
+
+private:
+  void price(Choice &choice) const;
+
+  Workload work;
+  Target target;
+  bool exactStrides, isSplit;
+  SmallVector<SmallVector<double>> extents;
+  std::vector<Choice> choices;
+  /// What the estimates of shared memory and of code must be multiplied by.
+  double sharedScale = 1, codeScale = 1;
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_SCHEDULE_CHOICES_H

@@ -1,0 +1,433 @@
+#include "DescribeWork.h"
+
+#include "InPlace.h"
+#include "Rewriting.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+namespace {
+class WorkDescriber {
+public:
+  WorkDescriber(Block *body, const AxisTable &table,
+                const AxisAnalysis &analysis)
+      : body(body), table(table), analysis(analysis),
+        walked(table.getWalkedAxis(body)) {}
+
+  Workload run();
+
+private:
+  int getNumber(StringAttr axis);
+  AxisMask getMask(ArrayRef<StringAttr> axes);
+  AxisMask getMask(Value value);
+  AxisMask getMask(Operation *op);
+  AxisMask addTwins(AxisMask axes);
+  Workload::Arithmetic &getArithmetic(AxisMask axes);
+
+  void describe(Operation *op);
+  template <typename AccessOp>
+  void describeAccess(AccessOp op);
+  void describeScan(ScanOp scan);
+  void describeContract(ContractOp contract);
+  void describeMimo(MimoChunkOp mimo, bool isGradient);
+  void countUses(Value value);
+  void countKept(ArrayRef<Operation *> earlier, ArrayRef<Operation *> later,
+                 int Workload::Arithmetic::*count);
+  void restrictTiles();
+
+  Block *body;
+  const AxisTable &table;
+  const AxisAnalysis &analysis;
+  StringAttr walked;
+  Workload work;
+  DenseMap<StringAttr, int> numbers;
+  SmallVector<Operation *> ops;
+};
+} // namespace
+
+/// The axes along which `index` goes up or down in steps of one. There are
+/// several where it slides a window.
+static void collectUnitAxes(Value index, SmallVectorImpl<StringAttr> &axes) {
+  if (auto position = index.getDefiningOp<IndexOp>())
+    axes.push_back(position.getAxisAttr());
+  if (isa_and_nonnull<arith::AddIOp, arith::SubIOp>(index.getDefiningOp()))
+    for (Value term : index.getDefiningOp()->getOperands())
+      collectUnitAxes(term, axes);
+}
+
+static bool needsSfu(Operation *op) {
+  return isa<arith::DivFOp>(op) ||
+         (isa<math::MathDialect>(op->getDialect()) &&
+          !isa<math::FmaOp, math::AbsFOp, math::CopySignOp>(op));
+}
+
+/// The instructions that an element of `op` takes. Signs and products mostly
+/// fold into their users, and integers into addresses.
+static double countInstructions(Operation *op) {
+  if (isa<arith::ConstantOp, arith::NegFOp, math::AbsFOp, YieldOp>(op) ||
+      !(op->getResult(0).getType().isF32() || isa<arith::CmpFOp>(op)))
+    return 0;
+  bool isFused =
+      isa<arith::MulFOp>(op) && op->hasOneUse() &&
+      isa<arith::AddFOp, arith::SubFOp, ReduceOp>(*op->getUsers().begin());
+  return isFused ? 0 : 1;
+}
+
+int WorkDescriber::getNumber(StringAttr axis) {
+  if (!axis)
+    return Workload::noAxis;
+  if (auto known = numbers.find(axis); known != numbers.end())
+    return known->second;
+  if (work.axes.size() == Workload::mostAxes)
+    return Workload::noAxis;
+  std::optional<int64_t> bound = table.getBound(axis);
+  work.axes.push_back({axis.str(), bound ? static_cast<int64_t>(llvm::PowerOf2Ceil(
+                                               std::max<int64_t>(*bound, 1)))
+                                         : 0});
+  return numbers[axis] = static_cast<int>(work.axes.size()) - 1;
+}
+
+AxisMask WorkDescriber::getMask(ArrayRef<StringAttr> axes) {
+  AxisMask mask = 0;
+  for (StringAttr axis : axes)
+    mask |= Workload::getBit(getNumber(axis));
+  return mask & Workload::getBit(work.walked) ? mask | Workload::inLoop : mask;
+}
+
+AxisMask WorkDescriber::getMask(Value value) {
+  bool isInCarry = isa<CarryOp>(value.getParentBlock()->getParentOp());
+  return getMask(analysis.getAxes(value).getArrayRef()) |
+         (isInCarry ? Workload::inLoop : 0);
+}
+
+AxisMask WorkDescriber::getMask(Operation *op) {
+  AxisMask mask = isa<CarryOp>(op->getParentOp()) ? Workload::inLoop : 0;
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    mask |= getMask(value);
+  return mask;
+}
+
+/// Second names for `axes`, as the columns of a chunk's scores have.
+AxisMask WorkDescriber::addTwins(AxisMask axes) {
+  AxisMask twins = axes & Workload::inLoop;
+  for (int axis : Workload::list(axes)) {
+    auto name = StringAttr::get(body->getParentOp()->getContext(),
+                                "'" + work.axes[axis].name);
+    if (int twin = getNumber(name); twin != Workload::noAxis) {
+      work.axes[twin] = {name.str(), 1, false, axis};
+      twins |= Workload::getBit(twin);
+    }
+  }
+  return twins;
+}
+
+Workload::Arithmetic &WorkDescriber::getArithmetic(AxisMask axes) {
+  for (Workload::Arithmetic &group : work.arithmetic)
+    if (group.axes == axes)
+      return group;
+  return work.arithmetic.emplace_back(Workload::Arithmetic{axes});
+}
+
+template <typename AccessOp>
+void WorkDescriber::describeAccess(AccessOp op) {
+  Workload::Access access{.isStore = std::is_same_v<AccessOp, StoreOp>};
+  if (isa<CarryOp>(op->getParentOp()))
+    access.axes = Workload::inLoop;
+  ArgumentAttr info = getArgumentInfo(op.getBuffer());
+  Type storage = info ? info.getStorage()
+                      : op.getBuffer()
+                            .template getDefiningOp<ScratchOp>()
+                            .getStorage()
+                            .value_or(Type());
+  access.elementBytes = storage ? storage.getIntOrFloatBitWidth() / 8 : 4;
+  access.isAligned = !info;
+  access.canPrefetch = !access.isStore && isMemoryEffectFree(op);
+
+  // The indices, from the innermost in memory.
+  SmallVector<Value> indices(llvm::reverse(op.getIndices()));
+  if (info && info.getContiguous()) {
+    auto *first = llvm::find(indices, op.getIndex(info.getContiguous()));
+    std::rotate(indices.begin(), first, first + 1);
+  }
+  for (Value index : indices) {
+    access.axes |= getMask(analysis.getAxes(index).getArrayRef());
+    SmallVector<StringAttr> units;
+    collectUnitAxes(index, units);
+    llvm::stable_sort(units, [&](StringAttr a, StringAttr b) {
+      return table.getBound(a).value_or(INT64_MAX) >
+             table.getBound(b).value_or(INT64_MAX);
+    });
+    if (units.size() > 1)
+      access.window |= getMask(ArrayRef(units).drop_front()) & ~Workload::inLoop;
+    if (!units.empty() && table.getBound(units.front()) != 1)
+      access.order.push_back(getNumber(units.front()));
+    // A tile is not worth turning a view into a gather.
+    if (index.getDefiningOp<LoadOp>())
+      for (int axis : Workload::list(getMask(index)))
+        work.axes[axis].isTileable &= work.isStatic(axis);
+  }
+  llvm::erase(access.order, Workload::noAxis);
+  if (!access.order.empty() && (!info || info.getContiguous()))
+    access.contiguous = access.order.front();
+  work.accesses.push_back(access);
+  // Widening or narrowing.
+  if (access.elementBytes == 2)
+    getArithmetic(access.axes).instructions += access.isStore ? 0.5 : 1;
+}
+
+void WorkDescriber::describeScan(ScanOp scan) {
+  llvm::SmallBitVector live = getLiveMembers(scan);
+  Workload::Scan described{.axes = getMask(scan) | getMask(scan.getAxisAttr()),
+                           .along = getNumber(scan.getAxisAttr()),
+                           .members = static_cast<int>(live.size()),
+                           .carried = static_cast<int>(live.count()),
+                           .reverse = scan.getReverse()};
+  if (described.along == Workload::noAxis)
+    return;
+  SmallVector<Operation *> results;
+  for (unsigned member : live.set_bits())
+    if (Operation *op =
+            scan.getBody()->getTerminator()->getOperand(member).getDefiningOp())
+      results.push_back(op);
+  for (Operation *op : getCone(scan.getBody(), results)) {
+    described.live += countInstructions(op);
+    described.special += needsSfu(op);
+  }
+  for (Operation &op : *scan.getBody())
+    described.whole += countInstructions(&op);
+  work.scans.push_back(described);
+}
+
+static int getOperandBytes(std::optional<Type> precision) {
+  return precision ? static_cast<int>(precision->getIntOrFloatBitWidth()) / 8
+                   : 4;
+}
+
+static bool isComputed(Value operand) {
+  while (auto take = operand.getDefiningOp<TakeOp>())
+    operand = take.getValue();
+  if (auto input = dyn_cast<BlockArgument>(operand))
+    if (auto carry = dyn_cast<CarryOp>(input.getOwner()->getParentOp());
+        carry && llvm::is_contained(carry.getChunkInputs(), input))
+      operand = carry.getInputs()[input.getArgNumber() - 1];
+  return !operand.getDefiningOp<LoadOp>();
+}
+
+void WorkDescriber::describeContract(ContractOp contract) {
+  AxisMask loop = getMask(contract.getOperation()) & Workload::inLoop;
+  work.gemms.push_back(
+      {getMask(contract.getLhs()) | loop, getMask(contract.getRhs()) | loop,
+       getMask(getCombinedAxes(contract)) & ~Workload::inLoop,
+       getOperandBytes(contract.getPrecision()),
+       isComputed(contract.getRhs())});
+}
+
+/// The GEMMs that the op will expand to, and the arithmetic between them.
+void WorkDescriber::describeMimo(MimoChunkOp mimo, bool isGradient) {
+  AxisMask keys = getMask(getAxisNames(mimo.getKeys()));
+  AxisMask values = getMask(getAxisNames(mimo.getValues()));
+  AxisMask step = getMask(mimo.getAxisAttr());
+  AxisMask rows = step | getMask(getAxisNames(mimo.getRanks()));
+  AxisMask columns = addTwins(rows);
+  AxisMask state = getMask(mimo.getLast()) | Workload::inLoop;
+  AxisMask batch = state & ~(keys | values);
+  auto addGemm = [&](AxisMask left, AxisMask right, AxisMask summed,
+                     bool computesRight) {
+    work.gemms.push_back({left | batch, right | batch,
+                          summed & ~Workload::inLoop,
+                          getOperandBytes(mimo.getPrecision()), computesRight});
+  };
+  auto addWork = [&](AxisMask axes, double instructions, double special = 0) {
+    Workload::Arithmetic &group = getArithmetic(axes | batch);
+    group.instructions += instructions;
+    group.special += special;
+  };
+
+  bool computesKeys = mimo.getAngle() || isComputed(mimo.getK());
+  work.crowdsRegisters |= mimo.getAngle() || (isGradient && computesKeys);
+  if (mimo.getAngle())
+    addWork(rows | keys, 6, 1);
+  if (isGradient) {
+    work.hasIndependentChunks = true;
+    addGemm(rows | values, columns | values, values, false);
+    addGemm(rows | keys, state, keys, false);
+    for (int operand = 0; operand < 2; ++operand) {
+      addGemm(rows | values, state, values, false);
+      addGemm(rows | columns, columns | keys, columns, false);
+    }
+    addGemm(rows | values, rows | columns, rows, true);
+    addWork(rows | columns, 12);
+    addWork(rows | keys, 4);
+    return;
+  }
+  work.states.push_back(state);
+  work.scans.push_back({step | batch, work.walked, 1, 1, 1, 1});
+  addGemm(rows | values, rows | keys, rows, computesKeys);
+  addWork(state, 1.5);
+  addWork(rows | values, 1.5);
+  if (mimo.getOutput().use_empty())
+    return;
+  addGemm(rows | keys, columns | keys, keys, false);
+  addGemm(state, rows | keys, keys, computesKeys);
+  addGemm(columns | values, rows | columns, columns, true);
+  addWork(rows | columns, 6, 1);
+}
+
+void WorkDescriber::countUses(Value value) {
+  AxisMask own = getMask(value);
+  if (!value.getType().isF32() || value.getDefiningOp<arith::ConstantOp>())
+    return;
+  AxisMask used = 0;
+  for (Operation *user : value.getUsers())
+    if (!isa<CarryOp, YieldOp, MimoChunkOp, ContractOp>(user) &&
+        !(isa<ScanOp>(user) &&
+          llvm::is_contained(cast<ScanOp>(user).getInits(), value)))
+      used |= getMask(user);
+  Workload::Arithmetic &group = getArithmetic(own);
+  group.broadcast += (used & ~own & ~Workload::inLoop) != 0;
+  group.invariant += (used & ~own & Workload::inLoop) != 0;
+}
+
+void WorkDescriber::describe(Operation *op) {
+  TypeSwitch<Operation *>(op)
+      .Case<LoadOp, StoreOp>([&](auto access) { describeAccess(access); })
+      .Case([&](ScanOp scan) { describeScan(scan); })
+      .Case([&](ContractOp contract) { describeContract(contract); })
+      .Case([&](MimoChunkOp mimo) { describeMimo(mimo, false); })
+      .Case([&](MimoGradientOp gradient) {
+        describeMimo(gradient.getForward(), true);
+      })
+      .Case([&](ReduceOp reduce) {
+        AxisMask summed = getMask(getCombinedAxes(op));
+        work.sums.push_back({getMask(op) | summed, summed & ~Workload::inLoop});
+      })
+      .Case([&](TakeOp take) {
+        if (!getConstantIntValue(take.getIndex()))
+          work.exchanges.push_back(
+              {getMask(take.getValue()), getMask(take.getResult())});
+      })
+      .Case([&](CarryOp carry) {
+        // Those of scans are counted with them.
+        for (auto [state, next] :
+             llvm::zip(carry.getStates(), carry.getNextStates()))
+          if (!next.getDefiningOp<ScanOp>())
+            work.states.push_back(getMask(state));
+      })
+      .Default([&](Operation *) {
+        if (op->getNumResults() != 1)
+          return;
+        Workload::Arithmetic &group = getArithmetic(getMask(op));
+        group.instructions += countInstructions(op);
+        group.special += needsSfu(op);
+      });
+  for (Value result : op->getResults())
+    countUses(result);
+}
+
+/// Counts the values of a chunk that `earlier` ops compute or need, and that
+/// `later` ones or their users need again.
+void WorkDescriber::countKept(ArrayRef<Operation *> earlier,
+                              ArrayRef<Operation *> later,
+                              int Workload::Arithmetic::*count) {
+  DenseSet<Operation *> before(llvm::from_range, earlier);
+  for (Operation *op : llvm::reverse(ops))
+    if (before.contains(op))
+      for (Value operand : op->getOperands())
+        before.insert(operand.getDefiningOp());
+  auto isAfter = [&](Operation *user) {
+    return !before.contains(user) || llvm::is_contained(later, user);
+  };
+  for (Operation *op : ops) {
+    if (!before.contains(op) || llvm::is_contained(later, op))
+      continue;
+    for (Value value : op->getResults())
+      if (value.getType().isF32() &&
+          getMask(value) & Workload::getBit(work.walked) &&
+          llvm::any_of(value.getUsers(), isAfter))
+        ++(getArithmetic(getMask(value)).*count);
+  }
+}
+
+void WorkDescriber::restrictTiles() {
+  auto fix = [&](ArrayRef<StringAttr> axes) {
+    for (int axis : Workload::list(getMask(axes)))
+      work.axes[axis].isTileable = false;
+  };
+  bool isInPlace = llvm::any_of(
+      body->getParent()->getParentOfType<KernelOp>().getBody()->getArguments(),
+      [](Value argument) {
+        return getArgumentInfo(argument).getKind() == ArgumentKind::InOut;
+      });
+  AxisMask all = 0;
+  for (Operation *op : ops) {
+    all |= getMask(op);
+    // A sum can be put together from those of tiles, in another launch.
+    if (!isa<ReduceOp>(op) || op->getBlock() != body || isInPlace)
+      fix(getCombinedAxes(op));
+    // A block has one position of an axis that another's extent depends on.
+    if (auto extent = dyn_cast<ExtentOp>(op))
+      fix(analysis.getAxes(extent).getArrayRef());
+  }
+  for (auto [axis, number] : llvm::to_vector(numbers))
+    if (Value extent = table.getDefinition(axis))
+      fix(analysis.getAxes(extent).getArrayRef());
+  if (!isInPlace)
+    return;
+  fix(getInPlaceAxes(body, table, analysis).getArrayRef());
+  // One block would update a buffer in place while others read it.
+  for (Operation *op : ops)
+    if (auto store = dyn_cast<StoreOp>(op);
+        store && isUpdatedInPlace(store.getBuffer()))
+      for (int axis : Workload::list(all & ~getMask(op)))
+        work.axes[axis].isTileable = false;
+}
+
+Workload WorkDescriber::run() {
+  work.walked = getNumber(walked);
+  body->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    ops.push_back(op);
+    if (auto carry = dyn_cast<CarryOp>(op);
+        carry && carry.getAxisAttr() == walked) {
+      numbers[carry.getInnerAttr()] = work.walked;
+      work.chunk = static_cast<int64_t>(carry.getChunk());
+    }
+    return isa<ScanOp>(op) ? WalkResult::skip() : WalkResult::advance();
+  });
+
+  double largest = 0;
+  SmallVector<Operation *> scans;
+  for (Operation *op : ops) {
+    describe(op);
+    if (auto scan = dyn_cast<ScanOp>(op);
+        scan && getNumber(scan.getAxisAttr()) == work.walked)
+      scans.push_back(op);
+    double volume = 1;
+    for (int axis : Workload::list(getMask(op)))
+      if (axis != work.walked || work.chunk != 1)
+        volume *= work.isStatic(axis)
+                      ? static_cast<double>(work.axes[axis].bound)
+                      : 1024;
+    if (volume > largest && !isa<YieldOp, CarryOp>(op))
+      std::tie(largest, work.largest) = std::pair(volume, getMask(op));
+  }
+  countKept(scans, scans, &Workload::Arithmetic::keptByScan);
+  if (work.replays()) {
+    auto *turn = std::stable_partition(
+        scans.begin(), scans.end(), [first = scans.front()](Operation *op) {
+          return cast<ScanOp>(op).getReverse() ==
+                 cast<ScanOp>(first).getReverse();
+        });
+    countKept(ArrayRef(scans.begin(), turn), ArrayRef(turn, scans.end()),
+              &Workload::Arithmetic::keptByReplay);
+  }
+  restrictTiles();
+  return work;
+}
+
+Workload ssm::describeWork(Block *body, const AxisTable &table,
+                           const AxisAnalysis &analysis) {
+  return WorkDescriber(body, table, analysis).run();
+}

@@ -1,0 +1,368 @@
+// There are three kinds of block. In a loop of GEMMs, the tensor cores fix the
+// layouts. In one of scans or single steps, the schedule gives each axis its
+// threads. Anything else needs only its tiles, since the layouts follow memory.
+
+#include "ListSchedules.h"
+
+#include "CostModel.h"
+#include "llvm/ADT/STLExtras.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+namespace {
+constexpr int64_t lanesInWarp = 32, mostThreads = 256;
+/// A thread's elements of the largest value: at one step, and in one chunk.
+constexpr int64_t mostElements = 64, mostInChunk = 256;
+/// The sides of a GEMM that one warpgroup's instruction has, and one warp's.
+constexpr int64_t groupRows = 64, warpRows = 16;
+
+class ScheduleLister {
+public:
+  ScheduleLister(const Workload &work, const Schedule &base,
+                 const Target &target, bool exactStrides)
+      : work(work), target(target), exactStrides(exactStrides),
+        heaviest(work.findHeaviestAccess()), current(base) {}
+
+  std::vector<Schedule> run();
+
+private:
+  /// An axis that a block may have several positions of.
+  struct Share {
+    int axis;
+    int64_t size = 1, threads = 1;
+  };
+
+  bool isStreamed() const {
+    return heaviest && !(work.largest & ~heaviest->axes);
+  }
+  bool isSummed(int axis) const;
+  bool isInState(int axis) const;
+  bool canTile(int axis) const;
+  void findShares(size_t runTimeAxes);
+  bool followsWholeAxes(size_t share) const;
+  void setTiles();
+  void add();
+  void addPipelines();
+
+  void listGemmLoops();
+  void listTiles(size_t next, int64_t volume);
+  void listThreads(size_t next, int64_t threads, int64_t elements);
+  void listSteps(int64_t threads, int64_t elements);
+
+  const Workload &work;
+  const Target &target;
+  bool exactStrides;
+  const Workload::Access *heaviest;
+  Schedule current;
+  SmallVector<Share> shares;
+  /// The elements of the largest value that a block cannot do without.
+  int64_t fixedVolume = 1;
+  std::vector<Schedule> listed;
+};
+} // namespace
+
+/// The powers of two from `first` up to `last`.
+static SmallVector<int64_t, 16> powers(int64_t first, int64_t last) {
+  SmallVector<int64_t, 16> values;
+  for (int64_t value = first; value <= last; value *= 2)
+    values.push_back(value);
+  return values;
+}
+
+bool ScheduleLister::isSummed(int axis) const {
+  return llvm::any_of(work.sums, [&](const Workload::Sum &sum) {
+    return sum.summed & Workload::getBit(axis);
+  });
+}
+
+bool ScheduleLister::isInState(int axis) const {
+  AxisMask axes = 0;
+  for (AxisMask state : work.states)
+    axes |= state;
+  for (const Workload::Scan &scan : work.scans)
+    axes |= scan.axes;
+  return axes & Workload::getBit(axis);
+}
+
+/// Cutting a sum costs a launch, so only a state that no block holds is worth it.
+bool ScheduleLister::canTile(int axis) const {
+  constexpr int64_t largestWhole = 1024;
+  return work.axes[axis].isTileable &&
+         (!work.isStatic(axis) || !isSummed(axis) ||
+          work.getStaticVolume(work.largest) > largestWhole);
+}
+
+/// Finds the largest value's longest static axes, and the run-time axes that are
+/// innermost in memory. The others may be short, so a block has one position.
+void ScheduleLister::findShares(size_t runTimeAxes) {
+  constexpr size_t mostStatics = 3;
+  SmallVector<int, 8> statics =
+      llvm::filter_to_vector<8>(Workload::list(work.largest), [&](int axis) {
+        return work.isStatic(axis) && work.axes[axis].bound > 1;
+      });
+  llvm::stable_sort(statics, [&](int a, int b) {
+    return work.axes[a].bound > work.axes[b].bound;
+  });
+  for (auto [rank, axis] : llvm::enumerate(statics))
+    if (rank >= mostStatics || !canTile(axis))
+      fixedVolume = std::min<int64_t>(fixedVolume * work.axes[axis].bound, 1 << 30);
+  statics.truncate(std::min(statics.size(), mostStatics));
+  for (int axis : statics)
+    shares.push_back({axis});
+  for (int axis : heaviest ? ArrayRef(heaviest->order) : ArrayRef<int>())
+    if (!work.axes[axis].bound && axis != work.walked && canTile(axis) &&
+        work.largest & Workload::getBit(axis) &&
+        shares.size() < statics.size() + runTimeAxes)
+      shares.push_back({axis});
+}
+
+/// A block takes more of a run-time axis only once it has all of the static ones.
+bool ScheduleLister::followsWholeAxes(size_t share) const {
+  return llvm::all_of(ArrayRef(shares).take_front(share), [&](const Share &s) {
+    return s.size >= work.axes[s.axis].bound;
+  });
+}
+
+void ScheduleLister::setTiles() {
+  current.tiles.clear();
+  for (const Share &share : shares)
+    if (const Workload::Axis &axis = work.axes[share.axis];
+        share.size != std::max<int64_t>(axis.bound, 1))
+      current.tiles[axis.name] = share.size;
+}
+
+/// Lists the schedule, and again with a cap on its registers that lets more
+/// blocks share a processor.
+void ScheduleLister::add() {
+  constexpr int64_t registerFile = 65536;
+  listed.push_back(current);
+  if (!exactStrides)
+    return;
+  LaunchCost cost = estimateCost(work, current, target);
+  for (int64_t cap : {64, 128}) {
+    int64_t blocks = registerFile / (cap * lanesInWarp * current.warps);
+    Schedule capped = current;
+    capped.occupancy = blocks;
+    if (blocks <= 16 && blocks * current.warps <= target.mostWarps &&
+        static_cast<double>(blocks) > cost.times.resident &&
+        cost.resources.registers <= static_cast<double>(cap) &&
+        cost.resources.sharedBytes <= static_cast<double>(capped.getSharedBudget(
+                                          target.sharedMemoryLimit))) {
+      listed.push_back(capped);
+      return;
+    }
+  }
+}
+
+void ScheduleLister::addPipelines() {
+  bool hasLoop = work.walked != Workload::noAxis &&
+                 (current.strategy != Strategy::LookBack || !work.scansAlongWalk());
+  // Single steps are too short for a few to cover a trip to memory.
+  for (int64_t stages : {0, 2, 3, 4, 8}) {
+    if (stages > (!hasLoop ? 0 : current.chunk == 1 ? 8 : 4))
+      return;
+    current.stages = stages;
+    add();
+  }
+}
+
+void ScheduleLister::listGemmLoops() {
+  AxisMask state = *llvm::max_element(work.states, [&](AxisMask a, AxisMask b) {
+    return work.getStaticVolume(a) < work.getStaticVolume(b);
+  });
+  // The state's rows are independent, so blocks can share them out.
+  const Workload::Gemm &update = *llvm::max_element(
+      work.gemms, [&](const Workload::Gemm &a, const Workload::Gemm &b) {
+        auto rank = [&](const Workload::Gemm &gemm) {
+          AxisMask result = (gemm.left | gemm.right) & ~gemm.summed;
+          return std::pair(!((result ^ state) & ~Workload::inLoop),
+                           work.getStaticVolume(gemm.left));
+        };
+        return rank(a) < rank(b);
+      });
+  AxisMask rows = state & update.left & ~update.right;
+  AxisMask columns = state & update.right & ~update.left;
+  auto findLongest = [&](AxisMask axes) {
+    int longest = Workload::noAxis;
+    for (int axis : Workload::list(axes))
+      if (longest == Workload::noAxis ||
+          work.axes[axis].bound > work.axes[longest].bound)
+        longest = axis;
+    return longest;
+  };
+  int row = findLongest(rows), column = findLongest(columns);
+  if (column != Workload::noAxis && work.isStatic(column) &&
+      work.axes[column].isTileable &&
+      (row == Workload::noAxis || !work.axes[row].isTileable)) {
+    std::swap(rows, columns);
+    std::swap(row, column);
+  }
+  auto setSide = [&](int axis, AxisMask side, int64_t wanted) {
+    if (axis == Workload::noAxis)
+      return;
+    const Workload::Axis &own = work.axes[axis];
+    int64_t volume = work.getStaticVolume(side);
+    if (own.bound)
+      wanted = std::max(own.isTileable ? std::min(volume, wanted) : volume,
+                        warpRows);
+    current.tiles.erase(own.name);
+    if (own.bound ? wanted != volume : own.isTileable)
+      current.tiles[own.name] =
+          std::max<int64_t>(std::max<int64_t>(own.bound, 1) * wanted / volume, 1);
+  };
+
+  current.hoist = !work.crowdsRegisters;
+  setSide(column, columns, work.getStaticVolume(columns));
+  int64_t ranks = work.getStaticVolume(update.summed);
+  for (int64_t stateRows : powers(warpRows, groupRows)) {
+    setSide(row, rows, stateRows);
+    for (int64_t chunkRows : powers(warpRows, work.chunk ? warpRows : groupRows)) {
+      current.chunk =
+          work.chunk ? work.chunk : std::max<int64_t>(chunkRows / ranks, 2);
+      for (auto [warps, occupancy] : {std::pair(4, 2), {4, 3}, {8, 1}, {4, 1}})
+        for (auto [stages, stall] : {std::pair(1, 0), {2, 0}, {1, 1}, {0, 0}}) {
+          std::tie(current.warps, current.occupancy, current.stages,
+                   current.stall) = std::tuple(warps, occupancy, stages, stall);
+          if (!llvm::is_contained(listed, current))
+            listed.push_back(current);
+        }
+    }
+  }
+}
+
+void ScheduleLister::listTiles(size_t next, int64_t volume) {
+  int64_t most = mostThreads / 2 * mostElements * (work.gemms.empty() ? 1 : 8);
+  if (next < shares.size()) {
+    Share &share = shares[next];
+    int64_t bound = work.axes[share.axis].bound;
+    if (!canTile(share.axis)) {
+      share.size = bound;
+      return listTiles(next + 1, volume);
+    }
+    int64_t room = std::max<int64_t>(most / volume, 1);
+    if (!bound && !followsWholeAxes(next))
+      room = 1;
+    for (int64_t size : powers(1, bound ? std::min(bound, room) : room)) {
+      share.size = size;
+      listTiles(next + 1, volume * size);
+    }
+    return;
+  }
+  setTiles();
+  bool walks = work.walked != Workload::noAxis;
+  for (int64_t chunk :
+       powers(1, walks ? std::clamp<int64_t>(most / volume, 1, 1024) : 1)) {
+    if (walks)
+      current.chunk = chunk;
+    for (int64_t warps : {4, 8, 32}) {
+      current.warps = warps;
+      if (warps == 4 || volume * chunk > warps * 8 * mostElements * 2)
+        addPipelines();
+    }
+  }
+}
+
+void ScheduleLister::listThreads(size_t next, int64_t threads,
+                                 int64_t elements) {
+  if (next == shares.size())
+    return listSteps(threads, elements);
+  constexpr int64_t longestRun = 8;
+  Share &share = shares[next];
+  int64_t bound = work.axes[share.axis].bound;
+  bool isWhole = !canTile(share.axis);
+  int64_t room =
+      (fixedVolume > mostThreads * mostElements ? 1024 : mostThreads) / threads;
+  // The members of a pair stay together, unless each has a state of its own.
+  if (bound == 2 && !isInState(share.axis))
+    room = 1;
+  int64_t longest = bound ? bound : followsWholeAxes(next) ? room * longestRun : 1;
+  for (int64_t count : powers(1, std::min(room, longest))) {
+    int64_t mostHeld = std::min({longest / count, longestRun,
+                                 std::max<int64_t>(mostElements / elements, 1)});
+    for (int64_t held : isWhole ? powers(bound / count, bound / count)
+                                : powers(1, mostHeld)) {
+      std::tie(share.size, share.threads) = std::pair(count * held, count);
+      // A static row is not worth cutting into less than lines.
+      constexpr int64_t line = 128;
+      if (isStreamed() && share.axis == heaviest->contiguous &&
+          share.size < std::min(bound, line / heaviest->elementBytes))
+        continue;
+      listThreads(next + 1, threads * count, elements * held);
+    }
+  }
+}
+
+/// Adds the threads along the walk, and the steps of each.
+void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
+  constexpr int64_t mostSteps = 32;
+  if (elements > std::max(mostElements, fixedVolume / mostThreads))
+    return;
+  bool isSerial = !work.scansAlongWalk() ||
+                  current.strategy == Strategy::Serial ||
+                  current.strategy == Strategy::Chunked;
+  // Lanes may idle only if no axis has work for them.
+  bool isExhausted = llvm::all_of(shares, [&](const Share &share) {
+    return share.threads == work.axes[share.axis].bound;
+  });
+  setTiles();
+  for (int64_t along : powers(1, isSerial ? 1 : mostThreads / threads)) {
+    if ((along * threads < lanesInWarp && !(isSerial && isExhausted)) ||
+        (work.chunk && along > work.chunk))
+      continue;
+    // Lanes go first where memory is contiguous, and then along sums.
+    SmallVector<Share> order = shares;
+    order.push_back({work.walked, 1, along});
+    auto rank = [&](const Share &share) {
+      return std::pair(isStreamed() && share.axis == heaviest->contiguous,
+                       work.isStatic(share.axis) && isSummed(share.axis));
+    };
+    llvm::stable_sort(order, [&](const Share &a, const Share &b) {
+      return rank(a) > rank(b);
+    });
+    current.threads.clear();
+    for (const Share &share : order)
+      if (share.threads > 1)
+        current.threads.emplace_back(work.axes[share.axis].name, share.threads);
+    current.warps = llvm::divideCeil(threads * along, lanesInWarp);
+
+    int64_t longest = std::clamp<int64_t>(mostInChunk / elements, 1, mostSteps);
+    if (!exactStrides)
+      longest = std::min<int64_t>(longest, 4);
+    for (int64_t steps : powers(1, work.chunk ? 1 : longest)) {
+      current.chunk = work.chunk ? work.chunk : steps * along;
+      if (work.chunk || steps * 8 > longest)
+        addPipelines();
+    }
+  }
+}
+
+std::vector<Schedule> ScheduleLister::run() {
+  current.wgmma = current.tma = !work.gemms.empty();
+  if (work.carriesGemms()) {
+    listGemmLoops();
+  } else if (work.walked != Workload::noAxis &&
+             (work.chunk || work.scansAlongWalk())) {
+    // Whole chunks need no masks, which matters where arithmetic is the limit.
+    current.peel = exactStrides && work.chunk != 1 &&
+                   work.getStaticVolume(work.largest) > 1;
+    current.hoist = !work.replays() || isStreamed();
+    findShares(1);
+    listThreads(0, 1, 1);
+  } else {
+    findShares(2);
+    listTiles(0, fixedVolume);
+  }
+  if (listed.empty()) {
+    current.chunk = work.chunk ? work.chunk : 1;
+    listed.push_back(current);
+  }
+  return std::move(listed);
+}
+
+std::vector<Schedule> ssm::listSchedules(const Workload &work,
+                                         const Schedule &base,
+                                         const Target &target,
+                                         bool exactStrides) {
+  return ScheduleLister(work, base, target, exactStrides).run();
+}

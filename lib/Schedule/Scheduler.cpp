@@ -1,0 +1,207 @@
+#include "ssm/Schedule/Scheduler.h"
+
+#include "Choices.h"
+#include "DescribeWork.h"
+#include "Rewriting.h"
+#include "ChunkTerms.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+struct Scheduler::Samples {
+  SmallVector<SampleSizes> calls;
+};
+
+/// One launch's choices, and the one that it has.
+class Scheduler::Decision {
+public:
+  Decision(Choices all, Location loc)
+      : choices(std::move(all)), loc(loc), chosen(choices.findBest().first) {}
+
+  const Choices::Choice &get() const { return choices.getAll()[chosen]; }
+  Verdict review(Footprint footprint, const Target &target);
+  void explain(ArrayRef<SampleSizes> calls, const Twine &subject) const;
+
+  int64_t number = 0;
+
+private:
+  Choices choices;
+  Location loc;
+  size_t chosen;
+  int revisions = 0;
+};
+
+Scheduler::Verdict Scheduler::Decision::review(Footprint footprint,
+                                               const Target &target) {
+  constexpr int mostRevisions = 6;
+  Verdict verdict = Verdict::Fits;
+  if (footprint.sharedBytes > target.sharedMemoryLimit)
+    verdict = Verdict::TooLarge;
+  else if (footprint.elements > Choices::mostElements)
+    verdict = Verdict::TooLong;
+  Schedule assumed;
+  assumed.occupancy = static_cast<int64_t>(get().cost.times.resident);
+  bool isAsAssumed =
+      footprint.sharedBytes <= assumed.getSharedBudget(target.sharedMemoryLimit);
+  // Another lowering is worth it only once, for blocks that are merely fewer.
+  if (revisions > mostRevisions ||
+      (verdict == Verdict::Fits && (isAsAssumed || revisions > 1)))
+    return verdict;
+
+  Schedule lowered = get().schedule;
+  choices.record(chosen, footprint);
+  chosen = choices.findBest().first;
+  if (++revisions > mostRevisions ||
+      (verdict != Verdict::Fits && get().footprint &&
+       get().footprint->sharedBytes > target.sharedMemoryLimit))
+    chosen = choices.findSmallest();
+  return get().schedule == lowered ? verdict : Verdict::Revised;
+}
+
+void Scheduler::Decision::explain(ArrayRef<SampleSizes> calls,
+                                  const Twine &subject) const {
+  size_t call = calls.size() / 2;
+  Estimate estimate = choices.getEstimate(get(), call);
+  auto [busy, latency, memory] = estimate.limits;
+  StringRef limit = memory >= std::max(busy, latency) ? "memory bandwidth"
+                    : busy >= latency ? "its instructions"
+                                      : "the latency of one block";
+  const LaunchCost &cost = get().cost;
+  InFlightDiagnostic remark = emitRemark(loc);
+  remark << subject
+         << llvm::formatv(
+                " has '{0}', the fastest of {1} schedules. It expects {2:F0} "
+                "registers, {3:F0} blocks on an SM, and {4:F1} us at {5}, limited "
+                "by {6}",
+                get().schedule.str(), choices.getAll().size(),
+                cost.resources.registers, cost.times.resident,
+                estimate.nanoseconds / 1000, calls[call].str(), limit)
+                .str();
+  if (const Choices::Choice &next = choices.getAll()[choices.findBest().second];
+      next.schedule != get().schedule)
+    remark << llvm::formatv("; the next, '{0}', would take {1:F1}",
+                            next.schedule.str(),
+                            choices.getEstimate(next, call).nanoseconds / 1000)
+                  .str();
+}
+
+Scheduler::Scheduler(const Target &target, Recipe recipe)
+    : target(target), recipe(std::move(recipe)) {}
+
+Scheduler::~Scheduler() = default;
+
+/// Moves all but the declarations and the host's arithmetic into a launch.
+static void createLaunch(KernelOp kernel) {
+  SmallVector<Operation *> declarations, work;
+  for (AxisOp axis : kernel.getOps<AxisOp>())
+    declarations.push_back(axis);
+  declarations = getCone(kernel.getBody(), declarations);
+  for (Operation &op : *kernel.getBody())
+    if (!isa<RequireOp, arith::ConstantOp>(op) &&
+        !llvm::is_contained(declarations, &op) &&
+        (op.getNumResults() != 1 || !isHostValue(op.getResult(0))))
+      work.push_back(&op);
+  auto builder = OpBuilder::atBlockEnd(kernel.getBody());
+  auto launch = LaunchOp::create(builder, kernel.getLoc(), ScheduleAttr());
+  for (Operation *op : work)
+    op->moveBefore(launch.getBody(), launch.getBody()->end());
+}
+
+LogicalResult Scheduler::schedule(KernelOp kernel) {
+  bool isFirst = kernel.getOps<LaunchOp>().empty();
+  if (isFirst) {
+    createLaunch(kernel);
+    round = 0;
+  }
+  if (round == rounds.size())
+    rounds.emplace_back();
+  std::vector<std::unique_ptr<Decision>> &decisions = rounds[round++];
+  AxisTable table(kernel);
+  AxisAnalysis analysis(kernel);
+  Schedule main = kernel.getSchedule() ? kernel.getScheduleAttr().getValue()
+                                       : Schedule();
+
+  auto decide = [&](LaunchOp launch) {
+    Workload work = describeWork(launch.getBody(), table, analysis);
+    if (!samples) {
+      samples = std::make_unique<Samples>();
+      for (const SampleCall &call :
+           recipe.calls.empty() ? listSampleCalls(kernel, work) : recipe.calls)
+        samples->calls.emplace_back(kernel, work, call);
+    }
+    Schedule base;
+    ScheduleWords words;
+    base.strategy = Strategy::Parallel;
+    base.overlap = main.overlap;
+    base.aligned = main.aligned;
+    if (isFirst) {
+      base.strategy = recipe.strategy;
+      base.aligned = recipe.aligned;
+      base.overlap = 1;
+      words = recipe.words;
+    } else if (launch.getSweep()) {
+      words = {launch.getSweepAttr().getValue(),
+               {&Schedule::chunk, &Schedule::segment, &Schedule::wgmma,
+                &Schedule::tma}};
+      base.strategy = *words.getStrategy();
+    }
+    return std::make_unique<Decision>(
+        Choices(std::move(work), base, words, samples->calls, table, target,
+                kernel.getExactStrides(), !isFirst && !launch.getSweep()),
+        launch.getLoc());
+  };
+
+  size_t next = 0;
+  for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
+    if (launch.getSchedule())
+      continue;
+    for (MimoChunkOp mimo : launch.getOps<MimoChunkOp>())
+      if (failed(checkStaticAxes(mimo, table)))
+        return failure();
+    if (next == decisions.size()) {
+      int64_t number = 0;
+      for (const auto &earlier : rounds)
+        number += std::ssize(earlier);
+      decisions.push_back(decide(launch));
+      decisions.back()->number = number;
+    }
+    Schedule schedule = decisions[next]->get().schedule;
+    schedule.decision = decisions[next++]->number;
+    setSchedule(launch, schedule);
+    if (isFirst)
+      kernel.setScheduleAttr(launch.getScheduleAttr());
+  }
+  return success();
+}
+
+Scheduler::Verdict
+Scheduler::review(const std::map<int64_t, Footprint> &footprints) {
+  Verdict worst = Verdict::Fits;
+  for (auto [index, decisions] : llvm::enumerate(rounds)) {
+    bool isRevised = false;
+    for (const std::unique_ptr<Decision> &decision : decisions) {
+      auto footprint = footprints.find(decision->number);
+      if (footprint == footprints.end())
+        continue;
+      Verdict verdict = decision->review(footprint->second, target);
+      isRevised |= verdict == Verdict::Revised;
+      worst = std::max(worst, verdict);
+    }
+    // The launches of later rounds come from this one's.
+    if (isRevised) {
+      rounds.resize(index + 1);
+      return Verdict::Revised;
+    }
+  }
+  return worst;
+}
+
+void Scheduler::explain() const {
+  for (const auto &decisions : rounds)
+    for (const std::unique_ptr<Decision> &decision : decisions)
+      decision->explain(samples->calls,
+                        decision->number
+                            ? "decision " + Twine(decision->number)
+                            : Twine("the main launch"));
+}

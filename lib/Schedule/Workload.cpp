@@ -1,0 +1,52 @@
+#include "Workload.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+using namespace mlir::ssm;
+
+int64_t Workload::getStaticVolume(AxisMask mask) const {
+  constexpr int64_t most = int64_t{1} << 30;
+  int64_t volume = 1;
+  for (int axis : list(mask))
+    if (isStatic(axis))
+      volume = std::min(volume * std::min(axes[axis].bound, most), most);
+  return volume;
+}
+
+const Workload::Access *Workload::findHeaviestAccess() const {
+  // A run-time axis is taken to be long, unless single steps walk it.
+  auto weigh = [&](const Access &access) {
+    double bytes = access.elementBytes;
+    for (int axis : list(access.axes & ~access.window))
+      if (axis != walked || chunk != 1)
+        bytes *= isStatic(axis) ? static_cast<double>(axes[axis].bound) : 1024;
+    return bytes;
+  };
+  const Access *heaviest = nullptr;
+  for (const Access &access : accesses)
+    if (!heaviest || weigh(access) > weigh(*heaviest))
+      heaviest = &access;
+  return heaviest;
+}
+
+bool Workload::scansAlongWalk() const {
+  return llvm::any_of(scans,
+                      [&](const Scan &scan) { return scan.along == walked; });
+}
+
+bool Workload::replays() const {
+  auto goes = [&](bool reverse) {
+    return llvm::any_of(scans, [&](const Scan &scan) {
+      return scan.along == walked && scan.reverse == reverse;
+    });
+  };
+  return gemms.empty() && goes(false) && goes(true);
+}
+
+bool Workload::carriesGemms() const {
+  return !states.empty() && chunk != 1 &&
+         llvm::any_of(gemms, [&](const Gemm &gemm) {
+           return (gemm.left | gemm.right) & inLoop;
+         });
+}

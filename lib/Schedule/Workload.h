@@ -1,0 +1,135 @@
+// What a launch holds and does, free of ops, for the cost model to price.
+
+#ifndef SSM_LIB_SCHEDULE_WORKLOAD_H
+#define SSM_LIB_SCHEDULE_WORKLOAD_H
+
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/bit.h"
+
+#include <string>
+
+namespace mlir::ssm {
+
+/// A set of a workload's axes, with a bit for each.
+using AxisMask = uint64_t;
+
+struct Workload {
+  static constexpr int noAxis = -1, mostAxes = 62;
+  /// In a mask, it marks work that each iteration of the loop repeats.
+  static constexpr AxisMask inLoop = AxisMask{1} << 63;
+
+  struct Axis {
+    std::string name;
+    /// The tile that covers a static axis; 0 for a run-time one.
+    int64_t bound = 0;
+    /// Whether a schedule may choose its tile. Otherwise a block has the whole
+    /// of a static axis, and one position of a run-time one.
+    bool isTileable = true;
+    /// The axis whose tile this one is a second name for.
+    int twin = noAxis;
+  };
+
+  /// All the elementwise ops on values over the same axes.
+  struct Arithmetic {
+    AxisMask axes = 0;
+    /// The instructions for an element, and those of them that need the SFU.
+    double instructions = 0, special = 0;
+    /// How many of the values are used over more axes.
+    int broadcast = 0;
+    /// How many stay in registers throughout the loop; while threads exchange
+    /// a scan's sums; and from a scan to one in the other direction.
+    int invariant = 0, keptByScan = 0, keptByReplay = 0;
+  };
+
+  struct Access {
+    AxisMask axes = 0;
+    /// The axes that step through memory, innermost first.
+    llvm::SmallVector<int, 6> order;
+    /// The first of them, if its stride is 1.
+    int contiguous = noAxis;
+    /// The axes along which neighbouring positions read the same elements.
+    AxisMask window = 0;
+    int elementBytes = 4;
+    bool isStore = false;
+    /// Whether a copy to shared memory can run ahead of the loop.
+    bool canPrefetch = false;
+    /// Whether its rows are aligned whatever the call, as a scratch buffer's.
+    bool isAligned = false;
+  };
+
+  struct Scan {
+    AxisMask axes = 0;
+    int along = noAxis;
+    /// The members of the tuple, and those that one step passes to the next.
+    int members = 0, carried = 0;
+    /// The instructions of the combiner, those that the carried members need,
+    /// and those that need the SFU.
+    double whole = 0, live = 0, special = 0;
+    bool reverse = false;
+  };
+
+  struct Sum {
+    AxisMask axes = 0, summed = 0;
+  };
+
+  /// A value that threads read at positions other than their own.
+  struct Exchange {
+    AxisMask source = 0, result = 0;
+  };
+
+  struct Gemm {
+    AxisMask left = 0, right = 0, summed = 0;
+    int elementBytes = 2;
+    /// Whether the right operand is computed, and so needs a shared tile.
+    bool computesRight = false;
+  };
+
+  llvm::SmallVector<Axis> axes;
+  llvm::SmallVector<Arithmetic> arithmetic;
+  llvm::SmallVector<Access> accesses;
+  llvm::SmallVector<Scan> scans;
+  llvm::SmallVector<Sum> sums;
+  llvm::SmallVector<Exchange> exchanges;
+  llvm::SmallVector<Gemm> gemms;
+  /// The values that one iteration passes to the next, other than scans'.
+  llvm::SmallVector<AxisMask> states;
+
+  int walked = noAxis;
+  /// The length of a chunk, if a carry fixes it.
+  int64_t chunk = 0;
+  /// The axes of the value with the most elements.
+  AxisMask largest = 0;
+  /// Whether the loop's work is shared out so that each chunk has a block, and
+  /// launches of their own walk the states.
+  bool hasIndependentChunks = false;
+  /// Whether the GEMMs' operands take so much arithmetic that no registers are
+  /// left for addresses.
+  bool crowdsRegisters = false;
+
+  static AxisMask getBit(int axis) {
+    return axis == noAxis ? 0 : AxisMask{1} << axis;
+  }
+  /// The numbers of the axes in `mask`.
+  static llvm::SmallVector<int, 8> list(AxisMask mask) {
+    llvm::SmallVector<int, 8> numbers;
+    for (mask &= ~inLoop; mask; mask &= mask - 1)
+      numbers.push_back(llvm::countr_zero(mask));
+    return numbers;
+  }
+
+  bool isStatic(int axis) const { return axes[axis].bound && axis != walked; }
+  /// The elements of a value at one position of the run-time axes.
+  int64_t getStaticVolume(AxisMask mask) const;
+  /// The access that moves the most bytes, or null if there is none.
+  const Access *findHeaviestAccess() const;
+  bool scansAlongWalk() const;
+  /// Whether it scans the walked axis in both directions, so that a chunk of
+  /// one scan's states is recomputed from a checkpoint and held.
+  bool replays() const;
+  /// Whether a state passes from one iteration's GEMMs to the next's.
+  bool carriesGemms() const;
+};
+
+} // namespace mlir::ssm
+
+#endif // SSM_LIB_SCHEDULE_WORKLOAD_H
