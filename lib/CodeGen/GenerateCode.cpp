@@ -1,3 +1,5 @@
+#include "SSM/SSMOps.h"
+#include "Tile/TileOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "ssm/CodeGen/CodeGen.h"
@@ -19,6 +21,17 @@ struct GenerateCodePass : impl::GenerateCodePassBase<GenerateCodePass> {
       emitError(getOperation().getLoc(), toString(target.takeError()));
       return signalPassFailure();
     }
+    WalkResult unconverted =
+        getOperation().walk([&](Operation *op) -> WalkResult {
+          if (!isa<KernelOp, tile::LaunchOp>(op))
+            return success();
+          return emitError(op->getLoc())
+                 << getArgument() << " needs per-thread code; run "
+                 << (isa<KernelOp>(op) ? "ssm-lower" : "convert-tile-to-nvvm")
+                 << " first";
+        });
+    if (unconverted.wasInterrupted())
+      return signalPassFailure();
     SmallVector<gpu::GPUModuleOp> modules;
     getOperation().walk([&](gpu::GPUModuleOp each) { modules.push_back(each); });
     for (gpu::GPUModuleOp module : modules)

@@ -138,6 +138,10 @@ bool AxisTable::numbersBlocks(StringAttr axis) const {
   return declaration && declaration->hasAttr(blocksAttrName);
 }
 
+bool AxisTable::isSegment(StringAttr axis) const {
+  return axis.getValue().contains(".tile");
+}
+
 std::optional<Packing> AxisTable::getPacking(StringAttr axis) const {
   auto getPart = [&](StringRef suffix) {
     return getDefinition(

@@ -1,4 +1,5 @@
 #include "Rewriting.h"
+#include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -40,6 +41,11 @@ static void chunkScan(ScanOp scan, int64_t chunk) {
 namespace {
 struct ChunkScans : ssm::impl::ChunkScansPassBase<ChunkScans> {
   void runOnOperation() override {
+    if (failed(requireLaunches(
+            getOperation(),
+            {LaunchForm::GradientsExpanded, LaunchForm::WalkSplit},
+            getArgument())))
+      return signalPassFailure();
     AxisTable table(getOperation());
     auto rewrite = [&](LaunchOp launch, Schedule &schedule) {
       if (schedule.strategy == Strategy::LookBack)

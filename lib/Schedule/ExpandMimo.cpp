@@ -17,6 +17,7 @@
 #include "Turns.h"
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Frontend/Rewrites.h"
+#include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -185,6 +186,11 @@ static int64_t chooseChunk(MimoChunkOp mimo, const Schedule &schedule) {
 namespace {
 struct ExpandMimo : ssm::impl::ExpandMimoPassBase<ExpandMimo> {
   void runOnOperation() override {
+    if (failed(requireLaunches(
+            getOperation(),
+            {LaunchForm::GradientsExpanded, LaunchForm::WalkSplit},
+            getArgument())))
+      return signalPassFailure();
     AxisTable table(getOperation());
     auto rewrite = [&](LaunchOp launch, Schedule &schedule) -> LogicalResult {
       for (MimoChunkOp mimo : llvm::to_vector(launch.getOps<MimoChunkOp>())) {

@@ -24,6 +24,7 @@
 #include "Sweeps.h"
 #include "Turns.h"
 #include "ssm/Frontend/Rewrites.h"
+#include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -401,6 +402,8 @@ namespace {
 struct ExpandMimoGradient
     : ssm::impl::ExpandMimoGradientPassBase<ExpandMimoGradient> {
   void runOnOperation() override {
+    if (failed(requireLaunches(getOperation(), {}, getArgument())))
+      return signalPassFailure();
     auto rewrite = [](LaunchOp launch, Schedule &schedule) -> LogicalResult {
       auto gradients = launch.getOps<MimoGradientOp>();
       if (gradients.empty())

@@ -1,6 +1,8 @@
+#include "InPlace.h"
 #include "Rewriting.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 #include "ssm/Schedule/Reductions.h"
 
@@ -66,7 +68,10 @@ LogicalResult CarryFuser::placeOps() {
       latest = std::max(latest, places.lookup(use->get()));
     if (inLoop && latest == Place::After)
       return op.emitError() << "this op is inside the walk of " << axis
-                            << ", but must follow the end of that walk";
+                            << ", but must follow the end of that walk"
+                            << (getInPlaceBuffers(launch).empty()
+                                    ? "; run ssm-outline-launches first"
+                                    : "");
     if (inLoop && crosses(&op) && !isa<CarryOp, ReduceOp, ContractOp>(op))
       return op.emitError() << "this op needs the whole of " << axis
                             << ", which a carry walks in chunks";
@@ -191,9 +196,14 @@ LogicalResult CarryFuser::run() {
     chunk = carries.front().getChunk();
     if (static_cast<int64_t>(carry.getChunk()) != chunk)
       return carry.emitError() << "expected chunks of " << chunk
-                               << ", as in the other carries along " << axis;
+                               << ", as in the other carries along " << axis
+                               << "; run ssm-outline-launches first";
     reverse |= carry.getReverse();
   }
+  // A carry without states can run either way.
+  for (CarryOp carry : carries)
+    if (!carry.getInits().empty())
+      reverse = carry.getReverse();
 
   FoldingBuilder builder(launch.getLoc(), launch.getContext());
   builder.setInsertionPointToEnd(launch.getBody());
@@ -260,9 +270,18 @@ static void sinkLargeLoads(CarryOp carry, const AxisTable &table) {
 namespace {
 struct FuseCarries : ssm::impl::FuseCarriesPassBase<FuseCarries> {
   void runOnOperation() override {
+    if (failed(requireLaunches(getOperation(),
+                               {LaunchForm::GradientsExpanded,
+                                LaunchForm::ExtremesSaved,
+                                LaunchForm::MimoExpanded, LaunchForm::Outlined,
+                                LaunchForm::ScansChunked},
+                               getArgument())))
+      return signalPassFailure();
     auto rewrite = [&](LaunchOp launch, Schedule &schedule) {
       // Fusing replaces the declarations inside carries.
       AxisTable table(getOperation());
+      if (failed(checkInPlaceOrder(launch, schedule, table)))
+        return failure();
       StringAttr axis = table.getWalkedAxis(launch.getBody());
       if (axis && failed(CarryFuser(launch, axis, schedule.chunk).run()))
         return failure();

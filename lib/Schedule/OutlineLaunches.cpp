@@ -1,5 +1,6 @@
 #include "ChunkTerms.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -356,6 +357,12 @@ LogicalResult Outliner::run() {
 namespace {
 struct OutlineLaunches : ssm::impl::OutlineLaunchesPassBase<OutlineLaunches> {
   void runOnOperation() override {
+    if (failed(requireLaunches(getOperation(),
+                               {LaunchForm::GradientsExpanded,
+                                LaunchForm::ExtremesSaved,
+                                LaunchForm::MimoExpanded},
+                               getArgument())))
+      return signalPassFailure();
     if (failed(forEachScheduled(getOperation(),
                                 [](LaunchOp launch, Schedule &schedule) {
                                   return Outliner(launch, schedule).run();

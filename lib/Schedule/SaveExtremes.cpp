@@ -1,5 +1,6 @@
 #include "Rewriting.h"
 #include "ssm/Analysis/Rounding.h"
+#include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -25,6 +26,9 @@ static void saveOperand(ReduceOp extreme, AxisTable &table) {
 namespace {
 struct SaveExtremes : ssm::impl::SaveExtremesPassBase<SaveExtremes> {
   void runOnOperation() override {
+    if (failed(requireLaunches(getOperation(), {LaunchForm::GradientsExpanded},
+                               getArgument())))
+      return signalPassFailure();
     KernelOp kernel = getOperation();
     // Such a kernel must stay one launch, and has no gradient.
     if (llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace))

@@ -1,5 +1,6 @@
 #include "InPlace.h"
 #include "Splitting.h"
+#include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 
 namespace mlir::ssm {
@@ -200,10 +201,11 @@ LogicalResult LaunchSplitter::run() {
       failed(splitTiles()))
     return failure();
   setSchedule(launch, schedule);
-  // A launch that an earlier run has split walks a segment.
-  bool isSegment = walked && walked.getValue().contains(".tile");
+  // A launch that an earlier run has split walks a segment, or the segments.
+  bool isSplit =
+      walked && (table.isSegment(walked) || table.numbersBlocks(walked));
   FailureOr<SmallVector<Operation *>> scans = SmallVector<Operation *>();
-  if (schedule.strategy >= Strategy::Chunked && walked && !isSegment)
+  if (schedule.strategy >= Strategy::Chunked && walked && !isSplit)
     scans = splitWalkedAxis();
   if (failed(scans))
     return failure();
@@ -231,6 +233,11 @@ LogicalResult LaunchSplitter::run() {
 namespace {
 struct SplitAxes : ssm::impl::SplitAxesPassBase<SplitAxes> {
   void runOnOperation() override {
+    if (failed(requireLaunches(
+            getOperation(),
+            {LaunchForm::GradientsExpanded, LaunchForm::ExtremesSaved},
+            getArgument())))
+      return signalPassFailure();
     if (failed(forEachScheduled(getOperation(),
                                 [](LaunchOp launch, Schedule &schedule) {
                                   return LaunchSplitter(launch, schedule).run();

@@ -1,3 +1,4 @@
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 
@@ -99,6 +100,8 @@ struct AllocateShared : ssm::impl::AllocateSharedPassBase<AllocateShared> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::Pipelined)))
+      return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
           return allocateShared(launch, sharedLimit);
         })))

@@ -1,5 +1,6 @@
 #include "Anchors.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -221,6 +222,9 @@ struct AssignLayouts : ssm::impl::AssignLayoutsPassBase<AssignLayouts> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::Tiled,
+                           /*tooLate=*/Form::LaidOut)))
+      return signalPassFailure();
     // Later passes must see the same views.
     getOperation().walk([](LaunchOp launch) { eraseDeadOps(launch); });
     if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {

@@ -155,6 +155,15 @@ GemmBits Launch::getGemmBits(MmaOp mma) const {
           order(a & b & result)};
 }
 
+Coord Launch::getWarpsAlong(ScanOp scan) const {
+  uint64_t along = space.getLinear(scan.getInputs().front())
+                       .getInputsReaching(space.getBits(scan.getAxisAttr()));
+  Coord warps = 0;
+  for (Coord bit : splitBits(along & -Coord{warpSize}))
+    warps |= space.getWarpAxisBit(llvm::countr_zero(bit));
+  return warps;
+}
+
 SmallVector<std::pair<Value, MutableOperandRange>>
 tile::getSharedReads(Operation *op) {
   SmallVector<std::pair<Value, MutableOperandRange>> reads;

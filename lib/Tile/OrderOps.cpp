@@ -1,4 +1,5 @@
 #include "mlir/Transforms/RegionUtils.h"
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 
@@ -329,6 +330,9 @@ static LogicalResult orderOps(const Launch &launch) {
 namespace {
 struct OrderOps : ssm::impl::OrderOpsPassBase<OrderOps> {
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::Staged,
+                           /*tooLate=*/Form::Pipelined)))
+      return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), orderOps)))
       signalPassFailure();
   }

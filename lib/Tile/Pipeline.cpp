@@ -1,5 +1,6 @@
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Support/FoldingBuilder.h"
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 
@@ -306,6 +307,9 @@ struct Pipeline : ssm::impl::PipelinePassBase<Pipeline> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::Staged,
+                           /*tooLate=*/Form::Pipelined)))
+      return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
           return pipelineLoops(launch, sharedLimit);
         })))

@@ -1,3 +1,4 @@
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 
@@ -16,14 +17,19 @@ using Pending = llvm::SetVector<Operation *>;
 
 class BarrierPlacer {
 public:
-  explicit BarrierPlacer(const Space &space) : space(space) {}
+  BarrierPlacer(const Space &space, bool onlyChecks)
+      : space(space), onlyChecks(onlyChecks) {}
   Pending visit(Block &block, Pending pending);
+
+  /// The first op that was found to need a barrier.
+  Operation *unguarded = nullptr;
 
 private:
   bool conflictInPlace(Operation *earlier, Operation *later) const;
   bool conflict(Operation *earlier, Operation *later) const;
 
   const Space &space;
+  bool onlyChecks;
 };
 } // namespace
 
@@ -84,6 +90,8 @@ bool BarrierPlacer::conflict(Operation *earlier, Operation *later) const {
 }
 
 Pending BarrierPlacer::visit(Block &block, Pending pending) {
+  if (block.empty())
+    return pending;
   for (Operation *op = &block.front(); op; op = op->getNextNode()) {
     if (auto loop = dyn_cast<LoopOp>(op)) {
       // The second visit sees what the previous iteration left pending.
@@ -93,6 +101,10 @@ Pending BarrierPlacer::visit(Block &block, Pending pending) {
     }
     auto conflicts = [&](Operation *earlier) { return conflict(earlier, op); };
     if (llvm::any_of(pending, conflicts)) {
+      if (!unguarded)
+        unguarded = op;
+      if (onlyChecks)
+        break;
       // Place it ahead of the reads and arithmetic that lead up to a write,
       // whose results would otherwise be held over it.
       Operation *next = op;
@@ -113,19 +125,23 @@ Pending BarrierPlacer::visit(Block &block, Pending pending) {
   return pending;
 }
 
+Operation *tile::findMissingBarrier(const Launch &launch) {
+  BarrierPlacer checker(launch.space, /*onlyChecks=*/true);
+  checker.visit(*LaunchOp(launch.op).getBody(), {});
+  return checker.unguarded;
+}
+
 static LogicalResult placeBarriers(const Launch &launch) {
-  LaunchOp root = launch.op;
-  for (AllocOp alloc : root.getOps<AllocOp>())
-    if (!alloc.getOffset())
-      return alloc.emitError("expected shared memory to be allocated");
-  if (!root.getBody()->empty())
-    BarrierPlacer(launch.space).visit(*root.getBody(), {});
+  BarrierPlacer(launch.space, /*onlyChecks=*/false)
+      .visit(*LaunchOp(launch.op).getBody(), {});
   return success();
 }
 
 namespace {
 struct PlaceBarriers : ssm::impl::PlaceBarriersPassBase<PlaceBarriers> {
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::Allocated)))
+      return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), placeBarriers)))
       signalPassFailure();
   }

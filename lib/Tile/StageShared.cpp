@@ -1,3 +1,4 @@
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 
@@ -93,12 +94,8 @@ static LogicalResult stageShared(const Launch &launch) {
       for (OpOperand &use : mma->getOpOperands().take_front(2))
         use.set(readAgain(use.get(), mma));
   root.walk([&](ScanOp scan) {
-    uint64_t along = space.getLinear(scan.getInputs().front())
-                         .getInputsReaching(space.getBits(scan.getAxisAttr()));
-    Coord warps = 0;
-    for (Coord bit : splitBits(along & -Coord{warpSize}))
-      warps |= space.getWarpAxisBit(llvm::countr_zero(bit));
-    if (warps)
+    Coord warps = launch.getWarpsAlong(scan);
+    if (warps && scan.getScratch().empty())
       scan.getScratchMutable().assign(
           llvm::map_to_vector(scan.getFinals(), [&](Value total) {
             return allocate(total, space.getBits(total) | warps);
@@ -110,6 +107,9 @@ static LogicalResult stageShared(const Launch &launch) {
 namespace {
 struct StageShared : ssm::impl::StageSharedPassBase<StageShared> {
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::LaidOut,
+                           /*tooLate=*/Form::Pipelined)))
+      return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), stageShared)))
       signalPassFailure();
   }

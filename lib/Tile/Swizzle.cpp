@@ -1,3 +1,4 @@
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 
@@ -20,6 +21,8 @@ static LogicalResult swizzleAll(const Launch &launch) {
 namespace {
 struct Swizzle : ssm::impl::SwizzlePassBase<Swizzle> {
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::Staged)))
+      return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), swizzleAll)))
       signalPassFailure();
   }

@@ -9,6 +9,7 @@
 #include "mlir/IR/Matchers.h"
 #include "ssm/Layout/SwizzledTiles.h"
 #include "ssm/Support/FoldingBuilder.h"
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 
@@ -30,9 +31,19 @@ static std::optional<SwizzledTile> chooseRows(const Launch &launch, CopyOp copy,
                                               unsigned bytes) {
   const Space &space = launch.space;
   Value buffer = copy.getBuffer();
-  if (LinearLayout fixed = space.getLinear(buffer); fixed.size())
-    return SwizzledTile::match(fixed, bytes);
   Coord contiguous = space.getBits(getView(copy).getContiguousAttr());
+  if (LinearLayout fixed = space.getLinear(buffer); fixed.size()) {
+    std::optional<SwizzledTile> rows = SwizzledTile::match(fixed, bytes);
+    if (!rows)
+      return std::nullopt;
+    // The engine fills a row from consecutive addresses.
+    size_t rowBits = llvm::Log2_32(rows->getRowBytes() / bytes);
+    SmallVector<Coord> run = splitBits(contiguous);
+    return rows->getOrder().take_front(rowBits) ==
+                   ArrayRef(run).take_front(rowBits)
+               ? rows
+               : std::nullopt;
+  }
   SmallVector<Coord> axes =
       space.splitAxes(space.getBits(buffer) & ~contiguous);
   uint64_t least = launch.getSharedCost(buffer, launch.chooseSwizzle(buffer));
@@ -62,7 +73,7 @@ static void useTensorCopy(const Launch &launch, CopyOp copy) {
   Value base = view.getAddress();
   if (auto sum = base.getDefiningOp<arith::AddIOp>(); sum && !isOnHost(base))
     base = sum.getLhs();
-  if (view.getVector() * bytes != 16 || !isOnHost(base) ||
+  if (copy.getMap() || view.getVector() * bytes != 16 || !isOnHost(base) ||
       countPositions(space.getBits(view.getType())) * bytes < fewestBytes ||
       !llvm::all_of(
           view.getLows(),
@@ -113,6 +124,9 @@ static void useTensorCopy(const Launch &launch, CopyOp copy) {
 namespace {
 struct UseTensorCopies : ssm::impl::UseTensorCopiesPassBase<UseTensorCopies> {
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::Staged,
+                           /*tooLate=*/Form::Pipelined)))
+      return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), [](const Launch &launch) {
           if (launch.schedule.tma)
             LaunchOp(launch.op).walk(

@@ -1,4 +1,5 @@
 #include "ssm/Layout/SwizzledTiles.h"
+#include "ssm/Tile/Form.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 
@@ -54,8 +55,9 @@ findInShared(const Launch &launch, Value operand, ArrayRef<Coord> rows,
   std::optional<SharedOperand> best;
   uint64_t bestCost = ~uint64_t{0};
   for (const std::optional<LinearLayout> &choice : choices) {
-    if (!choice || !SwizzledTile::match(*choice, 2)
-                        ->describe(rows.take_front(rowBits), k.take_front(4)))
+    std::optional<SwizzledTile> tile =
+        choice ? SwizzledTile::match(*choice, 2) : std::nullopt;
+    if (!tile || !tile->describe(rows.take_front(rowBits), k.take_front(4)))
       continue;
     LinearLayout own = rename(*choice, false);
     if (uint64_t cost = launch.getSharedCost(buffer, own); cost < bestCost) {
@@ -111,6 +113,9 @@ struct UseWarpgroups : ssm::impl::UseWarpgroupsPassBase<UseWarpgroups> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (failed(requireForm(getOperation(), getArgument(), Form::Staged,
+                           /*tooLate=*/Form::Pipelined)))
+      return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
           LaunchOp root = launch.op;
           if (!launch.schedule.wgmma)

@@ -40,7 +40,7 @@ ssm.kernel @walk(in %x[t], out %y[], scalar %init : f32) {
 // -----
 
 ssm.kernel @unscheduled(in %x[t], out %y[t]) {
-  // expected-error @below {{expected a launch with a schedule}}
+  // expected-error @below {{ssm-tile needs a schedule for each launch; run ssm-choose-schedule first}}
   ssm.launch {
     %v = ssm.load %x
     ssm.store %v, %y
@@ -51,8 +51,8 @@ ssm.kernel @unscheduled(in %x[t], out %y[t]) {
 
 ssm.kernel @unfused(in %x[t], out %y[], scalar %init : f32) {
   ssm.launch "" {
+    // expected-error @below {{ssm-tile needs all work along the walked axis in one carry; run ssm-fuse-carries first}}
     %v = ssm.load %x
-    // expected-error @below {{expected a fused carry, with no inputs or outputs}}
     %last = ssm.carry along t chunk 1 as i at %start inputs(%x_t = %v : f32) states(%s = %init : f32) {
       ssm.yield %x_t : f32
     }
@@ -78,12 +78,15 @@ ssm.kernel @nested(in %x[t, u], out %y[], scalar %init : f32) {
 
 // -----
 
-ssm.kernel @run_time_sum(in %x[b, c], out %y[b]) {
+ssm.kernel @run_time_sum(in %x[t, c], out %y[t]) {
   ssm.launch "" {
-    %v = ssm.load %x
-    // expected-error @below {{expected "c" to be a static axis here}}
-    %sum = ssm.reduce add %v over [c]
-    ssm.store %sum, %y
+    ssm.carry along t chunk 1 as i at %start {
+      %v = ssm.load %x[t = %start]
+      // expected-error @below {{expected "c" to be a static axis here}}
+      %sum = ssm.reduce add %v over [c]
+      ssm.store %sum, %y[t = %start]
+      ssm.yield
+    }
   }
 }
 
@@ -111,7 +114,7 @@ ssm.kernel @unexpanded(in %key[n], out %y[p]) {
   ssm.launch "" {
     %k = ssm.load %key
     %w = arith.constant 1.0 : f32
-    // expected-error @below {{must be expanded before tiling}}
+    // expected-error @below {{ssm-tile needs a kernel without ssm.mimo_chunk; run ssm-expand-mimo first}}
     %o, %last = ssm.mimo_chunk along t keys [n] values [p] ranks []
         (%k, %k, %w) log_decay(%w) weight(%w) self_weight(%w) like %key
     %sum = ssm.reduce add %o over [t]

@@ -13,7 +13,7 @@ plan.func @too_much attributes {schedule = "serial", signature = [], types = []}
 plan.func @no_layout attributes {schedule = "serial", signature = [], types = []} {
   %one = arith.constant 1 : i64
   tile.launch %one "warps=1" #tile.layout<[i = 32]> {
-    // expected-error @below {{needs the tile passes to have run}}
+    // expected-error @below {{needs a layout for each tile; run tile-assign-layouts first}}
     %positions = tile.iota : tensor<32xi32, #tile.layout<[i = 32]>>
   }
 }

@@ -28,7 +28,7 @@ ssm.kernel @needs_the_end(in %x[t], out %y[t]) {
   ssm.launch "chunk=8" {
     %v = ssm.load %x
     %sum = ssm.reduce add %v over [t]
-    // expected-error @below {{this op is inside the walk of "t", but must follow the end of that walk}}
+    // expected-error @below {{this op is inside the walk of "t", but must follow the end of that walk; run ssm-outline-launches first}}
     %share = arith.divf %v, %sum : f32
     ssm.store %share, %y
   }
@@ -59,7 +59,7 @@ ssm.kernel @needs_the_whole(in %key[t, n], out %y[t, n]) {
   ssm.launch "chunk=8" {
     %k = ssm.load %key
     %w = arith.constant 1.0 : f32
-    // expected-error @below {{this op needs the whole of "t", which a carry walks in chunks}}
+    // expected-error @below {{ssm-fuse-carries needs a kernel without ssm.mimo_chunk; run ssm-expand-mimo first}}
     %o, %last = ssm.mimo_chunk along t keys [n] values [p] ranks []
         (%k, %k, %w) log_decay(%w) weight(%w) self_weight(%w) like %key
     ssm.store %o, %y

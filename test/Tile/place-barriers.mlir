@@ -63,7 +63,7 @@ func.func @in_place(%n: i64, %ok: i1, %k: i32, %x: !tile) {
 
 func.func @unallocated(%n: i64) {
   tile.launch %n "warps=1" #tile.layout<[i = 32]> {
-    // expected-error @below {{expected shared memory to be allocated}}
+    // expected-error @below {{needs an offset for each shared tile; run tile-allocate-shared first}}
     %buffer = tile.alloc : !tile.shared<f32, #tile.layout<[i = 32]>>
   }
   return

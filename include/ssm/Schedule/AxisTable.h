@@ -58,6 +58,8 @@ public:
   /// first.
   StringAttr getWalkedAxis(Block *body) const;
   bool numbersBlocks(StringAttr axis) const;
+  /// Whether `axis` is the part of another that one block has.
+  bool isSegment(StringAttr axis) const;
   std::optional<Packing> getPacking(StringAttr axis) const;
 
   /// A builder for declarations and host code, ahead of every launch.

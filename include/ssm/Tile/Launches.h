@@ -34,6 +34,8 @@ struct Launch {
   /// The sides of the box in which the copy engine fills a shared tile.
   SmallVector<Coord> getBox(Value buffer) const;
   GemmBits getGemmBits(MmaOp mma) const;
+  /// The warp axes of the warps that lie side by side along a scan.
+  Coord getWarpsAlong(ScanOp scan) const;
 };
 
 /// The operands by which `op` reads shared tiles, each with its ring's slot.

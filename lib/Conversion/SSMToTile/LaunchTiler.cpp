@@ -259,8 +259,6 @@ Value LaunchTiler::get(Value value) {
 LogicalResult LaunchTiler::convertCarry(CarryOp carry) {
   if (carry->getParentOp() != launch)
     return carry.emitError("a carry inside another cannot be compiled");
-  if (!carry.getInputs().empty() || !carry.getOutputs().empty())
-    return carry.emitError("expected a fused carry, with no inputs or outputs");
   SmallVector<Value> inits;
   for (auto [init, state] : llvm::zip(carry.getInits(), carry.getStates())) {
     if (getSize(carry.getInnerAttr()) > 1 &&

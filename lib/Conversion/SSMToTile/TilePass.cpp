@@ -1,6 +1,7 @@
 #include "LaunchTiler.h"
 #include "PlanTime.h"
 #include "ssm/Conversion/Passes.h"
+#include "ssm/Schedule/LaunchForm.h"
 
 namespace mlir::ssm {
 #define GEN_PASS_DEF_TILEPASS
@@ -11,9 +12,12 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 static LogicalResult tileKernel(KernelOp kernel) {
-  for (LaunchOp launch : kernel.getOps<LaunchOp>())
-    if (!launch.getSchedule())
-      return launch.emitError("expected a launch with a schedule");
+  using enum LaunchForm;
+  if (failed(requireLaunches(kernel,
+                             {Scheduled, GradientsExpanded, ExtremesSaved,
+                              MimoExpanded, Outlined, ScansChunked, Fused},
+                             "ssm-tile")))
+    return failure();
 
   AxisTable table(kernel);
   AxisAnalysis analysis(kernel);

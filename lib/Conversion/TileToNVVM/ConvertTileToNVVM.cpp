@@ -11,6 +11,7 @@
 #include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "ssm/Conversion/Passes.h"
+#include "ssm/Tile/Form.h"
 
 namespace mlir::ssm {
 #define GEN_PASS_DEF_CONVERTTILETONVVMPASS
@@ -21,8 +22,7 @@ using namespace mlir;
 using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
-/// Refuses what the earlier passes should have dealt with.
-static LogicalResult checkReady(const Launch &launch, const Target &target) {
+static LogicalResult checkTarget(const Launch &launch, const Target &target) {
   LaunchOp root = launch.op;
   if (static_cast<int64_t>(root.getShared()) > target.sharedMemoryLimit)
     return root.emitError()
@@ -30,21 +30,10 @@ static LogicalResult checkReady(const Launch &launch, const Target &target) {
            << " bytes of shared memory, but a block on " << target.name
            << " has " << target.sharedMemoryLimit;
   WalkResult result = root.walk([&](Operation *op) -> WalkResult {
-    bool isReady = !isa<ConvertOp, GatherOp>(op);
-    if (auto copy = dyn_cast<CopyOp>(op))
-      isReady = static_cast<bool>(copy.getSlot());
     if ((isa<WgmmaOp>(op) && !target.hasWarpgroupMma()) ||
         (isa<TensorCopyOp>(op) && !target.hasTensorCopies()))
       return op->emitOpError("does not exist on ") << target.name;
-    if (auto alloc = dyn_cast<AllocOp>(op))
-      isReady = alloc.getOffset().has_value();
-    for (Type type : op->getResultTypes())
-      isReady &=
-          !isa<RankedTensorType>(type) ||
-          getLayout(type).getBases().size() == launch.space.getThreadBits();
-    if (isReady)
-      return WalkResult::advance();
-    return op->emitOpError("needs the tile passes to have run");
+    return WalkResult::advance();
   });
   return failure(result.wasInterrupted());
 }
@@ -103,7 +92,7 @@ static LLVM::LLVMFuncOp declareKernel(ImplicitLocOpBuilder &builder,
 
 static LogicalResult convertLaunch(const Launch &launch, const Target &target,
                                    gpu::GPUModuleOp kernels) {
-  if (failed(checkReady(launch, target)) || failed(checkCodeSize(launch)))
+  if (failed(checkTarget(launch, target)) || failed(checkCodeSize(launch)))
     return failure();
   LaunchOp root = launch.op;
   llvm::SetVector<Value> captured;
@@ -161,6 +150,16 @@ struct ConvertTileToNVVM
     llvm::Expected<Target> target = Target::lookup(arch);
     if (!target) {
       module.emitError(llvm::toString(target.takeError()));
+      return signalPassFailure();
+    }
+    if (failed(requireForm(module, getArgument(), Form::Synchronized)))
+      return signalPassFailure();
+    if (!module.getOps<gpu::GPUModuleOp>().empty() ||
+        !module.getOps<gpu::BinaryOp>().empty()) {
+      emitError(module.getLoc())
+          << getArgument()
+          << " cannot take a module that has per-thread code; run "
+          << getArgument() << " only once";
       return signalPassFailure();
     }
     auto builder =
