@@ -13,6 +13,14 @@ Choices::Choices(Workload workload, const Schedule &base,
                  bool exactStrides, bool isSplit)
     : work(std::move(workload)), target(target), exactStrides(exactStrides),
       isSplit(isSplit) {
+  // A sum that is cut needs another launch, and outlining is over.
+  AxisMask summed = 0;
+  for (const Workload::Sum &sum : work.sums)
+    summed |= sum.summed;
+  for (const Workload::Gemm &gemm : work.gemms)
+    summed |= gemm.summed;
+  for (int axis : Workload::list(isSplit ? summed : 0))
+    work.axes[axis].isTileable = false;
   for (const SampleSizes &call : calls)
     extents.push_back(call.getExtents(work, table, target));
   for (Schedule &schedule : listSchedules(work, base, target, exactStrides)) {
