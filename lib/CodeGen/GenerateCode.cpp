@@ -33,7 +33,8 @@ struct GenerateCodePass : impl::GenerateCodePassBase<GenerateCodePass> {
     if (unconverted.wasInterrupted())
       return signalPassFailure();
     SmallVector<gpu::GPUModuleOp> modules;
-    getOperation().walk([&](gpu::GPUModuleOp each) { modules.push_back(each); });
+    getOperation().walk(
+        [&](gpu::GPUModuleOp each) { modules.push_back(each); });
     for (gpu::GPUModuleOp module : modules)
       if (failed(replaceWithBinary(module, *target)))
         return signalPassFailure();

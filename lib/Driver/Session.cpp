@@ -1,12 +1,12 @@
 #include "Session.h"
 
 #include "Encoding.h"
+#include "SSM/Schedule.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "ssm/Frontend/Frontend.h"
 #include "ssm/Pipeline/Registration.h"
-#include "SSM/Schedule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 

@@ -16,7 +16,8 @@ struct LowerPass : PassWrapper<LowerPass, OperationPass<ModuleOp>> {
 
   StringRef getArgument() const override { return "ssm-lower"; }
   StringRef getDescription() const override {
-    return "Lowers a source kernel to its candidates' plans and per-thread code";
+    return "Lowers a source kernel to its candidates' plans and per-thread "
+           "code";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
     registerDialects(registry);

@@ -74,9 +74,10 @@ LogicalResult ssm::runAlone(OpPassManager &passes, ModuleOp module) {
   return manager.run(module);
 }
 
-static FailureOr<OwningOpRef<ModuleOp>>
-prepare(ModuleOp source, const LoweringOptions &options, bool exactStrides,
-        PipelineRunner run) {
+static FailureOr<OwningOpRef<ModuleOp>> prepare(ModuleOp source,
+                                                const LoweringOptions &options,
+                                                bool exactStrides,
+                                                PipelineRunner run) {
   OwningOpRef<ModuleOp> module = source.clone();
   OpPassManager passes(ModuleOp::getOperationName());
   addPreparingPasses(passes, options, exactStrides);

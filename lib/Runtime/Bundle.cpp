@@ -253,7 +253,8 @@ Bundle readBundle(std::string_view bytes) {
   reader(version);
   if (version < oldestBundleVersion || version > bundleVersion)
     fail(SSM_BAD_BUNDLE, "the bundle has format version ", version,
-         ", but this runtime reads versions ", oldestBundleVersion, " to ", bundleVersion);
+         ", but this runtime reads versions ", oldestBundleVersion, " to ",
+         bundleVersion);
   uint64_t size = 0, checksum = 0;
   reader(size, checksum);
   if (size > reader.rest.size())

@@ -3,6 +3,7 @@
 #include "ListSchedules.h"
 
 #include <cmath>
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -21,34 +22,40 @@ Choices::Choices(Workload workload, const Schedule &base,
     summed |= gemm.summed;
   for (int axis : Workload::list(isSplit ? summed : 0))
     work.axes[axis].isTileable = false;
-  for (const SampleSizes &call : calls)
+  for (const SampleSizes &call : calls) {
     extents.push_back(call.getExtents(work, table, target));
+    weights.push_back(call.weight);
+  }
   for (Schedule &schedule : listSchedules(work, base, target, exactStrides)) {
     words.applyTo(schedule);
     if (work.chunk)
       schedule.chunk = work.chunk;
     Choice &choice = choices.emplace_back(Choice{std::move(schedule)});
     price(choice);
-    // One wave of segments fills the GPU.
+    // One wave of segments fills the GPU. Without GEMMs, the launches that sum
+    // them up are lighter than this one, and want more.
     if (choice.schedule.strategy == Strategy::Chunked &&
         !words.names(&Schedule::waves))
-      choice.schedule.waves = static_cast<int64_t>(choice.cost.times.resident);
+      choice.schedule.waves =
+          std::max<int64_t>(static_cast<int64_t>(choice.cost.times.resident),
+                            work.gemms.empty() ? 4 : 1);
   }
 }
 
 Estimate Choices::getEstimate(const Choice &choice, size_t call) const {
-  return estimateTime(work, choice.schedule, choice.cost.times,
-                      getTileSizes(work, choice.schedule), extents[call], target,
-                      isSplit);
+  return estimateTime(work, choice.schedule, choice.cost,
+                      getTileSizes(work, choice.schedule), extents[call],
+                      target, isSplit);
 }
 
 void Choices::price(Choice &choice) const {
   double scale = sharedScale;
   if (choice.footprint)
-    scale = static_cast<double>(choice.footprint->sharedBytes) /
-            std::max(estimateCost(work, choice.schedule, target)
-                         .resources.sharedBytes,
-                     1.0);
+    scale =
+        static_cast<double>(choice.footprint->sharedBytes) /
+        std::max(
+            estimateCost(work, choice.schedule, target).resources.sharedBytes,
+            1.0);
   choice.cost = estimateCost(work, choice.schedule, target, scale);
 
   // An estimate may be a little too high, so only a footprint rules one out.
@@ -67,14 +74,14 @@ void Choices::price(Choice &choice) const {
     penalty += ruledOut;
   // Code that few calls run should not hold up the first of the others.
   constexpr double briefInstructions = 2000;
-  if (!exactStrides)
+  if (!exactStrides && (!work.carriesGemms() || work.crowdsRegisters))
     penalty += getExcess(resources.instructions, briefInstructions);
 
   SmallVector<int64_t> tiles = getTileSizes(work, choice.schedule);
   choice.logTimes.clear();
   for (ArrayRef<double> call : extents)
     choice.logTimes.push_back(
-        penalty + std::log(estimateTime(work, choice.schedule, choice.cost.times,
+        penalty + std::log(estimateTime(work, choice.schedule, choice.cost,
                                         tiles, call, target, isSplit)
                                .nanoseconds));
 }
@@ -83,7 +90,9 @@ std::pair<size_t, size_t> Choices::findBest() const {
   std::array<std::pair<double, size_t>, 2> best;
   best.fill({INFINITY, 0});
   for (auto [number, choice] : llvm::enumerate(choices)) {
-    std::pair own(llvm::sum_of(choice.logTimes), number);
+    std::pair own(std::inner_product(weights.begin(), weights.end(),
+                                     choice.logTimes.begin(), 0.0),
+                  number);
     // Words may have made two of them the same.
     if (choice.schedule == choices[best[0].second].schedule && number)
       continue;
@@ -112,10 +121,9 @@ void Choices::record(size_t number, Footprint footprint) {
   Resources estimate = estimateCost(work, lowered, target).resources;
   // A small error in a few bytes says nothing of schedules that take many.
   constexpr double fewBytes = 4096;
-  sharedScale =
-      std::max(sharedScale, (static_cast<double>(footprint.sharedBytes) +
-                             fewBytes) /
-                                (estimate.sharedBytes + fewBytes));
+  sharedScale = std::max(
+      sharedScale, (static_cast<double>(footprint.sharedBytes) + fewBytes) /
+                       (estimate.sharedBytes + fewBytes));
   codeScale = std::max(codeScale, static_cast<double>(footprint.elements) /
                                       estimate.instructions);
   for (Choice &choice : choices) {

@@ -43,7 +43,9 @@ private:
   Workload work;
   Target target;
   bool exactStrides, isSplit;
+  /// For each call.
   SmallVector<SmallVector<double>> extents;
+  SmallVector<double> weights;
   std::vector<Choice> choices;
   /// What the estimates of shared memory and of code must be multiplied by.
   double sharedScale = 1, codeScale = 1;

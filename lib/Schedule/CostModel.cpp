@@ -1,66 +1,18 @@
 // The model counts what one warp issues and what one block moves, before the
-// loop and in each iteration. Its weights were fitted to timings of random
-// schedules on an H100.
+// loop and in each iteration.
 
 #include "CostModel.h"
 
+#include "CostWeights.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::ssm;
+using namespace mlir::ssm::weights;
 
 namespace {
-// Instructions that a thread issues for each...
-constexpr double blockInstructions = 150;
-constexpr double iterationInstructions = 25;
-constexpr double arithmeticInstructions = 1;
-constexpr double viewInstructions = 6;
-constexpr double copyInstructions = 4;
-constexpr double narrowCopyInstructions = 5;
-constexpr double globalInstructions = 3;
-constexpr double sharedInstructions = 1.3;
-constexpr double shuffleInstructions = 3.5;
-constexpr double maskInstructions = 0.8;
-constexpr double sharingInstructions = 24;
-constexpr double spillInstructions = 2;
-constexpr double gemmInstructions = 40;
-
-// Cycles.
-constexpr double cyclesAlone = 1.8;
-constexpr double sfuCycles = 8;
-constexpr double sharedCycles = 1.2;
-constexpr double lineCycles = 1;
-constexpr double barrierCycles = 50;
-constexpr double shuffleCycles = 25;
-constexpr double stepCycles = 3;
-constexpr double gemmCycles = 150;
-constexpr double memoryCycles = 1000;
-constexpr double blockCycles = 400;
-constexpr double dispatchCycles = 60;
-constexpr double lookBackCycles = 2500;
-constexpr double fetchedBytesPerCycle = 48;
-
-// What a run of adjacent bytes costs beyond its length, in bytes.
-constexpr double loadedRunBytes = 16;
-constexpr double storedRunBytes = 24;
-constexpr double walkedRunBytes = 12;
-constexpr double unalignedRunBytes = 12;
-// The cost of a byte from memory, and of one that blocks share through L2.
-constexpr double memoryWeight = 1;
-constexpr double cachedWeight = 0.25;
-
-// Registers.
-constexpr double baseRegisters = 28;
-constexpr double addressRegisters = 1.5;
-constexpr double keptRegisters = 1;
-constexpr double replayRegisters = 1;
-constexpr double stepRegisters = 1.5;
-constexpr double gemmRegisters = 1;
-// An assembler with room to spare takes more, to run ahead.
-constexpr double generousRegisters = 1.4;
-
 constexpr double lanesInWarp = 32, schedulers = 4, vectorBytes = 16;
 constexpr double registerFile = 65536, mostRegisters = 255;
 
@@ -69,10 +21,12 @@ struct Counts {
   /// For each warp: instructions, and the cycles of the units that it shares.
   double issued = 0, sfu = 0, shared = 0;
   /// For the block: the tensor cores' cycles, and cycles of waiting.
-  double tensor = 0, stalls = 0;
+  double tensor = 0, stalls = 0, barriers = 0;
   /// The bytes that it waits for, those that arrive meanwhile, and the weight
   /// of all that it moves.
   double awaited = 0, prefetched = 0, traffic = 0;
+  /// The cycles of an SM that it adds to other launches.
+  double elsewhere = 0;
 };
 
 class CostEstimator {
@@ -110,6 +64,7 @@ private:
   void addTraffic(const Workload::Access &access, double bytes);
   void add(const Workload::Arithmetic &group);
   void add(const Workload::Access &access);
+  void addLookBack(const Workload::Scan &scan);
   void add(const Workload::Scan &scan);
   void add(const Workload::Sum &sum);
   void add(const Workload::Gemm &gemm);
@@ -121,7 +76,7 @@ private:
   const Schedule &schedule;
   const Target &target;
   double threadCount;
-  bool hasLayout, hasLoop;
+  bool hasLayout, hasLoop, usesWarpgroups = false;
   /// For each axis: a block's positions, its threads, and the lanes among them.
   SmallVector<double, 16> sizes, threads, lanes;
   /// The axes along which other blocks do other work.
@@ -130,7 +85,7 @@ private:
   Resources resources;
   /// How many iterations ahead the loop's inputs are on their way.
   double depth;
-  double gemmResults = 0;
+  double gemmResults = 0, partialSums = 0;
 };
 } // namespace
 
@@ -157,11 +112,9 @@ CostEstimator::CostEstimator(const Workload &work, const Schedule &schedule,
     : work(work), schedule(schedule), target(target),
       threadCount(lanesInWarp * static_cast<double>(schedule.warps)),
       hasLayout(!schedule.threads.empty()),
-      hasLoop(work.walked != Workload::noAxis &&
-              (schedule.strategy != Strategy::LookBack ||
-               !work.scansAlongWalk())),
-      sizes(llvm::to_vector_of<double, 16>(getTileSizes(work, schedule))), threads(sizes.size(), 1),
-      lanes(sizes.size(), 1),
+      hasLoop(work.hasLoop(schedule.strategy)),
+      sizes(llvm::to_vector_of<double, 16>(getTileSizes(work, schedule))),
+      threads(sizes.size(), 1), lanes(sizes.size(), 1),
       depth(std::max(static_cast<double>(schedule.stages) - 1, 1.0)) {
   double placed = 1;
   for (const auto &[name, count] : schedule.threads) {
@@ -198,9 +151,9 @@ void CostEstimator::exchange(AxisMask source, AxisMask result,
                              double elementBytes) {
   Counts &counts = getCounts(source | result);
   double moves = (getShare(source) + getHeld(result)) * elementBytes / 8;
-  counts.issued += moves * sharedInstructions;
+  counts.issued += moves * exchangeInstructions;
   counts.shared += 2 * moves * sharedCycles;
-  counts.stalls += barrierCycles;
+  ++counts.barriers;
   resources.sharedBytes += getVolume(source) * elementBytes;
 }
 
@@ -216,7 +169,8 @@ void CostEstimator::add(const Workload::Arithmetic &group) {
     for (int value = 0; value < group.broadcast; ++value)
       exchange(group.axes, group.axes);
   }
-  counts.issued += elements * group.instructions * arithmeticInstructions;
+  counts.issued += elements * group.instructions *
+                   (work.replays() ? replayShare : arithmeticInstructions);
   counts.sfu += elements * group.special * sfuCycles;
 
   resources.registers += hasLoop ? group.invariant * held : 0;
@@ -231,7 +185,7 @@ void CostEstimator::addTraffic(const Workload::Access &access, double bytes) {
   int outermost = access.contiguous;
   if (outermost != Workload::noAxis) {
     run *= sizes[outermost];
-    if (work.isStatic(outermost) && access.order.size() > 1 &&
+    if (access.spansRow &&
         sizes[outermost] >= static_cast<double>(work.axes[outermost].bound))
       run *= sizes[outermost = access.order[1]];
   }
@@ -240,8 +194,9 @@ void CostEstimator::addTraffic(const Workload::Access &access, double bytes) {
   if (outermost == work.walked && hasLoop)
     overhead += walkedRunBytes;
   if (!schedule.aligned && !access.isAligned)
-    overhead += unalignedRunBytes;
-  double weight = (std::max(run, sector) + overhead) / run;
+    overhead += access.isStore ? unalignedStoreBytes : unalignedRunBytes;
+  double weight = (std::max(run, sector) + overhead) / run +
+                  (shortRunBytes / run) * (shortRunBytes / run);
   if (grid & ~access.axes)
     weight = cachedWeight * std::max(sector / run, 1.0);
   else
@@ -256,8 +211,8 @@ void CostEstimator::add(const Workload::Access &access) {
   double halo = 1;
   for (int axis : Workload::list(axes))
     if (access.window && !work.isStatic(axis) && axis != access.contiguous)
-      halo = std::max(halo, 1 + (getVolume(access.window) - 1) *
-                                    threads[axis] / sizes[axis]);
+      halo = std::max(halo, 1 + (getVolume(access.window) - 1) * threads[axis] /
+                                    sizes[axis]);
   halo = std::min(halo, getVolume(access.window));
   double bytes = getVolume(axes) * access.elementBytes;
   addTraffic(access, bytes);
@@ -286,22 +241,30 @@ void CostEstimator::add(const Workload::Access &access) {
   if (access.canPrefetch && &counts == &each && schedule.stages) {
     bool isNarrow = widest * access.elementBytes < 4;
     bool byEngine = schedule.tma && target.hasTensorCopies() &&
-                    widest * access.elementBytes == vectorBytes && bytes >= 2048;
-    if (!byEngine) {
+                    widest * access.elementBytes == vectorBytes &&
+                    bytes >= 2048;
+    if (byEngine) {
+      counts.stalls += engineCycles;
+    } else {
       counts.issued +=
-          copies * (isNarrow ? narrowCopyInstructions : copyInstructions);
+          copies * ((isNarrow ? narrowCopyInstructions : copyInstructions) +
+                    (schedule.hoist ? 0 : unhoistedInstructions));
       counts.shared += copiedLines;
-      resources.registers +=
-          copies * (isNarrow + (schedule.hoist ? addressRegisters : 0));
+      counts.stalls += copies * copyCycles;
+      resources.registers += copies * (isNarrow * narrowRegisters +
+                                       (schedule.hoist ? addressRegisters : 0));
     }
+    // The first iterations' copies are issued ahead of the loop.
+    once.issued += (viewInstructions + copies * copyInstructions) *
+                   primingShare * static_cast<double>(schedule.stages);
     if (isNarrow && bytes > threadCount * access.elementBytes)
       depth = 1;
-    counts.issued += held / run * sharedInstructions;
+    counts.issued += held / run * sharedInstructions + held * widenInstructions;
     counts.shared += held * access.elementBytes / 4 * sharedCycles *
                      multiply(axes, lanes) / lanesInWarp;
     counts.prefetched += bytes;
-    resources.sharedBytes += bytes * getVolume(access.window) *
-                             static_cast<double>(schedule.stages);
+    resources.sharedBytes +=
+        bytes * getVolume(access.window) * static_cast<double>(schedule.stages);
     return;
   }
 
@@ -315,18 +278,43 @@ void CostEstimator::add(const Workload::Access &access) {
                          sharingInstructions;
   if (isScattered)
     exchange(axes, axes, access.elementBytes);
-  counts.issued += (isScattered ? copies : direct) * globalInstructions;
+  counts.issued +=
+      (isScattered ? copies : direct) *
+      (globalInstructions + (schedule.peel ? 0 : boundsInstructions));
   counts.shared += isScattered ? copiedLines : directLines;
+  if (access.isStore)
+    counts.shared += (isScattered ? copies : direct) * narrowStoreCycles;
   if (!access.isStore) {
     counts.awaited += bytes;
+    // Barriers between GEMMs keep one load from overlapping the next.
+    if (work.carriesGemms())
+      counts.stalls += loneLoadCycles;
+    counts.stalls += (isScattered ? copies : direct) * awaitedLoadCycles;
     if (&counts == &each || !hasLoop)
       resources.registers +=
-          isScattered ? copies * std::max(widest * access.elementBytes / 4, 1.0)
-                      : direct * std::max(vector * access.elementBytes / 4, 1.0);
+          fetchedRegisters *
+          (isScattered
+               ? copies * std::max(widest * access.elementBytes / 4, 1.0)
+               : direct * std::max(vector * access.elementBytes / 4, 1.0));
   }
 }
 
+/// A block publishes a record of its sums, and polls those of earlier blocks.
+void CostEstimator::addLookBack(const Workload::Scan &scan) {
+  AxisMask state = scan.axes & ~Workload::getBit(scan.along);
+  double entries = scan.members * getHeld(state);
+  once.issued += entries * recordInstructions;
+  once.stalls += lookBackCycles + entries * recordCycles;
+  once.traffic += scan.members * getVolume(state) * recordBytes;
+}
+
 void CostEstimator::add(const Workload::Scan &scan) {
+  // Once its axis is split, the look-back is a scan of its own.
+  if (!hasLoop && !work.isStatic(scan.along)) {
+    addLookBack(scan);
+    if (scan.along != work.walked)
+      return;
+  }
   Counts &counts = getCounts(scan.axes);
   AxisMask along = Workload::getBit(scan.along);
   auto [lanesAlong, warpsAlong] = getThreadsAlong(along, scan.axes);
@@ -339,14 +327,15 @@ void CostEstimator::add(const Workload::Scan &scan) {
     perElement += scan.members * maskInstructions;
   double rounds = std::log2(lanesAlong);
   double perChain =
-      rounds * (3 * scan.whole + scan.members * shuffleInstructions);
+      rounds * (3 * scan.whole + 3 * scan.members) * laneScanInstructions;
   counts.shared += chains * rounds * scan.members * sharedCycles;
   counts.stalls += rounds * shuffleCycles + steps * passes * stepCycles;
   if (warpsAlong > 1) {
-    perChain += warpsAlong * (scan.live + 2 * scan.members);
-    counts.stalls += barrierCycles;
+    perChain +=
+        warpsAlong * (scan.live + 2 * scan.members) * warpScanInstructions;
+    ++counts.barriers;
   }
-  counts.issued += held * perElement * arithmeticInstructions + chains * perChain;
+  counts.issued += held * perElement * scanInstructions + chains * perChain;
   counts.sfu += (held * passes + chains * (3 * rounds + warpsAlong - 1)) *
                 scan.special * sfuCycles;
   resources.registers +=
@@ -357,12 +346,14 @@ void CostEstimator::add(const Workload::Sum &sum) {
   Counts &counts = getCounts(sum.axes);
   AxisMask result = sum.axes & ~sum.summed;
   auto [lanesAlong, warpsAlong] = getThreadsAlong(sum.summed, sum.axes);
-  counts.issued += getHeld(sum.axes) * arithmeticInstructions;
+  counts.issued += getHeld(sum.axes) * sumInstructions;
   double partial = hasLayout ? getHeld(result) : getShare(result);
   if (sum.summed & Workload::getBit(work.walked)) {
     result &= ~Workload::inLoop;
     resources.registers += partial;
   }
+  if (lanesAlong > 1)
+    partialSums = std::max(partialSums, partial);
   // Each round of shuffles halves what a lane holds.
   for (int lane = 1; lane < lanesAlong; lane *= 2) {
     partial = std::max(partial / 2, 1.0);
@@ -372,9 +363,9 @@ void CostEstimator::add(const Workload::Sum &sum) {
   }
   if (warpsAlong > 1) {
     double moves = partial + getShare(result) * warpsAlong;
-    counts.issued += moves * sharedInstructions;
+    counts.issued += moves * warpSumInstructions;
     counts.shared += moves * sharedCycles;
-    counts.stalls += barrierCycles;
+    ++counts.barriers;
     resources.sharedBytes += 4 * getVolume(result) * warpsAlong;
   }
   // Other blocks' parts meet in memory.
@@ -382,8 +373,12 @@ void CostEstimator::add(const Workload::Sum &sum) {
         int64_t bound = work.axes[axis].bound;
         return axis != work.walked &&
                (!bound || sizes[axis] < static_cast<double>(bound));
-      }))
-    getCounts(result).traffic += 2 * 4 * getVolume(result) * memoryWeight;
+      })) {
+    double bytes = 4 * getVolume(result);
+    getCounts(result).traffic += bytes * memoryWeight;
+    getCounts(result).issued += getShare(result) * globalInstructions;
+    getCounts(result).elsewhere += bytes * partialWeight / target.bytesPerCycle;
+  }
 }
 
 void CostEstimator::add(const Workload::Gemm &gemm) {
@@ -403,21 +398,26 @@ void CostEstimator::add(const Workload::Gemm &gemm) {
                       gemm.elementBytes == 2 && rows >= 64 &&
                       schedule.warps >= 4;
   double products = getVolume(all) * gemm.elementBytes / 2;
-  counts.tensor += products / (byWarpgroups ? target.warpgroupProductsPerCycle
-                                            : target.productsPerCycle);
-  counts.issued += gemmInstructions;
-  counts.stalls += gemmCycles;
+  counts.tensor += tensorCycles * products /
+                   (byWarpgroups ? target.warpgroupProductsPerCycle
+                                 : target.productsPerCycle);
   double warps = static_cast<double>(schedule.warps);
+  usesWarpgroups |= byWarpgroups;
+  counts.issued += gemmInstructions;
+  counts.stalls +=
+      (byWarpgroups ? gemmCycles : warpGemmCycles) +
+      crowdedGemmCycles * std::log2(std::max(16 * warps / rows, 1.0));
   if (!byWarpgroups) {
     // Every warp along the rows loads all of the right operand.
     double warpsAlongRows = std::min(rows / 16, warps);
     double words = (getVolume(right) * warpsAlongRows +
                     getVolume(left) * warps / warpsAlongRows) *
                    gemm.elementBytes / 4 / threadCount;
-    counts.issued += products / (16 * 8 * 16) / warps +
-                     words / (gemm.elementBytes == 2 ? 4 : 1);
+    counts.issued +=
+        products / (16 * 8 * 16) / warps +
+        words * operandInstructions * (gemm.elementBytes == 2 ? 1 : 4);
     counts.shared += words * sharedCycles;
-    resources.registers += words / 8 * gemmRegisters;
+    resources.registers += words * operandRegisters;
   }
   if (gemm.computesRight)
     exchange(right, 0, gemm.elementBytes);
@@ -428,13 +428,17 @@ void CostEstimator::add(const Workload::Gemm &gemm) {
 void CostEstimator::addStrategy() {
   if (work.chunk)
     return;
-  if (!hasLoop && work.scansAlongWalk())
-    once.stalls += lookBackCycles;
   // Checkpoints are written once and read once.
   for (const Workload::Scan &scan : work.scans)
-    if (work.replays() && scan.along == work.walked && !scan.reverse)
-      each.traffic += 2 * 4 * scan.carried * getVolume(scan.axes) /
-                      sizes[scan.along] * memoryWeight;
+    if (work.replays() && scan.along == work.walked && !scan.reverse) {
+      double bytes =
+          4 * scan.carried * getVolume(scan.axes) / sizes[scan.along];
+      each.traffic += bytes * checkpointWeight;
+      each.elsewhere += bytes * checkpointWeight / target.bytesPerCycle +
+                        getVolume(scan.axes) * sweepCycles;
+    }
+  if (work.replays())
+    each.elsewhere += each.prefetched * sweptShare / target.bytesPerCycle;
   if (!work.hasIndependentChunks)
     return;
   for (AxisMask state : work.states) {
@@ -447,31 +451,41 @@ void CostEstimator::addStrategy() {
 }
 
 /// The larger of two times that overlap, and a little of the smaller.
-static double overlap(double a, double b) {
+static double overlap(double a, double b, double share = unitOverlap) {
   double most = std::max({a, b, 1.0}), least = std::min(a, b);
-  return most + least * least / (4 * most);
+  return most + share * least * least / most;
 }
 
 double CostEstimator::getBusyCycles(const Counts &counts) const {
   double warps = static_cast<double>(schedule.warps);
-  return overlap(overlap(overlap(counts.issued, counts.sfu) * warps / schedulers,
-                         counts.shared * warps),
-                 counts.tensor);
+  return overlap(
+      overlap(overlap(counts.issued, counts.sfu) * warps / schedulers,
+              counts.shared * warps),
+      counts.tensor);
 }
 
 double CostEstimator::getLatencyCycles(const Counts &counts) const {
-  auto getArrival = [](double bytes) {
-    return bytes ? memoryCycles + bytes / fetchedBytesPerCycle : 0;
+  auto getArrival = [](double bytes, double cycles) {
+    return bytes ? cycles + bytes / fetchedBytesPerCycle : 0;
   };
-  double own = overlap(overlap(counts.issued * cyclesAlone, counts.sfu) +
-                           counts.tensor,
-                       getBusyCycles(counts)) +
-               counts.stalls + getArrival(counts.awaited);
-  double arrival = getArrival(counts.prefetched) / depth;
+  double barrier =
+      barrierCycles + warpBarrierCycles * static_cast<double>(schedule.warps);
+  double own =
+      overlap(overlap(counts.issued *
+                          (work.replays() ? replayCyclesAlone : cyclesAlone),
+                      counts.sfu) +
+                  counts.tensor,
+              getBusyCycles(counts)) +
+      counts.stalls + counts.barriers * barrier +
+      getArrival(counts.awaited, awaitedCycles);
+  double arrival = getArrival(counts.prefetched, memoryCycles) / depth;
   // A ring of one slot is refilled only once it has been read.
-  if (schedule.stages == 1)
-    return overlap(own / 2, arrival * (schedule.stall ? 2 : 1)) + own / 2;
-  return overlap(own, arrival);
+  if (schedule.stages == 1 && counts.prefetched)
+    own += refillCycles * (schedule.stall ? 2 : 1);
+  else if (usesWarpgroups && counts.prefetched && work.chunk != 1 &&
+           !work.hasIndependentChunks)
+    own += earlyIssueCycles;
+  return overlap(own, arrival, arrivalOverlap);
 }
 
 LaunchCost CostEstimator::run(double sharedScale) {
@@ -479,7 +493,7 @@ LaunchCost CostEstimator::run(double sharedScale) {
   once.stalls = blockCycles;
   if (hasLoop) {
     each.issued = iterationInstructions;
-    each.stalls = schedule.stages ? barrierCycles : 0;
+    each.barriers = schedule.stages != 0;
   }
   auto addAll = [&](const auto &items) {
     for (const auto &item : items)
@@ -494,19 +508,18 @@ LaunchCost CostEstimator::run(double sharedScale) {
     if (work.gemms.empty())
       exchange(take.source, take.result);
   addStrategy();
-  if (each.prefetched && !once.awaited)
-    once.stalls += memoryCycles;
+  // No ring hides the wait for its first copies.
+  if (each.prefetched)
+    once.stalls += firstCopyCycles * (1 - 1 / (depth + 1));
 
   // A few GEMMs' results are alive at once, the states' among them.
-  constexpr double liveGemms = 3;
   double states = 0;
   for (AxisMask state : work.states)
-    states += getHeld(state);
+    states += getHeld(state) * stateRegisters;
   resources.registers +=
-      baseRegisters +
+      baseRegisters + partialSums * sumRegisters / 4 +
       std::max(states,
-               gemmResults * gemmRegisters *
-                   liveGemms /
+               gemmResults * gemmRegisters * liveGemms /
                    std::max(static_cast<double>(work.gemms.size()), liveGemms));
   if (work.gemms.empty())
     resources.registers +=
@@ -517,22 +530,43 @@ LaunchCost CostEstimator::run(double sharedScale) {
   resources.registerLimit = std::min(
       registerFile / threadCount / static_cast<double>(schedule.occupancy),
       mostRegisters);
-  if (double spilled = resources.registers - resources.registerLimit;
+  // The assembler recomputes a few values, or reads them again, before it
+  // spills.
+  if (double spilled = resources.registers -
+                       resources.registerLimit *
+                           (work.replays() ? replaySpillOnset : spillOnset);
       spilled > 0) {
     Counts &counts = hasLoop ? each : once;
     counts.issued += spilled * spillInstructions;
     counts.shared += spilled * spillInstructions * sharedCycles;
   }
 
-  double registers = std::min(resources.registers * generousRegisters,
-                              resources.registerLimit);
+  each.issued *=
+      1 + (work.replays() ? replaySlowdown : uncachedSlowdown) *
+              std::log2(std::max(each.issued / cachedInstructions, 1.0));
+
+  double wanted =
+      resources.registers * generousRegisters +
+      unrolledRegisters * std::sqrt(hasLoop ? each.issued : once.issued);
+  resources.givenRegisters = std::min(wanted, resources.registerLimit);
+  // With fewer, it computes values again and overlaps less.
+  (hasLoop ? each : once).issued *=
+      1 + cappedSlowdown * std::log2(wanted / resources.givenRegisters);
+  each.issued += each.barriers * barrierInstructions;
+  each.issued *= 1 + stageSlowdown * static_cast<double>(schedule.stages);
+  // Small blocks spread unevenly over an SM's four schedulers.
+  for (Counts *counts : {&once, &each})
+    counts->issued *=
+        1 + smallBlockSlowdown *
+                std::max(schedulers * lanesInWarp / threadCount - 1, 0.0);
+  double registers = resources.givenRegisters;
   constexpr double reserved = 1024;
-  double resident = std::min(
-      {registerFile / threadCount / (8 * std::ceil(registers / 8)),
-       (target.sharedMemoryLimit + reserved) /
-           (resources.sharedBytes + reserved),
-       target.mostWarps / static_cast<double>(schedule.warps),
-       static_cast<double>(target.mostBlocks)});
+  double resident =
+      std::min({registerFile / threadCount / (8 * std::ceil(registers / 8)),
+                (target.sharedMemoryLimit + reserved) /
+                    (resources.sharedBytes + reserved),
+                target.mostWarps / static_cast<double>(schedule.warps),
+                static_cast<double>(target.mostBlocks)});
 
   double nanoseconds = 1000.0 / target.megahertz;
   auto getPhases = [&](auto getCycles, double extra = 0) {
@@ -546,10 +580,71 @@ LaunchCost CostEstimator::run(double sharedScale) {
            getPhases([&](const Counts &c) {
              return c.traffic / target.bytesPerCycle;
            }),
-           std::max(std::floor(resident), 1.0)}};
+           std::max(std::floor(resident), 1.0)},
+          getPhases([](const Counts &c) { return c.elsewhere; })};
 }
 
 LaunchCost ssm::estimateCost(const Workload &work, const Schedule &schedule,
                              const Target &target, double sharedScale) {
   return CostEstimator(work, schedule, target).run(sharedScale);
+}
+
+namespace {
+/// Arithmetic for a call that stands for its neighbours too.
+struct SmoothMath {
+  static double constant(double a) { return a; }
+  static double add(double a, double b) { return a + b; }
+  static double mul(double a, double b) { return a * b; }
+  static double div(double a, double b) { return a / b; }
+  static double ceilDiv(double a, double b) { return std::ceil(a / b); }
+  static double min(double a, double b) { return std::min(a, b); }
+  static double max(double a, double b) { return std::max(a, b); }
+  static double bound(double a) { return a; }
+  /// Rounding up adds about a half, once there are enough to go round.
+  static double share(double a, double b) {
+    double share = a / b;
+    return std::max(share + std::min(share * share / 4, 0.5) * (1 - 1 / b),
+                    1.0);
+  }
+};
+} // namespace
+
+Estimate ssm::estimateTime(const Workload &work, const Schedule &schedule,
+                           const LaunchCost &cost, ArrayRef<int64_t> tiles,
+                           ArrayRef<double> extents, const Target &target,
+                           bool isSplit) {
+  const BlockTimes<double> &block = cost.times;
+  auto processors = static_cast<double>(target.processors);
+  LaunchSize<double> size{1, processors, 0, 1, 0};
+  for (int axis : Workload::list(work.largest))
+    if (axis != work.walked && work.axes[axis].twin == Workload::noAxis)
+      size.blocks *=
+          std::ceil(extents[axis] / static_cast<double>(tiles[axis]));
+  if (work.walked != Workload::noAxis) {
+    size.length = extents[work.walked];
+    size.chunk = static_cast<double>(tiles[work.walked]);
+  }
+
+  constexpr double independentChunks = 8;
+  double chunks = std::ceil(size.length / size.chunk);
+  double parts = 1, factor = 1, extra = 0;
+  if (work.hasIndependentChunks) {
+    parts = std::ceil(chunks / independentChunks);
+  } else if (isSplit || !work.scansAlongWalk()) {
+    parts = 1;
+  } else if (schedule.strategy == Strategy::Chunked) {
+    parts = std::clamp(std::floor(processors * block.resident / size.blocks),
+                       1.0, chunks);
+    factor += summaryShare;
+    extra = scanNanoseconds + parts * segmentNanoseconds;
+  } else if (schedule.strategy == Strategy::LookBack) {
+    std::tie(parts, extra) = std::pair(chunks, clearNanoseconds);
+  }
+  extra += size.blocks / processors *
+           (parts * cost.elsewhere.once + chunks * cost.elsewhere.each);
+  size.blocks *= parts;
+  size.length /= parts;
+  SmoothMath math;
+  Limits<double> limits = getLimits(math, block, size);
+  return {factor * getLaunchTime(math, limits) + extra, limits};
 }

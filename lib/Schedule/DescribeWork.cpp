@@ -84,9 +84,10 @@ int WorkDescriber::getNumber(StringAttr axis) {
   if (work.axes.size() == Workload::mostAxes)
     return Workload::noAxis;
   std::optional<int64_t> bound = table.getBound(axis);
-  work.axes.push_back({axis.str(), bound ? static_cast<int64_t>(llvm::PowerOf2Ceil(
-                                               std::max<int64_t>(*bound, 1)))
-                                         : 0});
+  work.axes.push_back(
+      {axis.str(), bound ? static_cast<int64_t>(
+                               llvm::PowerOf2Ceil(std::max<int64_t>(*bound, 1)))
+                         : 0});
   return numbers[axis] = static_cast<int>(work.axes.size()) - 1;
 }
 
@@ -161,7 +162,8 @@ void WorkDescriber::describeAccess(AccessOp op) {
              table.getBound(b).value_or(INT64_MAX);
     });
     if (units.size() > 1)
-      access.window |= getMask(ArrayRef(units).drop_front()) & ~Workload::inLoop;
+      access.window |=
+          getMask(ArrayRef(units).drop_front()) & ~Workload::inLoop;
     if (!units.empty() && table.getBound(units.front()) != 1)
       access.order.push_back(getNumber(units.front()));
     // A tile is not worth turning a view into a gather.
@@ -170,8 +172,24 @@ void WorkDescriber::describeAccess(AccessOp op) {
         work.axes[axis].isTileable &= work.isStatic(axis);
   }
   llvm::erase(access.order, Workload::noAxis);
+  // A sweep stores its state once for each chunk, not at each step.
+  if constexpr (std::is_same_v<AccessOp, StoreOp>)
+    if (auto mimo = op.getValue().template getDefiningOp<MimoChunkOp>();
+        mimo && op.getValue() == mimo.getLast())
+      access.axes &= ~getMask(mimo.getAxisAttr()) | Workload::inLoop;
   if (!access.order.empty() && (!info || info.getContiguous()))
     access.contiguous = access.order.front();
+  access.spansRow = access.order.size() > 1 &&
+                    indices.front().getDefiningOp<IndexOp>() &&
+                    work.isStatic(access.order.front());
+  // The factors of one axis of the buffer lie side by side.
+  if (access.contiguous != Workload::noAxis && !access.window &&
+      work.axes[access.contiguous].bound == 2)
+    for (int axis : Workload::list(getMask(indices.front())))
+      if (axis != access.contiguous) {
+        access.order.insert(access.order.begin() + 1, axis);
+        access.spansRow = true;
+      }
   work.accesses.push_back(access);
   // Widening or narrowing.
   if (access.elementBytes == 2)
@@ -218,11 +236,11 @@ static bool isComputed(Value operand) {
 
 void WorkDescriber::describeContract(ContractOp contract) {
   AxisMask loop = getMask(contract.getOperation()) & Workload::inLoop;
-  work.gemms.push_back(
-      {getMask(contract.getLhs()) | loop, getMask(contract.getRhs()) | loop,
-       getMask(getCombinedAxes(contract)) & ~Workload::inLoop,
-       getOperandBytes(contract.getPrecision()),
-       isComputed(contract.getRhs())});
+  work.gemms.push_back({getMask(contract.getLhs()) | loop,
+                        getMask(contract.getRhs()) | loop,
+                        getMask(getCombinedAxes(contract)) & ~Workload::inLoop,
+                        getOperandBytes(contract.getPrecision()),
+                        isComputed(contract.getRhs())});
 }
 
 /// The GEMMs that the op will expand to, and the arithmetic between them.

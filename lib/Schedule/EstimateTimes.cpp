@@ -36,11 +36,11 @@ struct EstimateTimes : ssm::impl::EstimateTimesPassBase<EstimateTimes> {
         return static_cast<int64_t>(
             std::round(std::min(nanoseconds, double{TimesAttr::longest})));
       };
-      launch.setTimesAttr(TimesAttr::get(
-          &getContext(), round(times.busy.once), round(times.busy.each),
-          round(times.latency.once), round(times.latency.each),
-          round(times.memory.once), round(times.memory.each),
-          round(times.resident)));
+      launch.setTimesAttr(
+          TimesAttr::get(&getContext(), round(times.busy.once),
+                         round(times.busy.each), round(times.latency.once),
+                         round(times.latency.each), round(times.memory.once),
+                         round(times.memory.each), round(times.resident)));
     }
   }
 };

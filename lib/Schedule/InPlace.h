@@ -7,9 +7,9 @@
 #ifndef SSM_LIB_SCHEDULE_INPLACE_H
 #define SSM_LIB_SCHEDULE_INPLACE_H
 
+#include "SSM/Schedule.h"
 #include "ssm/Analysis/AxisAnalysis.h"
 #include "ssm/Schedule/AxisTable.h"
-#include "SSM/Schedule.h"
 
 namespace mlir::ssm {
 

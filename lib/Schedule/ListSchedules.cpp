@@ -5,7 +5,7 @@
 #include "ListSchedules.h"
 
 #include "CostModel.h"
-#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -36,6 +36,10 @@ private:
   bool isStreamed() const {
     return heaviest && !(work.largest & ~heaviest->axes);
   }
+  bool isAlongWalk() const {
+    return heaviest && heaviest->contiguous == work.walked;
+  }
+  bool hasLoop() const { return work.hasLoop(current.strategy); }
   bool isSummed(int axis) const;
   bool isInState(int axis) const;
   bool canTile(int axis) const;
@@ -85,7 +89,8 @@ bool ScheduleLister::isInState(int axis) const {
   return axes & Workload::getBit(axis);
 }
 
-/// Cutting a sum costs a launch, so only a state that no block holds is worth it.
+/// Cutting a sum costs a launch, so only a state that no block holds is worth
+/// it.
 bool ScheduleLister::canTile(int axis) const {
   constexpr int64_t largestWhole = 1024;
   return work.axes[axis].isTileable &&
@@ -93,8 +98,9 @@ bool ScheduleLister::canTile(int axis) const {
           work.getStaticVolume(work.largest) > largestWhole);
 }
 
-/// Finds the largest value's longest static axes, and the run-time axes that are
-/// innermost in memory. The others may be short, so a block has one position.
+/// Finds the largest value's longest static axes, and the run-time axes that
+/// are innermost in memory. The others may be short, so a block has one
+/// position.
 void ScheduleLister::findShares(size_t runTimeAxes) {
   constexpr size_t mostStatics = 3;
   SmallVector<int, 8> statics =
@@ -106,7 +112,8 @@ void ScheduleLister::findShares(size_t runTimeAxes) {
   });
   for (auto [rank, axis] : llvm::enumerate(statics))
     if (rank >= mostStatics || !canTile(axis))
-      fixedVolume = std::min<int64_t>(fixedVolume * work.axes[axis].bound, 1 << 30);
+      fixedVolume =
+          std::min<int64_t>(fixedVolume * work.axes[axis].bound, 1 << 30);
   statics.truncate(std::min(statics.size(), mostStatics));
   for (int axis : statics)
     shares.push_back({axis});
@@ -117,7 +124,8 @@ void ScheduleLister::findShares(size_t runTimeAxes) {
       shares.push_back({axis});
 }
 
-/// A block takes more of a run-time axis only once it has all of the static ones.
+/// A block takes more of a run-time axis only once it has all of the static
+/// ones.
 bool ScheduleLister::followsWholeAxes(size_t share) const {
   return llvm::all_of(ArrayRef(shares).take_front(share), [&](const Share &s) {
     return s.size >= work.axes[s.axis].bound;
@@ -132,38 +140,61 @@ void ScheduleLister::setTiles() {
       current.tiles[axis.name] = share.size;
 }
 
-/// Lists the schedule, and again with a cap on its registers that lets more
+/// Lists the schedule, and again with a cap on its registers if that lets more
 /// blocks share a processor.
 void ScheduleLister::add() {
-  constexpr int64_t registerFile = 65536;
-  listed.push_back(current);
-  if (!exactStrides)
+  constexpr int64_t registerFile = 65536, mostBlocks = 16;
+  Schedule schedule = current;
+  LaunchCost cost = estimateCost(work, schedule, target);
+  // A copy of the loop without masks is worth its code only where instructions
+  // are a limit.
+  constexpr double shortLoop = 1000;
+  if (exactStrides && work.scansAlongWalk() && hasLoop() &&
+      2 * cost.times.busy.each > cost.times.memory.each &&
+      (!isStreamed() || cost.resources.instructions < shortLoop))
+    schedule.peel = 1;
+  listed.push_back(schedule);
+  // Under a cap, the assembler waits for each load before it issues the next.
+  bool loadsDirectly = hasLoop() && !schedule.stages && schedule.chunk > 1;
+  if (!exactStrides || (loadsDirectly && !isAlongWalk()))
     return;
-  LaunchCost cost = estimateCost(work, current, target);
+  // It spills in a replay, or among many unrolled steps.
+  constexpr int64_t mostSteps = 16;
+  if (work.replays() || (isAlongWalk() && schedule.warps == 1) ||
+      (work.scansAlongWalk() && !isStreamed() && schedule.chunk > mostSteps))
+    return;
+  // Layouts that are chosen later may repeat values among threads.
+  double doubt = schedule.threads.empty() ? 1.5 : 1;
   for (int64_t cap : {64, 128}) {
-    int64_t blocks = registerFile / (cap * lanesInWarp * current.warps);
-    Schedule capped = current;
-    capped.occupancy = blocks;
-    if (blocks <= 16 && blocks * current.warps <= target.mostWarps &&
-        static_cast<double>(blocks) > cost.times.resident &&
-        cost.resources.registers <= static_cast<double>(cap) &&
-        cost.resources.sharedBytes <= static_cast<double>(capped.getSharedBudget(
-                                          target.sharedMemoryLimit))) {
-      listed.push_back(capped);
-      return;
-    }
+    schedule.occupancy = registerFile / (cap * lanesInWarp * schedule.warps);
+    if (schedule.occupancy <= mostBlocks &&
+        schedule.occupancy * schedule.warps <= target.mostWarps &&
+        static_cast<double>(schedule.occupancy) > cost.times.resident &&
+        cost.resources.registers * doubt <= static_cast<double>(cap) &&
+        cost.resources.sharedBytes <=
+            static_cast<double>(
+                schedule.getSharedBudget(target.sharedMemoryLimit)))
+      listed.push_back(schedule);
   }
 }
 
 void ScheduleLister::addPipelines() {
-  bool hasLoop = work.walked != Workload::noAxis &&
-                 (current.strategy != Strategy::LookBack || !work.scansAlongWalk());
-  // Single steps are too short for a few to cover a trip to memory.
+  // Single steps are too short for a few to cover a trip to memory. Copies of
+  // single elements pass through registers, which a deeper ring cannot spare.
+  int64_t deepest = current.chunk == 1 ? 8 : isStreamed() ? 4 : 2;
+  if (!exactStrides && heaviest && heaviest->elementBytes < 4)
+    deepest = 2;
+  // A scan's threads can load for themselves only if their steps are adjacent.
+  bool needsRing =
+      hasLoop() && (work.chunk == 1 || (work.scansAlongWalk() && heaviest &&
+                                        heaviest->canPrefetch &&
+                                        !(isStreamed() && isAlongWalk())));
   for (int64_t stages : {0, 2, 3, 4, 8}) {
-    if (stages > (!hasLoop ? 0 : current.chunk == 1 ? 8 : 4))
-      return;
     current.stages = stages;
-    add();
+    if (current.chunk == 1 && stages == 3)
+      continue;
+    if (stages ? hasLoop() && stages <= deepest : !needsRing)
+      add();
   }
 }
 
@@ -208,19 +239,32 @@ void ScheduleLister::listGemmLoops() {
                         warpRows);
     current.tiles.erase(own.name);
     if (own.bound ? wanted != volume : own.isTileable)
-      current.tiles[own.name] =
-          std::max<int64_t>(std::max<int64_t>(own.bound, 1) * wanted / volume, 1);
+      current.tiles[own.name] = std::max<int64_t>(
+          std::max<int64_t>(own.bound, 1) * wanted / volume, 1);
   };
 
   current.hoist = !work.crowdsRegisters;
   setSide(column, columns, work.getStaticVolume(columns));
   int64_t ranks = work.getStaticVolume(update.summed);
-  for (int64_t stateRows : powers(warpRows, groupRows)) {
+  // The warps of a block, and the blocks of an SM: together they fill its
+  // registers. A backward pass holds twice the accumulators, and only a small
+  // state leaves room for a third block.
+  constexpr int64_t smallState = 2048;
+  SmallVector<std::pair<int, int>> blocks = {{8, 1}};
+  if (!work.hasIndependentChunks)
+    blocks.insert(blocks.begin(), {4, 2});
+  if (!work.hasIndependentChunks && !work.crowdsRegisters &&
+      work.getStaticVolume(state) <= smallState)
+    blocks.emplace_back(4, 3);
+  // A loop that only updates the state has room for a warpgroup's rows.
+  for (int64_t stateRows :
+       powers(work.gemms.size() == 1 ? groupRows : warpRows, groupRows)) {
     setSide(row, rows, stateRows);
-    for (int64_t chunkRows : powers(warpRows, work.chunk ? warpRows : groupRows)) {
+    for (int64_t chunkRows :
+         powers(warpRows, work.chunk ? warpRows : groupRows)) {
       current.chunk =
           work.chunk ? work.chunk : std::max<int64_t>(chunkRows / ranks, 2);
-      for (auto [warps, occupancy] : {std::pair(4, 2), {4, 3}, {8, 1}, {4, 1}})
+      for (auto [warps, occupancy] : blocks)
         for (auto [stages, stall] : {std::pair(1, 0), {2, 0}, {1, 1}, {0, 0}}) {
           std::tie(current.warps, current.occupancy, current.stages,
                    current.stall) = std::tuple(warps, occupancy, stages, stall);
@@ -276,12 +320,15 @@ void ScheduleLister::listThreads(size_t next, int64_t threads,
   // The members of a pair stay together, unless each has a state of its own.
   if (bound == 2 && !isInState(share.axis))
     room = 1;
-  int64_t longest = bound ? bound : followsWholeAxes(next) ? room * longestRun : 1;
+  int64_t longest = bound                    ? bound
+                    : followsWholeAxes(next) ? room * longestRun
+                                             : 1;
   for (int64_t count : powers(1, std::min(room, longest))) {
-    int64_t mostHeld = std::min({longest / count, longestRun,
-                                 std::max<int64_t>(mostElements / elements, 1)});
-    for (int64_t held : isWhole ? powers(bound / count, bound / count)
-                                : powers(1, mostHeld)) {
+    int64_t mostHeld =
+        std::min({longest / count, longestRun,
+                  std::max<int64_t>(mostElements / elements, 1)});
+    for (int64_t held :
+         isWhole ? powers(bound / count, bound / count) : powers(1, mostHeld)) {
       std::tie(share.size, share.threads) = std::pair(count * held, count);
       // A static row is not worth cutting into less than lines.
       constexpr int64_t line = 128;
@@ -296,7 +343,9 @@ void ScheduleLister::listThreads(size_t next, int64_t threads,
 /// Adds the threads along the walk, and the steps of each.
 void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
   constexpr int64_t mostSteps = 32;
-  if (elements > std::max(mostElements, fixedVolume / mostThreads))
+  // A scan unrolls its steps, so it has fewer elements at each.
+  int64_t most = work.chunk ? mostElements : mostElements / 4;
+  if (elements > std::max(most, fixedVolume / mostThreads))
     return;
   bool isSerial = !work.scansAlongWalk() ||
                   current.strategy == Strategy::Serial ||
@@ -305,9 +354,25 @@ void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
   bool isExhausted = llvm::all_of(shares, [&](const Share &share) {
     return share.threads == work.axes[share.axis].bound;
   });
+  // A block of one warp suits only short rows and small states, and one that
+  // looks back needs enough of the walk to be worth its record.
+  int64_t fewestThreads = 2 * lanesInWarp, shortestChunk = 1;
+  if (!hasLoop()) {
+    constexpr int64_t widestRecord = 32;
+    if (threads * elements > std::max(widestRecord, fixedVolume))
+      return;
+    std::tie(fewestThreads, shortestChunk) = std::pair(4 * lanesInWarp, 256);
+  } else if ((isStreamed() && isAlongWalk()) ||
+             (work.chunk == 1 &&
+              fixedVolume == work.getStaticVolume(work.largest))) {
+    fewestThreads = lanesInWarp;
+  } else if (work.chunk == 1 || (!isStreamed() && current.aligned)) {
+    // The threads of a block share the inputs that lack one of its axes.
+    fewestThreads = 4 * lanesInWarp;
+  }
   setTiles();
   for (int64_t along : powers(1, isSerial ? 1 : mostThreads / threads)) {
-    if ((along * threads < lanesInWarp && !(isSerial && isExhausted)) ||
+    if ((along * threads < fewestThreads && !(isSerial && isExhausted)) ||
         (work.chunk && along > work.chunk))
       continue;
     // Lanes go first where memory is contiguous, and then along sums.
@@ -326,12 +391,25 @@ void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
         current.threads.emplace_back(work.axes[share.axis].name, share.threads);
     current.warps = llvm::divideCeil(threads * along, lanesInWarp);
 
-    int64_t longest = std::clamp<int64_t>(mostInChunk / elements, 1, mostSteps);
+    int64_t longest = std::clamp<int64_t>(
+        (hasLoop() ? mostInChunk : mostElements) / elements, 1, mostSteps);
     if (!exactStrides)
       longest = std::min<int64_t>(longest, 4);
-    for (int64_t steps : powers(1, work.chunk ? 1 : longest)) {
+    int64_t shortest = std::max<int64_t>(longest / 4, 1);
+    // Where arithmetic is the limit, a chunk is just long enough to pay for its
+    // copies and barriers. A longer one outgrows the registers.
+    if (!isStreamed() && along == 1)
+      shortest = longest = std::min<int64_t>(
+          longest, work.replays() ? (elements <= 2 ? 16 : 8)
+                                  : (elements <= 4 ? 32 : 16));
+    if (work.chunk)
+      shortest = longest = 1;
+    for (int64_t steps : powers(shortest, longest)) {
       current.chunk = work.chunk ? work.chunk : steps * along;
-      if (work.chunk || steps * 8 > longest)
+      constexpr int64_t shortRow = 256;
+      if (current.warps < 4 && current.chunk > shortRow)
+        break;
+      if (work.chunk || current.chunk >= shortestChunk)
         addPipelines();
     }
   }
@@ -343,10 +421,10 @@ std::vector<Schedule> ScheduleLister::run() {
     listGemmLoops();
   } else if (work.walked != Workload::noAxis &&
              (work.chunk || work.scansAlongWalk())) {
-    // Whole chunks need no masks, which matters where arithmetic is the limit.
-    current.peel = exactStrides && work.chunk != 1 &&
-                   work.getStaticVolume(work.largest) > 1;
+    // A replay leaves no registers for addresses. Wide elements need many.
     current.hoist = !work.replays() || isStreamed();
+    current.tma = !isStreamed() && heaviest && heaviest->elementBytes == 4 &&
+                  work.scansAlongWalk() && (work.replays() || isAlongWalk());
     findShares(1);
     listThreads(0, 1, 1);
   } else {

@@ -21,11 +21,13 @@ static void loadWholePair(LoadOp load, KernelOp kernel,
       getStaticExtent(kernel, axis) != 2 || analysis.variesOver(load, axis))
     return;
   Value member = load.getIndex(axis);
-  if (!member || !llvm::is_contained({0, 1}, getConstantIntValue(member).value_or(-1)))
+  if (!member ||
+      !llvm::is_contained({0, 1}, getConstantIntValue(member).value_or(-1)))
     return;
 
   FoldingBuilder b(load);
-  size_t dimension = llvm::find(load.getIndexed(), axis) - load.getIndexed().begin();
+  size_t dimension =
+      llvm::find(load.getIndexed(), axis) - load.getIndexed().begin();
   load.getIndicesMutable()[dimension].set(IndexOp::create(b, axis));
   AxisSet inBounds(llvm::from_range, getAxisNames(load.getInBoundsAttr()));
   inBounds.insert(axis);

@@ -57,16 +57,18 @@ static bool hasRunTimeRows(KernelOp kernel, const Workload &work) {
          llvm::any_of(work.accesses, [&](const Workload::Access &access) {
            return access.contiguous != Workload::noAxis &&
                   !work.axes[access.contiguous].bound &&
-                  llvm::popcount(access.axes) >= llvm::popcount(heaviest->axes) &&
+                  llvm::popcount(access.axes) >=
+                      llvm::popcount(heaviest->axes) &&
                   4 * work.getStaticVolume(access.axes) >=
                       work.getStaticVolume(heaviest->axes);
          });
 }
 
 /// Picks recipes for one alignment. With `needsEach`, every strategy gets one.
-static std::vector<Recipe>
-pickRecipes(KernelOp kernel, const Workload &work, const AxisTable &table,
-            const Target &target, bool aligned, bool needsEach) {
+static std::vector<Recipe> pickRecipes(KernelOp kernel, const Workload &work,
+                                       const AxisTable &table,
+                                       const Target &target, bool aligned,
+                                       bool needsEach) {
   // Each candidate takes its time to compile, so it must gain this somewhere.
   constexpr double leastGain = 1.15;
   const size_t mostRecipes = work.replays() || work.carriesGemms() ? 3 : 5;
@@ -99,8 +101,10 @@ pickRecipes(KernelOp kernel, const Workload &work, const AxisTable &table,
         // A tie goes to the one that is better where it does not win.
         constexpr double elsewhere = 0.02;
         double total = 0;
-        for (auto [least, time] : llvm::zip(reached, choice.logTimes))
-          total += std::min(least, time) + elsewhere * time;
+        for (auto [call, least, time] :
+             llvm::zip(calls, reached, choice.logTimes))
+          total +=
+              call.getWeight() * (std::min(least, time) + elsewhere * time);
         if (total < best.first)
           best = {total, &choice};
       }
@@ -109,19 +113,20 @@ pickRecipes(KernelOp kernel, const Workload &work, const AxisTable &table,
   // Earlier picks were compromises that later ones make unnecessary.
   auto improve = [&] {
     for (const Choice *&choice : picked)
-      choice = findAddition(
-          all[llvm::find(strategies, choice->schedule.strategy) -
-              strategies.begin()],
-          getReached(choice));
+      choice =
+          findAddition(all[llvm::find(strategies, choice->schedule.strategy) -
+                           strategies.begin()],
+                       getReached(choice));
   };
-  for (const Choices &choices : ArrayRef(all).take_front(needsEach ? all.size() : 1))
+  for (const Choices &choices :
+       ArrayRef(all).take_front(needsEach ? all.size() : 1))
     picked.push_back(findAddition(choices, getReached(nullptr)));
   improve();
   // The backward of a loop of GEMMs is slow to compile, and has one shape.
   while (picked.size() < mostRecipes &&
          (!work.carriesGemms() || picked.size() < strategies.size()) &&
-         (work.chunk > 1 || !llvm::any_of(kernel.getBody()->getArguments(),
-                                          isUpdatedInPlace))) {
+         (work.chunk > 1 ||
+          !llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace))) {
     SmallVector<double> reached = getReached(nullptr);
     const Choice *next = findAddition(all, reached);
     if (llvm::none_of(llvm::zip(reached, next->logTimes), [&](auto times) {

@@ -3,9 +3,9 @@
 #ifndef SSM_LIB_SCHEDULE_REWRITING_H
 #define SSM_LIB_SCHEDULE_REWRITING_H
 
+#include "SSM/Schedule.h"
 #include "ssm/Analysis/AxisAnalysis.h"
 #include "ssm/Schedule/AxisTable.h"
-#include "SSM/Schedule.h"
 #include "llvm/ADT/SmallBitVector.h"
 
 namespace mlir::ssm {

@@ -62,7 +62,8 @@ static ArrayRef<StringAttr> findMainAxes(KernelOp kernel,
     }
     // A pool has slots that no call touches.
     bool isPool = getArgumentInfo(argument).getKind() == ArgumentKind::InOut;
-    if (std::tuple rank(!isPool && runTime, runTime, factored, volume); rank > best)
+    if (std::tuple rank(!isPool && runTime, runTime, factored, volume);
+        rank > best)
       std::tie(best, main) = std::pair(rank, axes);
   }
   return main;
@@ -70,7 +71,7 @@ static ArrayRef<StringAttr> findMainAxes(KernelOp kernel,
 
 SampleSizes::SampleSizes(KernelOp kernel, const Workload &work,
                          const SampleCall &call)
-    : context(kernel.getContext()) {
+    : weight(call.getWeight()), context(kernel.getContext()) {
   AxisTable table(kernel);
   StringRef walked;
   if (work.chunk || work.scansAlongWalk())
@@ -80,8 +81,8 @@ SampleSizes::SampleSizes(KernelOp kernel, const Workload &work,
   StringAttr time;
   for (StringAttr axis : findMainAxes(kernel, table)) {
     if (std::optional<int64_t> bound = table.getBound(axis))
-      volume = std::min<int64_t>(volume * std::clamp<int64_t>(*bound, 1, 1 << 20),
-                                 1 << 20);
+      volume = std::min<int64_t>(
+          volume * std::clamp<int64_t>(*bound, 1, 1 << 20), 1 << 20);
     else if (axis == walked.split('.').first)
       time = axis;
     else if (!table.getDefinition(axis))
@@ -159,62 +160,7 @@ SmallVector<double> SampleSizes::getExtents(const Workload &work,
 std::string SampleSizes::str() const {
   std::string text;
   for (auto [axis, extent] : given)
-    text += (text.empty() ? "" : " ") + axis.str() + "=" + std::to_string(extent);
+    text +=
+        (text.empty() ? "" : " ") + axis.str() + "=" + std::to_string(extent);
   return text;
-}
-
-namespace {
-/// Arithmetic for a call that stands for its neighbours too.
-struct SmoothMath {
-  static double constant(double a) { return a; }
-  static double add(double a, double b) { return a + b; }
-  static double mul(double a, double b) { return a * b; }
-  static double div(double a, double b) { return a / b; }
-  static double ceilDiv(double a, double b) { return std::ceil(a / b); }
-  static double min(double a, double b) { return std::min(a, b); }
-  static double max(double a, double b) { return std::max(a, b); }
-  static double bound(double a) { return a; }
-  /// Rounding up adds about a half, once there are enough to go round.
-  static double share(double a, double b) {
-    double share = a / b;
-    return std::max(share + std::min(share * share / 4, 0.5) * (1 - 1 / b), 1.0);
-  }
-};
-} // namespace
-
-Estimate ssm::estimateTime(const Workload &work, const Schedule &schedule,
-                           const BlockTimes<double> &block,
-                           ArrayRef<int64_t> tiles, ArrayRef<double> extents,
-                           const Target &target, bool isSplit) {
-  auto processors = static_cast<double>(target.processors);
-  LaunchSize<double> size{1, processors, 0, 1, 0};
-  for (int axis : Workload::list(work.largest))
-    if (axis != work.walked && work.axes[axis].twin == Workload::noAxis)
-      size.blocks *= std::ceil(extents[axis] / static_cast<double>(tiles[axis]));
-  if (work.walked != Workload::noAxis) {
-    size.length = extents[work.walked];
-    size.chunk = static_cast<double>(tiles[work.walked]);
-  }
-
-  // The summaries take most of a walk, and their scan a launch's latency.
-  constexpr double summaryShare = 0.7, scanNanoseconds = 4000;
-  constexpr double clearNanoseconds = 2000, independentChunks = 8;
-  double chunks = std::ceil(size.length / size.chunk);
-  double parts = 1, factor = 1, extra = 0;
-  if (work.hasIndependentChunks) {
-    parts = std::ceil(chunks / independentChunks);
-  } else if (isSplit || !work.scansAlongWalk()) {
-    parts = 1;
-  } else if (schedule.strategy == Strategy::Chunked) {
-    parts = std::clamp(std::floor(processors * block.resident / size.blocks), 1.0,
-                       chunks);
-    std::tie(factor, extra) = std::pair(1 + summaryShare, scanNanoseconds);
-  } else if (schedule.strategy == Strategy::LookBack) {
-    std::tie(parts, extra) = std::pair(chunks, clearNanoseconds);
-  }
-  size.blocks *= parts;
-  size.length /= parts;
-  SmoothMath math;
-  Limits<double> limits = getLimits(math, block, size);
-  return {factor * getLaunchTime(math, limits) + extra, limits};
 }

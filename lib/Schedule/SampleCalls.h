@@ -25,6 +25,8 @@ public:
   /// As in "b=8 t=4096 c=2048".
   std::string str() const;
 
+  double weight;
+
 private:
   std::optional<double> evaluate(Value value, const AxisTable &table,
                                  const Target &target) const;
@@ -34,18 +36,6 @@ private:
   MLIRContext *context;
   llvm::MapVector<StringAttr, int64_t> given;
 };
-
-struct Estimate {
-  double nanoseconds;
-  Limits<double> limits;
-};
-
-/// The time of `work` on a call with these extents. It counts what the
-/// strategy will add, unless the launch `isSplit` already.
-Estimate estimateTime(const Workload &work, const Schedule &schedule,
-                      const BlockTimes<double> &block, ArrayRef<int64_t> tiles,
-                      ArrayRef<double> extents, const Target &target,
-                      bool isSplit);
 
 } // namespace mlir::ssm
 

@@ -1,9 +1,9 @@
 #include "ssm/Schedule/Scheduler.h"
 
 #include "Choices.h"
+#include "ChunkTerms.h"
 #include "DescribeWork.h"
 #include "Rewriting.h"
-#include "ChunkTerms.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -42,8 +42,8 @@ Scheduler::Verdict Scheduler::Decision::review(Footprint footprint,
     verdict = Verdict::TooLong;
   Schedule assumed;
   assumed.occupancy = static_cast<int64_t>(get().cost.times.resident);
-  bool isAsAssumed =
-      footprint.sharedBytes <= assumed.getSharedBudget(target.sharedMemoryLimit);
+  bool isAsAssumed = footprint.sharedBytes <=
+                     assumed.getSharedBudget(target.sharedMemoryLimit);
   // Another lowering is worth it only once, for blocks that are merely fewer.
   if (revisions > mostRevisions ||
       (verdict == Verdict::Fits && (isAsAssumed || revisions > 1)))
@@ -69,15 +69,16 @@ void Scheduler::Decision::explain(ArrayRef<SampleSizes> calls,
                                       : "the latency of one block";
   const LaunchCost &cost = get().cost;
   InFlightDiagnostic remark = emitRemark(loc);
-  remark << subject
-         << llvm::formatv(
-                " has '{0}', the fastest of {1} schedules. It expects {2:F0} "
-                "registers, {3:F0} blocks on an SM, and {4:F1} us at {5}, limited "
-                "by {6}",
-                get().schedule.str(), choices.getAll().size(),
-                cost.resources.registers, cost.times.resident,
-                estimate.nanoseconds / 1000, calls[call].str(), limit)
-                .str();
+  remark
+      << subject
+      << llvm::formatv(
+             " has '{0}', the fastest of {1} schedules. It expects {2:F0} "
+             "registers, {3:F0} blocks on an SM, and {4:F1} us at {5}, limited "
+             "by {6}",
+             get().schedule.str(), choices.getAll().size(),
+             cost.resources.registers, cost.times.resident,
+             estimate.nanoseconds / 1000, calls[call].str(), limit)
+             .str();
   if (const Choices::Choice &next = choices.getAll()[choices.findBest().second];
       next.schedule != get().schedule)
     remark << llvm::formatv("; the next, '{0}', would take {1:F1}",
@@ -119,8 +120,8 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
   std::vector<std::unique_ptr<Decision>> &decisions = rounds[round++];
   AxisTable table(kernel);
   AxisAnalysis analysis(kernel);
-  Schedule main = kernel.getSchedule() ? kernel.getScheduleAttr().getValue()
-                                       : Schedule();
+  Schedule main =
+      kernel.getSchedule() ? kernel.getScheduleAttr().getValue() : Schedule();
 
   auto decide = [&](LaunchOp launch) {
     Workload work = describeWork(launch.getBody(), table, analysis);
@@ -138,7 +139,9 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
     if (isFirst) {
       base.strategy = recipe.strategy;
       base.aligned = recipe.aligned;
-      base.overlap = 1;
+      // Blocks of one long wave that start early crowd the SMs that are free
+      // first.
+      base.overlap = recipe.strategy != Strategy::Parallel;
       words = recipe.words;
     } else if (launch.getSweep()) {
       words = {launch.getSweepAttr().getValue(),
@@ -201,7 +204,6 @@ void Scheduler::explain() const {
   for (const auto &decisions : rounds)
     for (const std::unique_ptr<Decision> &decision : decisions)
       decision->explain(samples->calls,
-                        decision->number
-                            ? "decision " + Twine(decision->number)
-                            : Twine("the main launch"));
+                        decision->number ? "decision " + Twine(decision->number)
+                                         : Twine("the main launch"));
 }

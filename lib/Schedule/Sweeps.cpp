@@ -9,8 +9,9 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 /// Words for tiles of the value axes that are no smaller than the schedule's.
-static std::map<std::string, int64_t> coverValueTiles(MimoChunkOp mimo, const Schedule &schedule,
-                                   const AxisTable &table) {
+static std::map<std::string, int64_t> coverValueTiles(MimoChunkOp mimo,
+                                                      const Schedule &schedule,
+                                                      const AxisTable &table) {
   // A sweep fills its warps with this many rows.
   constexpr int64_t rows = 64;
   std::map<std::string, int64_t> tiles;

@@ -3,6 +3,7 @@
 #ifndef SSM_LIB_SCHEDULE_WORKLOAD_H
 #define SSM_LIB_SCHEDULE_WORKLOAD_H
 
+#include "SSM/Schedule.h"
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/bit.h"
 
@@ -47,6 +48,9 @@ struct Workload {
     llvm::SmallVector<int, 6> order;
     /// The first of them, if its stride is 1.
     int contiguous = noAxis;
+    /// Whether that axis is the whole of a row, so that the next one follows
+    /// on.
+    bool spansRow = false;
     /// The axes along which neighbouring positions read the same elements.
     AxisMask window = 0;
     int elementBytes = 4;
@@ -123,6 +127,11 @@ struct Workload {
   /// The access that moves the most bytes, or null if there is none.
   const Access *findHeaviestAccess() const;
   bool scansAlongWalk() const;
+  /// A look-back gives each chunk of a scan a block instead.
+  bool hasLoop(Strategy strategy) const {
+    return walked != noAxis &&
+           (strategy != Strategy::LookBack || !scansAlongWalk());
+  }
   /// Whether it scans the walked axis in both directions, so that a chunk of
   /// one scan's states is recomputed from a checkpoint and held.
   bool replays() const;

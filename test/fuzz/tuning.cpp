@@ -3,8 +3,8 @@
 #include "ssm/Driver/Tuning.h"
 
 #include "Fuzz.h"
-#include "mlir/IR/MLIRContext.h"
 #include "SSM/Schedule.h"
+#include "mlir/IR/MLIRContext.h"
 
 using namespace mlir;
 using namespace mlir::ssm;

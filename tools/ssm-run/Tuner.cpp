@@ -3,9 +3,9 @@
 #include "Tuner.h"
 
 #include "Gpu.h"
+#include "SSM/Schedule.h"
 #include "mlir/IR/MLIRContext.h"
 #include "ssm/Driver/Tuning.h"
-#include "SSM/Schedule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/ThreadPool.h"
@@ -199,8 +199,9 @@ private:
       schedule.favor = favor;
       options.tuned = schedule.str(/*complete=*/true);
       ssm_kernel kernel(pack(compile(source, options).variant));
-      if (kernel.bundle.variants[0].candidates[pickCandidate(kernel)].schedule ==
-          getStrategyName(schedule.strategy))
+      if (kernel.bundle.variants[0]
+              .candidates[pickCandidate(kernel)]
+              .schedule == getStrategyName(schedule.strategy))
         return;
     }
   }

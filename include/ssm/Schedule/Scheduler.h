@@ -18,6 +18,12 @@ struct SampleCall {
   /// of the batch.
   int64_t channels, width;
   int64_t length;
+
+  /// Short rows count for less, as they are rarer and take less time.
+  double getWeight() const {
+    constexpr double longRow = 500;
+    return length <= 4 ? 1 : std::min(static_cast<double>(length) / longRow, 1.0);
+  }
 };
 
 /// What sets one candidate of a variant apart from the others.

@@ -93,8 +93,8 @@ int64_t LaunchTiler::chooseVector(StringAttr axis, Coord bits,
                  getSize(axis) <= warpSize * schedule.warps &&
                  !getConstantIntValue(getExtent(axis));
   bool isArgument = place.address.getDefiningOp<plan::AddressOp>();
-  bool mayAssume = isArgument && schedule.aligned &&
- launch.getParentOp().getExactStrides();
+  bool mayAssume =
+      isArgument && schedule.aligned && launch.getParentOp().getExactStrides();
   if (isSmall || (isArgument && !mayAssume))
     return 1;
   int64_t bytes = tile::getElementBytes(place.storage);
@@ -147,7 +147,8 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
        llvm::zip(op.getBuffer().getType().getAxes(), op.getIndices(),
                  place.strides, place.extents)) {
     // A tensor map faults on an empty tensor's null address, even if unread.
-    if (schedule.tma && schedule.aligned && launch.getParentOp().getExactStrides() &&
+    if (schedule.tma && schedule.aligned &&
+        launch.getParentOp().getExactStrides() &&
         getArgumentInfo(op.getBuffer()))
       host.assumeNonEmpty(extent);
     Value index = get(source);

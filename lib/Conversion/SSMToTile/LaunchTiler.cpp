@@ -364,7 +364,7 @@ FailureOr<tile::LaunchOp> LaunchTiler::run() {
   b.clearInsertionPoint();
   schedule.tiles.clear();
   result = tile::LaunchOp::create(b, blocks, *axes,
- ScheduleAttr::get(b.getContext(), schedule));
+                                  ScheduleAttr::get(b.getContext(), schedule));
   b.createBlock(&result.getRegion());
   decodeBlockId();
   findSummedAxes();

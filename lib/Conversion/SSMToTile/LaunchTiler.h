@@ -2,8 +2,8 @@
 #define SSM_LIB_CONVERSION_SSMTOTILE_LAUNCHTILER_H
 
 #include "HostBuilder.h"
-#include "ssm/Analysis/AxisAnalysis.h"
 #include "SSM/Schedule.h"
+#include "ssm/Analysis/AxisAnalysis.h"
 #include "ssm/Tile/Space.h"
 
 namespace mlir::ssm {

@@ -33,7 +33,8 @@ static LogicalResult tileKernel(KernelOp kernel) {
     if (failed(tiled))
       return failure();
     if (launch.getTimes())
-      time = b.add(time, buildLaunchTime(launch, tiled->getBlocks(), host, table));
+      time =
+          b.add(time, buildLaunchTime(launch, tiled->getBlocks(), host, table));
     plan->push_back(*tiled);
   }
   if (kernel.getSchedule()) {
