@@ -87,8 +87,7 @@ def SSM_TakeOp : SSM_Op<"take", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "A value at another position of an axis";
   let description = [{
     The result is the `else` value, or zero, where the index is out of bounds.
-    The index may vary over any axes. A value that a scan or a carry computes
-    along a run-time axis can only be shifted along it, by up to 4 positions.
+    The index may vary over any axes.
 
     ```mlir
     %next_dt = ssm.take %dt[t = %next] else %zero : f32

@@ -53,7 +53,8 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
     `kind` is `add`, `max` or `min`. Once layouts are assigned it works within
     each warp. A warp bit on a reduced axis then becomes an axis `warp.N` of the
     result. A lane bit on a reduced axis either repeats the result or takes over
-    one of the source's register bits, which halves the shuffles.
+    one of the source's register bits, which halves the shuffles. The result
+    is f32, though the source of a `max` may be f16.
   }];
   let arguments = (ins StrAttr:$kind, Tile_Value:$source);
   let results = (outs Tile_Value:$result);

@@ -59,6 +59,10 @@ def DifferentiatePass : FrontendPass<"ssm-differentiate"> {
 
 def ExpandRecurrencePass : FrontendPass<"ssm-expand-recurrence"> {
   let summary = "Writes each recurrence as a scan, and gives each scan inits";
+  let description = [{
+    A combiner whose arithmetic would turn its identity into NaN is also made to
+    pass over it.
+  }];
 }
 
 def ExpandSequencesPass : FrontendPass<"ssm-expand-sequences"> {
@@ -84,8 +88,8 @@ def ExpandTakePass : FrontendPass<"ssm-expand-take"> {
   let summary = "Recomputes the operand of each take at the new position";
   let description = [{
     Input: a kernel after `ssm-expand-axes`. A take whose operand cannot be
-    recomputed stays if its axis is static. Otherwise it must be a shift by a
-    few positions, which exclusive scans then make.
+    recomputed stays, unless it is a shift by a few positions along a run-time
+    axis, which exclusive scans then make.
   }];
 }
 

@@ -25,7 +25,8 @@ void dropUnstoredOutputs(KernelOp kernel);
 /// `d_y` is the gradient of, and one to the input `y` the value saved in it.
 LogicalResult declareGradients(KernelOp kernel);
 
-/// Writes each recurrence as a scan, and gives each scan inits.
+/// Writes each recurrence as a scan, gives each scan inits, and guards its
+/// identity.
 void expandRecurrences(KernelOp kernel);
 
 /// `value` at a position of a static axis, recomputed there if it can be.
