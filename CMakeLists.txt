@@ -15,6 +15,7 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(StaticMLIR)
 include(Portable)
+include(Libraries)
 
 add_subdirectory(dialects)
 add_subdirectory(include)

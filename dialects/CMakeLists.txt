@@ -22,4 +22,12 @@ foreach(name ${definitions})
     mlir_tablegen(${stem}Ops.${extension}.inc -gen-op-${what})
   endforeach()
 endforeach()
+
+file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     */*Interfaces.td)
+foreach(LLVM_TARGET_DEFINITIONS ${interfaces})
+  string(REGEX REPLACE "\\.td$" "" stem ${LLVM_TARGET_DEFINITIONS})
+  mlir_tablegen(${stem}.h.inc -gen-op-interface-decls)
+  mlir_tablegen(${stem}.cpp.inc -gen-op-interface-defs)
+endforeach()
 add_public_tablegen_target(ssm_dialect_headers)

@@ -1,26 +1,40 @@
 add_subdirectory(Runtime)
 
-# The compiler: the dialects and every stage but the runtime.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp
-     ${PROJECT_SOURCE_DIR}/dialects/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/lib/Runtime/")
-add_library(ssm_compiler STATIC ${sources})
-add_dependencies(ssm_compiler ssm_dialect_headers ssm_pass_headers)
-target_include_directories(ssm_compiler
-  PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/dialects)
-target_include_directories(ssm_compiler SYSTEM
-  PUBLIC ${PROJECT_BINARY_DIR}/include ${PROJECT_BINARY_DIR}/dialects)
-target_link_libraries(ssm_compiler PUBLIC ssm_mlir ssm_runtime)
+ssm_add_dialect(SSM)
+ssm_add_dialect(Tile USES ssm_dialect)
+ssm_add_dialect(Plan USES ssm_dialect)
+ssm_add_dialect(PTX)
+
+ssm_add_stage(Support)
+ssm_add_stage(Layout)
+ssm_add_stage(Analysis USES ssm_dialect)
+ssm_add_stage(Interpreter USES ssm_dialect support analysis)
+ssm_add_stage(Frontend ALSO Differentiate
+  USES ssm_dialect support analysis interpreter)
+ssm_add_stage(Schedule USES ssm_dialect support analysis frontend)
+ssm_add_stage(Tile USES ssm_dialect tile_dialect plan_dialect support layout)
+ssm_add_stage(Conversion
+  USES ssm_dialect tile_dialect plan_dialect ptx_dialect support layout analysis
+       schedule tile)
+ssm_add_stage(CodeGen USES ssm_dialect tile_dialect ptx_dialect support conversion)
+ssm_add_stage(Pipeline
+  USES ssm_dialect tile_dialect plan_dialect ptx_dialect support frontend
+       schedule tile conversion codegen)
+ssm_add_stage(Emulator USES ssm_dialect ptx_dialect support runtime)
+ssm_add_stage(Driver
+  USES ssm_dialect plan_dialect support interpreter frontend codegen pipeline
+       emulator runtime)
+
+# All of the above, for tools and tests.
+add_library(ssm_compiler INTERFACE)
+target_link_libraries(ssm_compiler INTERFACE ssm_driver)
 
 set_source_files_properties(Driver/Files.cpp PROPERTIES
   COMPILE_DEFINITIONS SSM_VERSION="${PROJECT_VERSION}")
 
-# Parsing upstream's headers is nine tenths of a file's compile time.
-target_precompile_headers(ssm_compiler PRIVATE Precompiled.h)
-
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
-target_link_libraries(ssm_compiler PRIVATE Boost::context)
+target_link_libraries(ssm_emulator PRIVATE Boost::context)
 
 # The tests spend their time in these loops, whatever the build type. They do
 # not use MLIR, so they compile quickly without the precompiled header.

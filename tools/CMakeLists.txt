@@ -4,7 +4,7 @@ foreach(tool ${tools})
   add_executable(${tool} ${sources})
   target_link_libraries(${tool} PRIVATE ssm_compiler)
   ssm_link_portably(${tool})
-  target_precompile_headers(${tool} REUSE_FROM ssm_compiler)
+  target_precompile_headers(${tool} REUSE_FROM ssm_precompiled)
   # The shared precompiled header was built for a library.
   target_compile_options(${tool} PRIVATE -fPIC)
   set_target_properties(${tool} PROPERTIES POSITION_INDEPENDENT_CODE OFF)

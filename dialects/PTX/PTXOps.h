@@ -14,9 +14,6 @@
 
 namespace mlir::ssm::ptx {
 
-/// Marks a kernel whose loops have no registers to spare for invariant values.
-constexpr StringLiteral noHoistingAttrName = "ssm.no_hoisting";
-
 /// Builds inline assembly that has side effects, and returns its results. Its
 /// text numbers the results and then the operands. The first `tied` operands
 /// share the registers of the first results.

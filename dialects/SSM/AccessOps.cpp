@@ -120,7 +120,7 @@ void LoadOp::print(OpAsmPrinter &printer) {
   printAccess(printer, *this);
   if (getFallback())
     printer << " else " << getFallback();
-  printer.printOptionalAttrDict((*this)->getAttrs(), getAttributeNames());
+  printOtherAttributes(printer, *this);
 }
 
 LogicalResult LoadOp::verify() {
@@ -183,10 +183,15 @@ ParseResult StoreOp::parse(OpAsmParser &parser, OperationState &result) {
 void StoreOp::print(OpAsmPrinter &printer) {
   printer << ' ' << getValue() << ", ";
   printAccess(printer, *this);
-  printer.printOptionalAttrDict((*this)->getAttrs(), getAttributeNames());
+  printOtherAttributes(printer, *this);
 }
 
 LogicalResult StoreOp::verify() {
+  if (auto mimo = getValue().getDefiningOp<MimoChunkOp>();
+      getEachChunk() && (!mimo || mimo.getLast() != getValue() ||
+                         !getBuffer().getDefiningOp<ScratchOp>()))
+    return emitOpError("expected 'each_chunk' to store the last state of an "
+                       "ssm.mimo_chunk to scratch");
   return verifyAccess(*this, getValue().getType());
 }
 
@@ -232,7 +237,7 @@ void TakeOp::print(OpAsmPrinter &printer) {
   printer << " = " << getIndex() << ']';
   if (getFallback())
     printer << " else " << getFallback();
-  printer.printOptionalAttrDict((*this)->getAttrs(), getAttributeNames());
+  printOtherAttributes(printer, *this);
   printer << " : " << getType();
 }
 

@@ -292,6 +292,11 @@ LogicalResult AxisOp::verify() {
     return emitOpError("expected '= %extent' or 'max' and a limit");
   if (getLimitAttr() && getLimitAttr().getInt() < 1)
     return emitOpError("expected a limit of at least 1");
+  if (getBlocks() && (getTile() || getLimitAttr()))
+    return emitOpError(
+        "expected an axis of blocks to be no tile, and to have no limit");
+  if (getTile() && !getExtent())
+    return emitOpError("expected a tile to have an extent");
   return success();
 }
 

@@ -26,7 +26,8 @@ defvar SSM_AccessMethods = [{
 
 def SSM_LoadOp : SSM_Op<"load", [
     AttrSizedOperandSegments, AlwaysSpeculatable,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+    SSM_AccessOpInterface]> {
   let summary = "Reads a buffer";
   let description = [{
     Each of the buffer's axes is read at its own position, unless an index is
@@ -56,7 +57,9 @@ def SSM_LoadOp : SSM_Op<"load", [
   let hasVerifier = 1;
 }
 
-def SSM_StoreOp : SSM_Op<"store", [AttrSizedOperandSegments]> {
+def SSM_StoreOp : SSM_Op<"store", [
+    AttrSizedOperandSegments, SSM_AccessOpInterface,
+    DeclareOpInterfaceMethods<SSM_InternalAttrsOpInterface>]> {
   let summary = "Writes a buffer";
   let description = [{
     It is indexed as a load is. Nothing is written where an index is out of
@@ -68,11 +71,16 @@ def SSM_StoreOp : SSM_Op<"store", [AttrSizedOperandSegments]> {
     ssm.store %h, %out
     ssm.store %s, %pool[slot = %row] if %live
     ```
+
+    The compiler sets `each_chunk` on a store of the last state of an
+    `ssm.mimo_chunk` to scratch. It stores the state before each chunk instead, at
+    the indices of the chunk's first step. In f16 that state is scaled, and a
+    second such store, of f32, gets its exponent.
   }];
   let arguments = (ins SSM_Scalar:$value,
       Arg<SSM_Buffer, "", [MemWrite]>:$buffer, Variadic<I64>:$indices,
       Optional<I1>:$condition, StrArrayAttr:$indexed,
-      OptionalAttr<StrArrayAttr>:$in_bounds);
+      OptionalAttr<StrArrayAttr>:$in_bounds, UnitAttr:$each_chunk);
   let builders = [OpBuilder<(ins "::mlir::Value":$value, "::mlir::Value":$buffer,
       CArg<"::llvm::ArrayRef<::mlir::StringAttr>", "{}">:$indexed,
       CArg<"::mlir::ValueRange", "{}">:$indices,
@@ -83,7 +91,9 @@ def SSM_StoreOp : SSM_Op<"store", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
-def SSM_TakeOp : SSM_Op<"take", [Pure, AllTypesMatch<["value", "result"]>]> {
+def SSM_TakeOp : SSM_Op<"take", [
+    Pure, AllTypesMatch<["value", "result"]>,
+    DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>]> {
   let summary = "A value at another position of an axis";
   let description = [{
     The result is the `else` value, or zero, where the index is out of bounds.

@@ -15,7 +15,20 @@ def SSM_Dialect : Dialect {
     which the compiler infers: a load varies over the axes of its indices, an
     elementwise op over those of its operands. An op that works across an axis
     names it, so no op's meaning depends on what was inferred.
+
+    The compiler puts these attributes on ops of other dialects too:
+
+    | Attribute | On | Means |
+    |---|---|---|
+    | `ssm.costly` | a value | A later launch should load it, not compute it again |
+    | `ssm.no_hoisting` | a thread's function | Its loops have no registers to spare for invariant values |
+    | `ssm.bank_conflicts` | a thread's function | How many of its accesses are expected to have bank conflicts |
+    | `ssm.gemm_bank_conflicts` | a thread's function | How many of those are on the operands of GEMMs |
   }];
+  let discardableAttrs = (ins "::mlir::UnitAttr":$costly,
+      "::mlir::UnitAttr":$no_hoisting, "::mlir::IntegerAttr":$bank_conflicts,
+      "::mlir::IntegerAttr":$gemm_bank_conflicts);
+  let hasOperationAttrVerify = 1;
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;

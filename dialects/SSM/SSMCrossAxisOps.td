@@ -1,6 +1,8 @@
 // Ops that combine the positions of an axis.
 
-def SSM_ReduceOp : SSM_Op<"reduce", [Pure]> {
+def SSM_ReduceOp : SSM_Op<"reduce", [
+    Pure, SSM_SumOpInterface,
+    DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>]> {
   let summary = "Sums, or takes the largest or smallest, over axes";
   let description = [{
     A sum over an axis that the value does not vary over multiplies it by the
@@ -16,7 +18,9 @@ def SSM_ReduceOp : SSM_Op<"reduce", [Pure]> {
   let hasVerifier = 1;
 }
 
-def SSM_ContractOp : SSM_Op<"contract", [Pure, AttrSizedOperandSegments]> {
+def SSM_ContractOp : SSM_Op<"contract", [
+    Pure, AttrSizedOperandSegments, SSM_SumOpInterface, SSM_GemmOpInterface,
+    DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>]> {
   let summary = "A sum of products, on tensor cores where the sizes allow";
   let description = [{
     The result is `into + sum(lhs * rhs)` over the axes. The operands may be
@@ -36,7 +40,9 @@ def SSM_ContractOp : SSM_Op<"contract", [Pure, AttrSizedOperandSegments]> {
 }
 
 def SSM_ScanOp : SSM_Op<"scan", [
-    Pure, AttrSizedOperandSegments, SingleBlock, IsolatedFromAbove]> {
+    Pure, AttrSizedOperandSegments, SingleBlock, IsolatedFromAbove,
+    SSM_WalkOpInterface, DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>,
+    DeclareOpInterfaceMethods<SSM_InternalAttrsOpInterface>]> {
   let summary = "An associative scan of a tuple along an axis";
   let description = [{
     The combiner takes an earlier tuple and a later one. It must be associative,
@@ -51,10 +57,13 @@ def SSM_ScanOp : SSM_Op<"scan", [
       ssm.yield %both : f32
     }
     ```
+
+    The compiler sets `look_back` where the positions are blocks of one launch.
+    Such a scan is exclusive, and has no last tuple to give.
   }];
   let arguments = (ins Variadic<SSM_Scalar>:$inputs, Variadic<SSM_Scalar>:$inits,
       StrAttr:$axis, ArrayAttr:$identity, UnitAttr:$reverse,
-      UnitAttr:$exclusive);
+      UnitAttr:$exclusive, UnitAttr:$look_back);
   let results = (outs Variadic<SSM_Scalar>:$results);
   let regions = (region SizedRegion<1>:$combiner);
   let extraClassDeclaration = [{
@@ -69,7 +78,9 @@ def SSM_ScanOp : SSM_Op<"scan", [
   let hasRegionVerifier = 1;
 }
 
-def SSM_RecurrenceOp : SSM_Op<"recurrence", [Pure]> {
+def SSM_RecurrenceOp : SSM_Op<"recurrence", [
+    Pure, SSM_WalkOpInterface,
+    DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>]> {
   let summary = "The short form of a first-order scan";
   let description = [{
     `state = decay * state + input` at each position, from `init` or zero.
@@ -88,7 +99,8 @@ def SSM_RecurrenceOp : SSM_Op<"recurrence", [Pure]> {
 }
 
 def SSM_CarryOp : SSM_Op<"carry", [
-    RecursiveMemoryEffects, AttrSizedOperandSegments, SingleBlock]> {
+    RecursiveMemoryEffects, AttrSizedOperandSegments, SingleBlock,
+    SSM_WalkOpInterface, DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>]> {
   let summary = "Walks an axis in chunks, passing state from each to the next";
   let description = [{
     The body sees one chunk, along a fresh axis whose extent is the chunk's
@@ -143,7 +155,10 @@ def SSM_CarryOp : SSM_Op<"carry", [
   let hasRegionVerifier = 1;
 }
 
-def SSM_MimoChunkOp : SSM_Op<"mimo_chunk", [Pure, AttrSizedOperandSegments]> {
+def SSM_MimoChunkOp : SSM_Op<"mimo_chunk", [
+    Pure, AttrSizedOperandSegments, SSM_WalkOpInterface, SSM_GemmOpInterface,
+    DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>,
+    DeclareOpInterfaceMethods<SSM_InternalAttrsOpInterface>]> {
   let summary = "The matrix-state recurrence, run as GEMMs on chunks";
   let description = [{
     The state `S` is a matrix over the `keys` and `values` axes. Each position
@@ -171,13 +186,19 @@ def SSM_MimoChunkOp : SSM_Op<"mimo_chunk", [Pure, AttrSizedOperandSegments]> {
     along `half` becomes `(x cos a - y sin a, x sin a + y cos a)`, where `a` is
     the angle at `m = i`. `m` is `i` itself, or a static axis that no other
     operand varies over.
+
+    The compiler sets `summary` where the op only sums up a segment into its last
+    state. It sets `turns_keys` where a step turns its own keys too, as in the
+    walk of a state's gradient; the state before a chunk has then turned by that
+    chunk's angles.
   }];
   let arguments = (ins F32:$q, F32:$k, F32:$v, F32:$log_decay, F32:$weight,
       F32:$self_weight, Optional<F32>:$angle, Optional<F32>:$init,
       Optional<SSM_Buffer>:$like, StrAttr:$axis, StrArrayAttr:$keys,
       StrArrayAttr:$values, StrArrayAttr:$ranks, OptionalAttr<StrAttr>:$angles,
       OptionalAttr<StrAttr>:$halves, OptionalAttr<StrAttr>:$pairs,
-      UnitAttr:$reverse, OptionalAttr<TypeAttr>:$precision);
+      UnitAttr:$reverse, OptionalAttr<TypeAttr>:$precision, UnitAttr:$summary,
+      UnitAttr:$turns_keys);
   let results = (outs F32:$output, F32:$last);
   let extraClassDeclaration = [{
     static constexpr float lowestLogDecay = -88;
@@ -186,7 +207,9 @@ def SSM_MimoChunkOp : SSM_Op<"mimo_chunk", [Pure, AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
-def SSM_MimoGradientOp : SSM_Op<"mimo_gradient", [Pure]> {
+def SSM_MimoGradientOp : SSM_Op<"mimo_gradient", [
+    Pure, SSM_InternalOpInterface,
+    DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>]> {
   let summary = "The gradients of the operands of an ssm.mimo_chunk";
   let description = [{
     The compiler makes these. `output` is the first result of the op to

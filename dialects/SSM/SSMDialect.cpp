@@ -4,6 +4,7 @@
 #include "SSM/Schedule.h"
 #include "SSM/Syntax.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -44,6 +45,36 @@ SmallVector<StringAttr> ssm::getAxisNames(ArrayAttr axes) {
 
 ArrayAttr ssm::getAxesAttr(MLIRContext *context, ArrayRef<StringAttr> axes) {
   return ArrayAttr::get(context, SmallVector<Attribute>(axes));
+}
+
+StringRef ssm::getSourceAxis(StringRef axis) { return axis.split('.').first; }
+
+LogicalResult SSMDialect::verifyOperationAttribute(Operation *op,
+                                                   NamedAttribute attribute) {
+  StringAttr name = attribute.getName();
+  auto expect = [&](bool holds, StringRef what) -> LogicalResult {
+    if (holds)
+      return success();
+    return op->emitError() << "expected '" << name.getValue() << "' to be "
+                           << what;
+  };
+  bool isUnit = isa<UnitAttr>(attribute.getValue());
+  bool isFunction = isa<FunctionOpInterface>(op);
+  if (name == CostlyAttrHelper::getNameStr())
+    return expect(isUnit && op->getNumResults(),
+                  "a unit on an op with results");
+  if (name == NoHoistingAttrHelper::getNameStr())
+    return expect(isUnit && isFunction, "a unit on a function");
+  if (name == BankConflictsAttrHelper::getNameStr() ||
+      name == GemmBankConflictsAttrHelper::getNameStr()) {
+    auto count = dyn_cast<IntegerAttr>(attribute.getValue());
+    return expect(count && count.getType().isSignlessInteger(64) &&
+                      count.getInt() >= 0 && isFunction,
+                  "a count on a function");
+  }
+  if (name == "ssm.position")
+    return expect(isa<ArrayAttr>(attribute.getValue()), "a pair of axes");
+  return op->emitError() << "unknown attribute '" << name.getValue() << "'";
 }
 
 LogicalResult TimesAttr::verify(function_ref<InFlightDiagnostic()> emitError,

@@ -45,7 +45,8 @@ def SSM_KernelOp : SSM_Op<"kernel", [
   let hasRegionVerifier = 1;
 }
 
-def SSM_AxisOp : SSM_Op<"axis"> {
+def SSM_AxisOp : SSM_Op<"axis", [
+    DeclareOpInterfaceMethods<SSM_InternalAttrsOpInterface>]> {
   let summary = "Declares an axis, or makes its extent part of the variant";
   let description = [{
     With `= %extent` it declares an axis, or defines one that only outputs
@@ -57,9 +58,13 @@ def SSM_AxisOp : SSM_Op<"axis"> {
     ssm.axis n max 256
     ssm.axis i = %chunk
     ```
+
+    Where the compiler cuts an axis, it declares the `tile` that one block has, and
+    the axis that numbers the `blocks`. The latter is never empty, and is not
+    static even if its extent is a constant.
   }];
   let arguments = (ins StrAttr:$name, Optional<I64>:$extent,
-                       OptionalAttr<I64Attr>:$limit);
+      OptionalAttr<I64Attr>:$limit, UnitAttr:$blocks, UnitAttr:$tile);
   let assemblyFormat = [{
     custom<Axis>($name) (`=` $extent^)? (`max` $limit^)? attr-dict
   }];
@@ -125,7 +130,7 @@ def SSM_ExtentOp : SSM_Op<"extent", [Pure]> {
   let assemblyFormat = "custom<Axis>($axis) attr-dict";
 }
 
-def SSM_ProcessorsOp : SSM_Op<"processors", [Pure]> {
+def SSM_ProcessorsOp : SSM_Op<"processors", [Pure, SSM_InternalOpInterface]> {
   let summary = "The number of multiprocessors of the card";
   let description = [{
     The compiler makes these, to size the segments of a split axis.
@@ -162,7 +167,8 @@ def SSM_RequireOp : SSM_Op<"require"> {
   let assemblyFormat = "$condition `,` $message attr-dict";
 }
 
-def SSM_ScratchOp : SSM_Op<"scratch", [MemoryEffects<[MemAlloc]>]> {
+def SSM_ScratchOp : SSM_Op<"scratch", [
+    MemoryEffects<[MemAlloc]>, SSM_InternalOpInterface]> {
   let summary = "A dense buffer of floats in the workspace";
   let description = [{
     The compiler makes these to pass values from one launch to the next. The
@@ -179,7 +185,7 @@ def SSM_ScratchOp : SSM_Op<"scratch", [MemoryEffects<[MemAlloc]>]> {
 
 def SSM_LaunchOp : SSM_Op<"launch", [
     HasParent<"KernelOp">, SingleBlock, NoTerminator, NoRegionArguments,
-    RecursiveMemoryEffects]> {
+    RecursiveMemoryEffects, SSM_InternalOpInterface]> {
   let summary = "The part of a kernel that one GPU launch runs";
   let description = [{
     The compiler makes these. Launches run in order, and what is left outside

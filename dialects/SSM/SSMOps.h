@@ -19,6 +19,8 @@
 #define GET_TYPEDEF_CLASSES
 #include "SSM/SSMTypes.h.inc"
 
+#include "SSM/SSMInterfaces.h.inc"
+
 #define GET_OP_CLASSES
 #include "SSM/SSMOps.h.inc"
 
@@ -30,6 +32,11 @@ ArgumentAttr getArgumentInfo(Value value);
 /// Converts between a list of axes and the attribute that holds it.
 SmallVector<StringAttr> getAxisNames(ArrayAttr axes);
 ArrayAttr getAxesAttr(MLIRContext *context, ArrayRef<StringAttr> axes);
+
+/// The source's axis that the compiler derived `axis` from, by which a message
+/// or a schedule's word names it. A derived name is that one with a suffix,
+/// which is there only to be read: `ssm.axis` says what the axis is for.
+StringRef getSourceAxis(StringRef axis);
 
 } // namespace mlir::ssm
 

@@ -2,6 +2,7 @@
 #define SSM_OPS_TD
 
 include "SSM/SSMBase.td"
+include "SSM/SSMInterfaces.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"

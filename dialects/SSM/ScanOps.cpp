@@ -74,7 +74,7 @@ void ScanOp::print(OpAsmPrinter &printer) {
   llvm::interleaveComma(getIdentity(), printer);
   printer << ") ";
   printer.printRegion(getCombiner());
-  printer.printOptionalAttrDict((*this)->getAttrs(), getAttributeNames());
+  printOtherAttributes(printer, *this);
 }
 
 LogicalResult ScanOp::verifyRegions() {
@@ -101,6 +101,9 @@ LogicalResult ScanOp::verifyRegions() {
   YieldOp yield = getYield(*getBody());
   if (!yield || !llvm::equal(yield.getOperandTypes(), tuple))
     return emitOpError("expected a combiner that yields ") << tuple;
+  if (getLookBack() && (!getExclusive() || !getFinals().use_empty()))
+    return emitOpError(
+        "expected a look-back to be exclusive, with its last tuple unused");
   return success();
 }
 
@@ -177,7 +180,7 @@ void CarryOp::print(OpAsmPrinter &printer) {
   printBoundArguments(printer, "states", getStates(), getInits());
   printer << ' ';
   printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
-  printer.printOptionalAttrDict((*this)->getAttrs(), getAttributeNames());
+  printOtherAttributes(printer, *this);
 }
 
 LogicalResult CarryOp::verifyRegions() {

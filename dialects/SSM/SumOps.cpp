@@ -29,7 +29,7 @@ static void printRoundingAndAttributes(OpAsmPrinter &printer, GemmOp op) {
   }
   if (op.getPrecision())
     printer << " precision " << *op.getPrecision();
-  printer.printOptionalAttrDict(op->getAttrs(), op.getAttributeNames());
+  printOtherAttributes(printer, op);
 }
 
 template <typename GemmOp>
@@ -156,17 +156,16 @@ void MimoChunkOp::print(OpAsmPrinter &printer) {
 }
 
 LogicalResult MimoChunkOp::verify() {
-  SmallVector<StringAttr> axes{getAxisAttr()};
-  for (ArrayAttr group : {getKeys(), getValues(), getRanks()})
-    llvm::append_range(axes, getAxisNames(group));
   if (!llvm::all_equal({!getAngle(), !getAngles(), !getHalves(), !getPairs()}))
     return emitOpError("expected an angle together with its three axes");
-  if (getAngles() != getPairs())
-    axes.push_back(getAnglesAttr());
+  if (getTurnsKeys() && !getAngle())
+    return emitOpError("expected an angle for 'turns_keys'");
+  if (getSummary() && !getOutput().use_empty())
+    return emitOpError("expected the output of a summary to be unused");
   if (getAngle() &&
       failed(verifyDistinctAxes(*this, {getHalvesAttr(), getPairsAttr()})))
     return failure();
-  return failure(failed(verifyDistinctAxes(*this, axes)) ||
+  return failure(failed(verifyDistinctAxes(*this, getCrossedAxes())) ||
                  failed(verifyRounding(*this)));
 }
 

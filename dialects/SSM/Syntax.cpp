@@ -100,3 +100,12 @@ LogicalResult ssm::verifyDistinctAxes(Operation *op,
       return op->emitOpError("names axis '") << axis.getValue() << "' twice";
   return success();
 }
+
+void ssm::printOtherAttributes(OpAsmPrinter &printer, Operation *op) {
+  SmallVector<NamedAttribute> attributes(op->getDiscardableAttrs());
+  if (auto marked = dyn_cast<InternalAttrsOpInterface>(op))
+    for (StringAttr name : marked.getInternalAttrNames())
+      if (Attribute value = op->getAttr(name))
+        attributes.emplace_back(name, value);
+  printer.printOptionalAttrDict(attributes);
+}

@@ -50,6 +50,9 @@ void printScratchType(OpAsmPrinter &printer, Operation *, Type type);
 ParseResult parseValue(OpAsmParser &parser, Type type,
                        SmallVectorImpl<Value> &values);
 
+/// Prints the attributes that have no syntax: the internal and the discardable.
+void printOtherAttributes(OpAsmPrinter &printer, Operation *op);
+
 /// Checks that no axis is named twice.
 LogicalResult verifyDistinctAxes(Operation *op, ArrayRef<StringAttr> axes);
 

@@ -22,6 +22,9 @@ def Tile_Dialect : Dialect {
 class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits>;
 
+// Work that a block does once, or in each iteration of its loop.
+defvar Tile_InBlock = ParentOneOf<["LaunchOp", "LoopOp"]>;
+
 def Tile_Layout : AttrDef<Tile_Dialect, "Layout"> {
   let mnemonic = "layout";
   let summary = "a tile's axes, and where its elements live";

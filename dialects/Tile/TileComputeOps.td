@@ -1,32 +1,36 @@
 // Ops on values.
 
-def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
+def Tile_IotaOp : Tile_Op<"iota", [Pure, Tile_InBlock]> {
   let summary = "The position along the result's one axis";
   let results = (outs Tile_Value:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
-class Tile_ReshapingOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
+class Tile_ReshapingOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, traits # [Pure, Tile_InBlock]> {
   let arguments = (ins Tile_Value:$source);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
+  let hasVerifier = 1;
 }
 
-def Tile_BroadcastOp : Tile_ReshapingOp<"broadcast"> {
+def Tile_BroadcastOp : Tile_ReshapingOp<"broadcast", [
+    Tile_ReindexOpInterface]> {
   let summary = "Repeats a value along more axes, within each thread";
-  let hasVerifier = 1;
 }
 
 def Tile_ConvertOp : Tile_ReshapingOp<"convert"> {
   let summary = "Moves a tile's elements to the threads of another layout";
 }
 
-def Tile_RenameOp : Tile_ReshapingOp<"rename"> {
+def Tile_RenameOp : Tile_ReshapingOp<"rename", [Tile_ReindexOpInterface]> {
   let summary = "Gives one axis another name";
   let description = [{ A longer axis repeats the tile, and a shorter one cuts it. }];
 }
 
-def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
+def Tile_SliceOp : Tile_Op<"slice", [
+    Pure, Tile_InBlock, Tile_ReindexOpInterface]> {
   let summary = "Reads one position of the axis that the result lacks";
   let description = [{ Each thread holds the whole of that axis. }];
   let arguments = (ins Tile_Value:$source, I64Attr:$position);
@@ -34,9 +38,10 @@ def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
   let assemblyFormat = [{
     $source `[` $position `]` attr-dict `:` type($source) `to` type($result)
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
+def Tile_GatherOp : Tile_Op<"gather", [Pure, Tile_InBlock]> {
   let summary = "Reads a tile at computed positions of an axis";
   let description = [{ The index is taken modulo the axis's size. }];
   let arguments = (ins Tile_Value:$source, StrAttr:$axis, Tile_Value:$index);
@@ -45,9 +50,10 @@ def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
     $source `[` $axis `=` $index `]` attr-dict `:`
     functional-type(operands, results)
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
+def Tile_ReduceOp : Tile_Op<"reduce", [Pure, Tile_InBlock]> {
   let summary = "Reduces the axes that the result lacks";
   let description = [{
     `kind` is `add`, `max` or `min`. Once layouts are assigned it works within
@@ -61,9 +67,11 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
   let assemblyFormat = [{
     $kind $source attr-dict `:` type($source) `to` type($result)
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_MmaOp : Tile_Op<"mma", [Pure, AllTypesMatch<["into", "result"]>]> {
+def Tile_MmaOp : Tile_Op<"mma", [
+    Pure, AllTypesMatch<["into", "result"]>, Tile_InBlock]> {
   let summary = "A GEMM over the axes that the result lacks";
   let description = [{ The operands are f16, bf16, or f32 to be rounded to tf32. }];
   let arguments = (ins Tile_Value:$a, Tile_Value:$b, Tile_Value:$into);
@@ -72,10 +80,12 @@ def Tile_MmaOp : Tile_Op<"mma", [Pure, AllTypesMatch<["into", "result"]>]> {
     $a `,` $b `into` $into attr-dict `:` type($a) `,` type($b) `to`
     type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_WgmmaOp : Tile_Op<"wgmma", [
-    AttrSizedOperandSegments, AllTypesMatch<["into", "result"]>]> {
+    AttrSizedOperandSegments, AllTypesMatch<["into", "result"]>,
+    Tile_InBlock, DeclareOpInterfaceMethods<Tile_SharedReadOpInterface>]> {
   let summary = "A GEMM by warpgroups, which reads shared memory itself";
   let description = [{
     `b` is a shared tile, and `a` may be. Each then has its layout given again,
@@ -94,10 +104,12 @@ def Tile_WgmmaOp : Tile_Op<"wgmma", [
     $a (`[` $a_slot^ `]`)? `,` $b (`[` $b_slot^ `]`)? `into` $into attr-dict `:`
     type($a) `,` qualified(type($b)) `to` type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_ScanOp : Tile_Op<"scan", [
-    AttrSizedOperandSegments, SingleBlock, IsolatedFromAbove, Pure]> {
+    AttrSizedOperandSegments, SingleBlock, IsolatedFromAbove, Pure,
+    Tile_InBlock, DeclareOpInterfaceMethods<Tile_BarrierOpInterface>]> {
   let summary = "An exclusive scan along one axis of a tile";
   let description = [{
     The results are the tuple before each position, and then the tuple after the
@@ -123,10 +135,11 @@ def Tile_ScanOp : Tile_Op<"scan", [
     (`scratch` `(` $scratch^ `)`)? `identity` $identity $combiner attr-dict `:`
     functional-type(operands, results)
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_LookBackOp : Tile_Op<"look_back", [
-    SameVariadicOperandSize, SingleBlock, IsolatedFromAbove]> {
+    SameVariadicOperandSize, SingleBlock, IsolatedFromAbove, Tile_InBlock]> {
   let summary = "One step of an exclusive scan across blocks";
   let description = [{
     A chain of blocks has consecutive zeroed records, and this block's, the
@@ -143,4 +156,5 @@ def Tile_LookBackOp : Tile_Op<"look_back", [
     $identity $combiner attr-dict `:` `(` type($inputs) `)` `,` `(` type($inits)
     `)` `->` type($results)
   }];
+  let hasVerifier = 1;
 }

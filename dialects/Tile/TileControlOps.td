@@ -9,14 +9,17 @@ def Tile_LaunchOp : Tile_Op<"launch", [
     shared memory, once allocated.
   }];
   let arguments = (ins I64:$blocks, Tile_Layout:$space, SSM_Schedule:$schedule,
-                       DefaultValuedAttr<I64Attr, "0">:$shared);
+      DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$shared);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $blocks custom<Schedule>($schedule) qualified($space) $region attr-dict
   }];
+  let hasRegionVerifier = 1;
 }
 
-def Tile_BlockIdOp : Tile_Op<"block_id", [AttrSizedOperandSegments]> {
+def Tile_BlockIdOp : Tile_Op<"block_id", [
+    AttrSizedOperandSegments, HasParent<"LaunchOp">,
+    DeclareOpInterfaceMethods<Tile_BarrierOpInterface>]> {
   let summary = "The number of this block";
   let description = [{
     With the address of a zeroed `counter`, blocks are numbered in the order in
@@ -28,16 +31,18 @@ def Tile_BlockIdOp : Tile_Op<"block_id", [AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     (`ticket` $counter^ `,` $scratch `:` qualified(type($scratch)))? attr-dict
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_LoopOp : Tile_Op<"loop", [SingleBlock, RecursiveMemoryEffects]> {
+def Tile_LoopOp : Tile_Op<"loop", [
+    SingleBlock, RecursiveMemoryEffects, HasParent<"LaunchOp">]> {
   let summary = "Walks an extent in chunks";
   let description = [{
     The body's arguments are the iteration's number, the chunk's first position,
     its length, and the states. `axis` names the tile axis of a chunk.
   }];
   let arguments = (ins I64:$extent, Variadic<Tile_Value>:$inits,
-                       I64Attr:$chunk, StrAttr:$axis, UnitAttr:$reverse);
+      ConfinedAttr<I64Attr, [IntPositive]>:$chunk, StrAttr:$axis, UnitAttr:$reverse);
   let results = (outs Variadic<Tile_Value>:$results);
   let regions = (region SizedRegion<1>:$region);
   let builders = [OpBuilder<(ins "::mlir::Value":$extent,
@@ -72,33 +77,39 @@ def Tile_YieldOp : Tile_Op<"yield", [
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
-def Tile_BarrierOp : Tile_Op<"barrier"> {
+def Tile_BarrierOp : Tile_Op<"barrier", [
+    Tile_InBlock, DeclareOpInterfaceMethods<Tile_BarrierOpInterface>]> {
   let summary = "Waits for all threads of the block, and orders their accesses";
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_InitSignalsOp : Tile_Op<"init_signals"> {
+def Tile_InitSignalsOp : Tile_Op<"init_signals", [
+    HasParent<"LaunchOp">,
+    DeclareOpInterfaceMethods<Tile_BarrierOpInterface>]> {
   let summary = "Makes each slot of some rings an mbarrier; holds a barrier";
   let arguments = (ins Variadic<Tile_Shared>:$signals);
   let assemblyFormat = "$signals attr-dict `:` qualified(type($signals))";
+  let hasVerifier = 1;
 }
 
-def Tile_AwaitOp : Tile_Op<"await"> {
+def Tile_AwaitOp : Tile_Op<"await", [Tile_InBlock]> {
   let summary = "Waits for the tensor copy that an iteration reads";
   let arguments = (ins Tile_Shared:$signals, I32:$iteration);
   let assemblyFormat = [{
     $signals `for` $iteration attr-dict `:` qualified(type($signals))
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_CommitOp : Tile_Op<"commit"> {
+def Tile_CommitOp : Tile_Op<"commit", [Tile_InBlock]> {
   let summary = "Closes a group of asynchronous copies";
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_WaitOp : Tile_Op<"wait"> {
+def Tile_WaitOp : Tile_Op<"wait", [Tile_InBlock]> {
   let summary = "Waits until at most `pending` of a thread's groups are in flight";
-  let arguments = (ins I32Attr:$pending, Variadic<Tile_Shared>:$buffers);
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative]>:$pending,
+                       Variadic<Tile_Shared>:$buffers);
   let assemblyFormat = [{
     $pending (`for` $buffers^ `:` qualified(type($buffers)))? attr-dict
   }];

@@ -42,8 +42,11 @@ void TileDialect::initialize() {
 }
 
 bool tile::isTileOrScalar(Type type) {
-  return type.isIntOrFloat() ||
-         (isa<RankedTensorType>(type) && getLayout(type));
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return type.isIntOrFloat();
+  LayoutAttr layout = getLayout(type);
+  return layout && layout.getSizes() == tensor.getShape();
 }
 
 LayoutAttr tile::getLayout(Type type) {

@@ -1,6 +1,7 @@
 // Global and shared memory.
 
-def Tile_ViewOp : Tile_Op<"view", [Pure, SameVariadicOperandSize]> {
+def Tile_ViewOp : Tile_Op<"view", [
+    Pure, SameVariadicOperandSize, Tile_InBlock]> {
   let summary = "A box of global memory, with bounds";
   let description = [{
     Each axis has a stride in elements, and positions from `lows` up to `highs`
@@ -22,7 +23,8 @@ def Tile_ViewOp : Tile_Op<"view", [Pure, SameVariadicOperandSize]> {
   let hasVerifier = 1;
 }
 
-def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
+def Tile_LoadOp : Tile_Op<"load", [
+    AttrSizedOperandSegments, Tile_InBlock, Tile_GlobalAccessOpInterface]> {
   let summary = "Reads a view; zero where it is out of bounds or masked";
   let description = [{ `offsets` are added to each element's own offset. }];
   let arguments = (ins Arg<Tile_View, "", [MemRead]>:$view,
@@ -32,9 +34,11 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
     $view (`mask` $mask^)? (`offsets` $offsets^)? attr-dict `:`
     functional-type(operands, results)
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
+def Tile_StoreOp : Tile_Op<"store", [
+    AttrSizedOperandSegments, Tile_InBlock, Tile_GlobalAccessOpInterface]> {
   let summary = "Writes a view where it is in bounds and not masked";
   let arguments = (ins Tile_Value:$value, Arg<Tile_View, "", [MemWrite]>:$view,
       Optional<Tile_Value>:$mask, Optional<Tile_Value>:$offsets);
@@ -42,21 +46,26 @@ def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
     $value `,` $view (`mask` $mask^)? (`offsets` $offsets^)? attr-dict `:`
     type(operands)
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_AllocOp : Tile_Op<"alloc", [MemoryEffects<[MemAlloc]>]> {
+def Tile_AllocOp : Tile_Op<"alloc", [
+    MemoryEffects<[MemAlloc]>, HasParent<"LaunchOp">]> {
   let summary = "A tile of shared memory, or a ring of `slots` of them";
-  let arguments = (ins DefaultValuedAttr<I64Attr, "1">:$slots,
-                       OptionalAttr<I64Attr>:$offset);
+  let arguments = (ins
+      DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$slots,
+      OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$offset);
   let results = (outs Tile_Shared:$result);
   let extraClassDeclaration = [{
     /// The bytes from one slot to the next.
     int64_t getSlotBytes();
   }];
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
 }
 
-def Tile_WriteOp : Tile_Op<"write"> {
+def Tile_WriteOp : Tile_Op<"write", [
+    Tile_InBlock, Tile_SharedWriteOpInterface]> {
   let summary = "Writes a tile to shared memory";
   let description = [{
     With a `slot`, it fills a slot of a ring that no thread is reading.
@@ -67,9 +76,12 @@ def Tile_WriteOp : Tile_Op<"write"> {
     $value `,` $buffer (`[` $slot^ `]`)? attr-dict `:` type($value) `,`
     qualified(type($buffer))
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_ReadOp : Tile_Op<"read", [AttrSizedOperandSegments]> {
+def Tile_ReadOp : Tile_Op<"read", [
+    AttrSizedOperandSegments, Tile_InBlock,
+    DeclareOpInterfaceMethods<Tile_SharedReadOpInterface>]> {
   let summary = "Reads a tile from shared memory";
   let description = [{
     With an `index`, it gathers along `axis`. `operand` is `a` or `b` when the
@@ -83,9 +95,12 @@ def Tile_ReadOp : Tile_Op<"read", [AttrSizedOperandSegments]> {
     $buffer (`[` $slot^ `]`)? (`at` $index^ `:` type($index))? attr-dict `:`
     qualified(type($buffer)) `to` type($result)
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
+def Tile_CopyOp : Tile_Op<"copy", [
+    AttrSizedOperandSegments, Tile_InBlock, Tile_GlobalAccessOpInterface,
+    Tile_SharedWriteOpInterface]> {
   let summary = "Copies a view to shared memory, with zeros out of bounds";
   let description = [{
     `threads` says which thread moves which elements. With a `slot` the copy is
@@ -100,9 +115,11 @@ def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
     (`by` $map^ `:` type($map))? attr-dict `:` qualified(type($view)) `,`
     qualified(type($buffer))
   }];
+  let hasVerifier = 1;
 }
 
-def Tile_TensorCopyOp : Tile_Op<"tensor_copy"> {
+def Tile_TensorCopyOp : Tile_Op<"tensor_copy", [
+    Tile_InBlock, Tile_GlobalAccessOpInterface, Tile_SharedWriteOpInterface]> {
   let summary = "Has the copy engine fill a slot of a ring, if a condition holds";
   let description = [{
     The engine signals the same slot of `signals` when it is done. `base` is the
@@ -120,4 +137,5 @@ def Tile_TensorCopyOp : Tile_Op<"tensor_copy"> {
     `if` $condition attr-dict `:` qualified(type($view)) `,`
     qualified(type($buffer)) `,` type($map) `,` qualified(type($signals))
   }];
+  let hasVerifier = 1;
 }

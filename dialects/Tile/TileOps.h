@@ -32,6 +32,8 @@ unsigned getElementBytes(Type type);
 
 } // namespace mlir::ssm::tile
 
+#include "Tile/TileInterfaces.h.inc"
+
 #define GET_OP_CLASSES
 #include "Tile/TileOps.h.inc"
 

@@ -3,6 +3,7 @@
 
 include "SSM/SSMBase.td"
 include "Tile/TileBase.td"
+include "Tile/TileInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 

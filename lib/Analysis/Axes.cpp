@@ -1,7 +1,6 @@
 #include "ssm/Analysis/Axes.h"
 
 #include "mlir/IR/Matchers.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -77,25 +76,8 @@ bool ssm::isPadded(KernelOp kernel, StringAttr axis) {
 }
 
 SmallVector<StringAttr> ssm::getCrossedAxes(Operation *op) {
-  using Axes = SmallVector<StringAttr>;
-  return llvm::TypeSwitch<Operation *, Axes>(op)
-      .Case<ReduceOp, ContractOp>(
-          [](auto sum) { return getAxisNames(sum.getAxes()); })
-      .Case<ScanOp, RecurrenceOp, CarryOp, TakeOp>(
-          [](auto walk) { return Axes{walk.getAxisAttr()}; })
-      .Case([](MimoChunkOp mimo) {
-        Axes axes{mimo.getAxisAttr()};
-        for (ArrayAttr group :
-             {mimo.getKeys(), mimo.getValues(), mimo.getRanks()})
-          llvm::append_range(axes, getAxisNames(group));
-        if (mimo.getAngles() != mimo.getPairs())
-          axes.push_back(mimo.getAnglesAttr());
-        return axes;
-      })
-      .Case([](MimoGradientOp gradient) {
-        return getCrossedAxes(gradient.getForward());
-      })
-      .Default([](Operation *) { return Axes(); });
+  auto crossing = dyn_cast<CrossAxisOpInterface>(op);
+  return crossing ? crossing.getCrossedAxes() : SmallVector<StringAttr>();
 }
 
 Value ssm::createInBounds(OpBuilder &builder, Location loc, Value index,

@@ -1,6 +1,7 @@
 // Takes per-thread code through LLVM to PTX.
 
 #include "PTX/PTXOps.h"
+#include "SSM/SSMOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Pass/PassManager.h"
@@ -201,7 +202,8 @@ FailureOr<DeviceModule> DeviceModule::translate(gpu::GPUModuleOp module,
       return failure();
     markConvergent(*translated);
     static NoHoisting noHoisting;
-    if (kernel && kernel->hasAttr(ptx::noHoistingAttrName))
+    if (kernel && SSMDialect::NoHoistingAttrHelper(module.getContext())
+                      .isAttrPresent(kernel))
       context->setOptPassGate(noHoisting);
   }
   return code;

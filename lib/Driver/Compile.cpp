@@ -18,8 +18,8 @@ static void reportCandidate(raw_ostream &os, size_t index,
   for (const runtime::Launch &launch : candidate.plan.launches) {
     Operation *function =
         SymbolTable::lookupSymbolIn(lowered.code, launch.symbol);
-    auto getCount = [&](StringRef name) {
-      auto count = function->getAttrOfType<IntegerAttr>(name);
+    auto getCount = [&](auto helper) {
+      IntegerAttr count = helper.getAttr(function);
       return count ? std::to_string(count.getInt()) : "unknown";
     };
     const KernelResources &used = assembly.resources[launch.symbol];
@@ -28,8 +28,10 @@ static void reportCandidate(raw_ostream &os, size_t index,
         "spilled, {5} bytes of stack, {6} bank conflicts ({7} on GEMM "
         "operands)\n",
         launch.symbol, launch.threads, used.registers, launch.sharedBytes,
-        used.spillStoreBytes, used.stackBytes, getCount("ssm.bank_conflicts"),
-        getCount("ssm.gemm_bank_conflicts"));
+        used.spillStoreBytes, used.stackBytes,
+        getCount(SSMDialect::BankConflictsAttrHelper(function->getContext())),
+        getCount(
+            SSMDialect::GemmBankConflictsAttrHelper(function->getContext())));
   }
   for (const std::string &note : assembly.notes)
     os << "  " << note << "\n";

@@ -41,7 +41,7 @@ double getTolerance(const Source &source, Arguments &arguments,
   };
   bool hasGemm = false;
   Session(source).prepare(bindings).walk(
-      [&](Operation *op) { hasGemm |= isa<ContractOp, MimoChunkOp>(op); });
+      [&](Operation *op) { hasGemm |= isa<GemmOpInterface>(op); });
   double tolerance = has(Storage::BF16)             ? 1e-2
                      : has(Storage::F16) || hasGemm ? 2e-3
                                                     : 2e-5;

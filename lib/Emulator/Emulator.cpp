@@ -2,6 +2,7 @@
 
 #include "HostCode.h"
 #include "Import.h"
+#include "SSM/SSMOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "ssm/Support/LLVMScope.h"
@@ -37,7 +38,9 @@ Kernel describeKernel(LLVM::LLVMFuncOp function) {
   if (auto exact = function->getAttrOfType<DenseI32ArrayAttr>(
           NVVM::NVVMDialect::getReqntidAttrName()))
     kernel.fewestThreads = kernel.mostThreads = exact[0];
-  if (auto count = function->getAttrOfType<IntegerAttr>("ssm.bank_conflicts"))
+  if (IntegerAttr count =
+          SSMDialect::BankConflictsAttrHelper(function.getContext())
+              .getAttr(function))
     kernel.predictedConflictingOps = count.getInt();
   return kernel;
 }

@@ -80,7 +80,7 @@ static LogicalResult checkPlacement(Operation *op) {
     return success();
   }
   if (!isa_and_present<SSMDialect>(op->getDialect()) ||
-      isa<KernelOp, LaunchOp, ScratchOp, ProcessorsOp, MimoGradientOp>(op))
+      isa<KernelOp, InternalOpInterface>(op))
     return emitError(loc) << "'" << op->getName()
                           << "' is not part of the kernel language";
   if (isa<ScanOp>(op->getParentOp()))
@@ -90,21 +90,34 @@ static LogicalResult checkPlacement(Operation *op) {
   return success();
 }
 
-template <typename AccessOp>
-static LogicalResult checkAccess(AccessOp op, ArgumentKind refused) {
+static LogicalResult checkAttributes(Operation *op) {
+  SmallVector<StringAttr> internal;
+  if (auto marked = dyn_cast<InternalAttrsOpInterface>(op))
+    internal = marked.getInternalAttrNames();
+  for (NamedAttribute attribute : op->getDiscardableAttrs())
+    if (isa_and_present<SSMDialect>(attribute.getNameDialect()))
+      internal.push_back(attribute.getName());
+  for (StringAttr name : internal)
+    if (op->getAttr(name))
+      return emitError(op->getLoc())
+             << "only the compiler may write '" << name.getValue() << "'";
+  return success();
+}
+
+static LogicalResult checkAccess(AccessOpInterface op, ArgumentKind refused) {
   ArgumentAttr info = getArgumentInfo(op.getBuffer());
   if (info.getKind() == refused)
     return emitError(op.getLoc())
            << op->getName() << " cannot use the '"
            << stringifyArgumentKind(refused) << "' buffer '"
            << info.getName().getValue() << "'; declare it 'inout'";
-  if (op.getInBounds())
+  if (op.getInBoundsAttr())
     return emitError(op.getLoc(), "only the compiler may write 'in_bounds'");
   return success();
 }
 
 static LogicalResult checkOp(Operation *op) {
-  if (failed(checkPlacement(op)))
+  if (failed(checkPlacement(op)) || failed(checkAttributes(op)))
     return failure();
   if (auto load = dyn_cast<LoadOp>(op))
     return checkAccess(load, ArgumentKind::Out);

@@ -15,7 +15,7 @@ static SmallVector<StringAttr> getMentionedAxes(Operation *op) {
                     factor.getInnerAttr()};
       })
       .Case<IndexOp, ExtentOp>([](auto use) { return Axes{use.getAxisAttr()}; })
-      .Case<LoadOp, StoreOp>([](auto access) {
+      .Case([](AccessOpInterface access) {
         return Axes(access.getBuffer().getType().getAxes());
       })
       .Default(getCrossedAxes);
@@ -74,10 +74,12 @@ private:
     bool mayNameBatch = false;
     bool misusesTime = false;
     llvm::TypeSwitch<Operation *>(op)
-        .Case<LoadOp, StoreOp>(
-            [&](auto access) { named = getAxisNames(access.getIndexed()); })
-        .Case<ReduceOp, ContractOp>(
-            [&](auto sum) { mayNameBatch = !analysis.variesOver(sum, time); })
+        .Case([&](AccessOpInterface access) {
+          named = getAxisNames(access.getIndexed());
+        })
+        .Case([&](SumOpInterface sum) {
+          mayNameBatch = !analysis.variesOver(sum->getResult(0), time);
+        })
         .Case([&](MimoChunkOp) {
           misusesTime = llvm::is_contained(llvm::drop_begin(named), time);
         });

@@ -78,15 +78,14 @@ private:
   void rename(StringAttr from, StringAttr to) {
     for (Operation *op : original)
       llvm::TypeSwitch<Operation *>(op)
-          .Case<IndexOp, ExtentOp, TakeOp, ScanOp, RecurrenceOp, CarryOp,
-                MimoChunkOp>([&](auto along) {
+          .Case<IndexOp, ExtentOp, TakeOp, WalkOpInterface>([&](auto along) {
             if (along.getAxisAttr() == from)
               along.setAxisAttr(to);
           })
-          .Case<ReduceOp, ContractOp>([&](auto sum) {
+          .Case([&](SumOpInterface sum) {
             SmallVector<StringAttr> axes = getAxisNames(sum.getAxes());
             llvm::replace(axes, from, to);
-            sum.setAxesAttr(getAxesAttr(sum.getContext(), axes));
+            sum.setAxes(axes);
           });
   }
 

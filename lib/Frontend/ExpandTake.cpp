@@ -139,14 +139,14 @@ private:
     auto *captured = llvm::find_if(axes, [&](StringAttr other) {
       return analysis.variesOver(take.getIndex(), other);
     });
-    if (!isa<ReduceOp, ContractOp>(sum) || getStaticExtent(kernel, axis) ||
+    if (!isa<SumOpInterface>(sum) || getStaticExtent(kernel, axis) ||
         sum->getBlock() != take->getBlock() || captured == axes.end() ||
         llvm::is_contained(axes, axis) || !getStaticExtent(kernel, *captured))
       return false;
 
     StringAttr original = std::exchange(*captured, declareTwin(*captured));
     ImplicitLocOpBuilder builder(sum->getLoc(), sum);
-    sum->setAttr("axes", getAxesAttr(sum->getContext(), axes));
+    cast<SumOpInterface>(sum).setAxes(axes);
     for (OpOperand &operand :
          sum->getOpOperands().take_front(isa<ContractOp>(sum) ? 2 : 1)) {
       auto moved = TakeOp::create(builder, operand.get().getType(),

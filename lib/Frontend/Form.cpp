@@ -22,7 +22,7 @@ static LogicalResult requireNone(KernelOp kernel,
 
 static bool hasImplicitPositions(Operation *op) {
   return llvm::TypeSwitch<Operation *, bool>(op)
-      .Case<LoadOp, StoreOp>([](auto access) {
+      .Case([](AccessOpInterface access) {
         return access.getIndices().size() !=
                access.getBuffer().getType().getAxes().size();
       })

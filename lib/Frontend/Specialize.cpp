@@ -61,11 +61,11 @@ static void bindBuffer(Value buffer, Type storage) {
     };
     llvm::TypeSwitch<Operation *>(user)
         .Case([&](PresentOp op) { rewriter.replaceOp(op, createFlag()); })
-        .Case<LoadOp, StoreOp>([&](auto access) {
+        .Case([&](AccessOpInterface access) {
           if (!storage)
             access.getConditionMutable().assign(createFlag());
         })
-        .Case<ContractOp, MimoChunkOp>([&](auto gemm) {
+        .Case([&](GemmOpInterface gemm) {
           gemm.getLikeMutable().clear();
           if (storage)
             gemm.setPrecision(storage);
@@ -83,12 +83,9 @@ static void bindArguments(KernelOp kernel) {
       argument.replaceAllUsesWith(arith::ConstantOp::create(
           builder, argument.getLoc(), info.getValue()));
   }
-  kernel.walk([&](Operation *op) {
-    llvm::TypeSwitch<Operation *>(op).Case<ContractOp, MimoChunkOp>(
-        [&](auto gemm) {
-          if (!gemm.getPrecision())
-            gemm.setPrecision(builder.getF32Type());
-        });
+  kernel.walk([&](GemmOpInterface gemm) {
+    if (!gemm.getPrecision())
+      gemm.setPrecision(builder.getF32Type());
   });
 }
 

@@ -7,8 +7,6 @@
 using namespace mlir;
 using namespace mlir::ssm;
 
-static constexpr StringLiteral blocksAttrName = "ssm.blocks";
-
 static bool isHostAxis(ExtentOp extent) {
   // Whatever a launch declares, it computes.
   WalkResult result =
@@ -22,6 +20,11 @@ static bool isHostAxis(ExtentOp extent) {
         return isLocal ? WalkResult::interrupt() : WalkResult::advance();
       });
   return !result.wasInterrupted();
+}
+
+bool ssm::isLookBack(Operation *op) {
+  auto scan = dyn_cast<ScanOp>(op);
+  return scan && scan.getLookBack();
 }
 
 bool ssm::isHostValue(Value value) {
@@ -109,7 +112,7 @@ SmallVector<StringAttr> AxisTable::getWalkedAxes(Operation *op) const {
   SmallVector<StringAttr> axes = getCombinedAxes(op);
   if (isa<CarryOp, MimoChunkOp>(op))
     return {axes.front()};
-  if (op->hasAttr(lookBackAttrName))
+  if (isLookBack(op))
     return {};
   llvm::erase_if(axes, [&](StringAttr axis) { return !needsWalk(axis); });
   return axes;
@@ -124,7 +127,7 @@ StringAttr AxisTable::getWalkedAxis(Block *body) const {
     SmallVector<StringAttr> axes = getWalkedAxes(&op);
     if (axes.empty())
       continue;
-    if (!isa<ReduceOp, ContractOp>(op))
+    if (!isa<SumOpInterface>(op))
       return axes.front();
     for (StringAttr axis : llvm::reverse(axes))
       if (!reduced || (sizesOthers(reduced) && !sizesOthers(axis)))
@@ -135,11 +138,12 @@ StringAttr AxisTable::getWalkedAxis(Block *body) const {
 
 bool AxisTable::numbersBlocks(StringAttr axis) const {
   AxisOp declaration = declarations.lookup(axis);
-  return declaration && declaration->hasAttr(blocksAttrName);
+  return declaration && declaration.getBlocks();
 }
 
 bool AxisTable::isSegment(StringAttr axis) const {
-  return axis.getValue().contains(".tile");
+  AxisOp declaration = declarations.lookup(axis);
+  return declaration && declaration.getTile();
 }
 
 std::optional<Packing> AxisTable::getPacking(StringAttr axis) const {
@@ -182,10 +186,16 @@ StringAttr AxisTable::declare(const Twine &name, Value extent,
   return axis;
 }
 
+StringAttr AxisTable::declareTile(StringAttr axis, Value extent,
+                                  std::optional<int64_t> bound) {
+  StringAttr tile = declare(axis.getValue() + ".tile", extent, bound);
+  declarations[tile].setTile(true);
+  return tile;
+}
+
 StringAttr AxisTable::declareBlocks(StringAttr axis, Value count) {
   StringAttr blocks = declare(axis.getValue() + ".block", count);
-  declarations[blocks]->setAttr(blocksAttrName,
-                                UnitAttr::get(axis.getContext()));
+  declarations[blocks].setBlocks(true);
   return blocks;
 }
 

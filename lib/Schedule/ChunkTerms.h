@@ -5,17 +5,6 @@
 
 namespace mlir::ssm {
 
-/// Marks a store of a mimo_chunk's last state that is to be made of the state
-/// before each chunk instead, at the indices of the chunk's first step. In f16
-/// the state is stored scaled, and a second store, of f32, gets its exponent.
-constexpr StringLiteral eachChunkAttrName = "ssm.each_chunk";
-
-/// Marks a mimo_chunk that only sums up a segment into its last state.
-constexpr StringLiteral summaryAttrName = "ssm.summary";
-
-/// Marks a value that a later launch should load, not compute again.
-constexpr StringLiteral costlyAttrName = "ssm.costly";
-
 /// Whether the keys need arithmetic between memory and the GEMMs.
 bool computesKeys(MimoChunkOp mimo);
 

@@ -43,7 +43,7 @@ static void storeEachChunk(StoreOp store, CarryOp carry, Value state,
       moved.map(index.getResult(), carry.getStart());
     else
       b.clone(*op, moved);
-  b.clone(*store, moved)->removeAttr(eachChunkAttrName);
+  cast<StoreOp>(b.clone(*store, moved)).setEachChunk(false);
   store.erase();
 }
 
@@ -51,9 +51,9 @@ static void storeEachChunk(StoreOp store, CarryOp carry, Value state,
 static void saveState(MimoChunkOp mimo, CarryOp carry, Scaled state,
                       FoldingBuilder &b) {
   for (Operation *user : llvm::to_vector(mimo.getLast().getUsers())) {
-    if (!user->hasAttr(eachChunkAttrName))
+    auto store = dyn_cast<StoreOp>(user);
+    if (!store || !store.getEachChunk())
       continue;
-    auto store = cast<StoreOp>(user);
     bool isExponent =
         state.exponent &&
         !store.getBuffer().getDefiningOp<ScratchOp>().getStorage();
@@ -105,7 +105,7 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
   Scaled state = unpack(carry.getStates());
   Scaled saved = state;
   if (mimo.getAngle()) {
-    bool turnsKeys = mimo->hasAttr(turnsKeysAttrName);
+    bool turnsKeys = mimo.getTurnsKeys();
     ScanOp rest = buildSumScan(b, carry.getInnerAttr(), inputs.back(),
                                !mimo.getReverse());
     rest.setExclusive(!turnsKeys);
@@ -173,12 +173,12 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
 static int64_t chooseChunk(MimoChunkOp mimo, const Schedule &schedule) {
   constexpr int64_t longest = 128;
   auto walks = [&](Operation *op) {
-    return op != mimo && isa<ScanOp, CarryOp, MimoChunkOp>(op);
+    return op != mimo && isa<WalkOpInterface>(op);
   };
   bool hasRoom =
-      mimo->hasAttr(summaryAttrName) && schedule.wgmma &&
-      2 * schedule.chunk <= longest && mimo.getRanks().empty() &&
-      !computesKeys(mimo) && hasNarrowOperands(mimo) &&
+      mimo.getSummary() && schedule.wgmma && 2 * schedule.chunk <= longest &&
+      mimo.getRanks().empty() && !computesKeys(mimo) &&
+      hasNarrowOperands(mimo) &&
       llvm::none_of(getCone(mimo->getBlock(), mimo.getOperation()), walks);
   return hasRoom ? 2 * schedule.chunk : schedule.chunk;
 }

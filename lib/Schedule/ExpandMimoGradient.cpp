@@ -110,11 +110,11 @@ void GradientExpander::cut(StringAttr axis, Split split) {
   applySplit(launch, axis, split);
   for (Operation &op : *launch.getBody()) {
     SmallVector<StringAttr> axes = getCombinedAxes(&op);
-    if (!isa<ReduceOp, ContractOp>(op) || !llvm::is_contained(axes, axis))
+    if (!isa<SumOpInterface>(op) || !llvm::is_contained(axes, axis))
       continue;
     llvm::replace(axes, axis, split.tile);
     axes.push_back(split.block);
-    op.setAttr("axes", getAxesAttr(op.getContext(), axes));
+    cast<SumOpInterface>(op).setAxes(axes);
   }
 }
 
@@ -316,7 +316,8 @@ void GradientExpander::expand(MimoGradientOp gradient, const ChunkTerms &terms,
     results[1] = turns.turn(dK, rotations[mimo]);
   }
   for (Value &result : results) {
-    result.getDefiningOp()->setAttr(costlyAttrName, b.getUnitAttr());
+    SSMDialect::CostlyAttrHelper(b.getContext())
+        .setAttr(result.getDefiningOp(), b.getUnitAttr());
     if (result != dV)
       result = terms.sum(result, blocks);
   }

@@ -72,7 +72,7 @@ LogicalResult CarryFuser::placeOps() {
                             << (getInPlaceBuffers(launch).empty()
                                     ? "; run ssm-outline-launches first"
                                     : "");
-    if (inLoop && crosses(&op) && !isa<CarryOp, ReduceOp, ContractOp>(op))
+    if (inLoop && crosses(&op) && !isa<CarryOp, SumOpInterface>(op))
       return op.emitError() << "this op needs the whole of " << axis
                             << ", which a carry walks in chunks";
 
@@ -167,7 +167,7 @@ Value CarryFuser::accumulate(FoldingBuilder &builder, Operation *sum,
     return mapping.lookup(reduce.getValue());
   llvm::replace(axes, axis, fused.getInnerAttr());
   Operation *partial = builder.clone(*sum, mapping);
-  partial->setAttr("axes", getAxesAttr(builder.getContext(), axes));
+  cast<SumOpInterface>(partial).setAxes(axes);
   if (auto contract = dyn_cast<ContractOp>(partial)) {
     contract.getIntoMutable().assign(state);
     return contract;

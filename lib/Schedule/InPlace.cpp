@@ -318,7 +318,7 @@ void HazardFinder::compare(const Access &earlier, const Access &later) {
 SmallVector<Hazard> HazardFinder::run(Block *body) {
   SmallVector<Access> accesses;
   body->walk([&](Operation *op) {
-    TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp>([&](auto access) {
+    TypeSwitch<Operation *>(op).Case([&](AccessOpInterface access) {
       if (ArgumentAttr info = getArgumentInfo(access.getBuffer());
           info && info.getKind() == ArgumentKind::InOut)
         accesses.push_back({op, access.getBuffer(), access.getCondition(),
@@ -349,7 +349,8 @@ AxisSet ssm::getInPlaceAxes(Block *body, const AxisTable &table,
 /// that does not vary over it stays before the loop, or after it.
 static bool isKeptByWalk(const Hazard &hazard, LaunchOp launch) {
   bool reverse = llvm::any_of(*launch.getBody(), [&](Operation &op) {
-    return op.hasAttr("reverse") && getCombinedAxes(&op).front() == hazard.axis;
+    auto walk = dyn_cast<WalkOpInterface>(op);
+    return walk && walk.getReverse() && walk.getAxisAttr() == hazard.axis;
   });
   return hazard.isOneSided ||
          (hazard.distance &&
@@ -369,8 +370,8 @@ static LogicalResult refuse(const Hazard &hazard, const Twine &reason) {
       << "an in-place buffer must be read and written in order, but two "
          "accesses may reach one element of '"
       << getArgumentInfo(blamed->buffer).getName().getValue()
-      << "' from different positions of '"
-      << hazard.axis.getValue().split('.').first << "', " << reason;
+      << "' from different positions of '" << getSourceAxis(hazard.axis)
+      << "', " << reason;
   error.attachNote(other->op->getLoc()) << "the other access is here";
   return error;
 }

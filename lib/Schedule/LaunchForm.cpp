@@ -51,7 +51,7 @@ LogicalResult FormChecker::requireNone(function_ref<bool(Operation &)> isAmiss,
 
 LogicalResult FormChecker::checkWalkSplit() {
   auto isSplit = [&](Operation &op) {
-    return isa<ScanOp, MimoChunkOp, CarryOp>(op) &&
+    return isa<WalkOpInterface>(op) &&
            table.isSegment(getCombinedAxes(&op).front());
   };
   if (schedule.strategy < Strategy::Chunked || !walked ||
@@ -134,14 +134,10 @@ LogicalResult FormChecker::checkScansChunked() {
   auto isWalkedScan = [&](Operation &op) {
     return isa<ScanOp>(op) && !table.getWalkedAxes(&op).empty();
   };
-  return success(
-      succeeded(requireNone(llvm::IsaPred<RecurrenceOp>,
-                            "a kernel without ssm.recurrence",
-                            "ssm-expand-recurrence")) &&
-      succeeded(requireNone(
-          isWalkedScan, "a carry for each scan along the walked axis",
-          schedule.strategy == Strategy::LookBack ? "ssm-split-axes"
-                                                  : "ssm-chunk-scans")));
+  return requireNone(
+      isWalkedScan, "a carry for each scan along the walked axis",
+      schedule.strategy == Strategy::LookBack ? "ssm-split-axes"
+                                              : "ssm-chunk-scans");
 }
 
 LogicalResult FormChecker::checkFused() {
@@ -208,6 +204,9 @@ LogicalResult ssm::requireLaunches(KernelOp kernel, ArrayRef<LaunchForm> forms,
                       "ssm-choose-schedule");
       continue;
     }
+    if (auto left = launch.getOps<RecurrenceOp>(); !left.empty())
+      return refuse(*left.begin(), pass, "a kernel without ssm.recurrence",
+                    "ssm-expand-recurrence");
     FormChecker checker(launch, table, pass);
     for (LaunchForm form : forms)
       if (failed(checker.check(form)))

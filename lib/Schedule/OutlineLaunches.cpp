@@ -33,7 +33,8 @@ struct Sweep {
   /// Whether no one loop can serve both.
   bool opposes(const Sweep &other) const {
     return leader && other.leader &&
-           (leader->hasAttr("reverse") != other.leader->hasAttr("reverse") ||
+           (cast<WalkOpInterface>(leader).getReverse() !=
+                cast<WalkOpInterface>(other.leader).getReverse() ||
             hasOtherChunks(other));
   }
 };
@@ -179,7 +180,7 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
   bool inLoop =
       !walked.empty() || llvm::any_of(op->getResults(), varies) ||
       llvm::any_of(operands, [&](auto *use) { return varies(use->get()); });
-  if (op->hasAttr(lookBackAttrName))
+  if (isLookBack(op))
     sweep = {};
 
   for (OpOperand *use : operands) {
@@ -188,8 +189,7 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
     bool otherLoop = source.axis &&
                      (source.axis != sweep.axis || (source.finished && inLoop));
     // Once a carry is replayed, its own launch need only save the states.
-    bool ends =
-        !walked.empty() ? isa<ReduceOp, ContractOp>(op) : isa<StoreOp>(op);
+    bool ends = !walked.empty() ? isa<SumOpInterface>(op) : isa<StoreOp>(op);
     // A store to scratch may have been put ahead of the replay.
     if (Value copy = replayed.lookupOrNull(value))
       ends &= copy.getDefiningOp()->isBeforeInBlock(op);
@@ -217,7 +217,8 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
       written[store.getBuffer()] = sweep.stage;
   });
   sweep.stage = std::max(sweep.stage, delays.lookup(op));
-  sweep.isCostly = op->hasAttr(costlyAttrName);
+  sweep.isCostly =
+      SSMDialect::CostlyAttrHelper(op->getContext()).isAttrPresent(op);
   for (OpOperand *use : operands) {
     Value value = use->get();
     Sweep source = sweeps.lookup(value);
@@ -343,9 +344,7 @@ LogicalResult Outliner::run() {
         "a kernel with an in-place buffer must fit one launch: one walked "
         "axis, one direction, and the same run-time axes in every store");
   // A look-back has no loop, though a later launch may.
-  bool looksBack = llvm::any_of(launch.getOps<ScanOp>(), [](ScanOp scan) {
-    return scan->hasAttr(lookBackAttrName);
-  });
+  bool looksBack = llvm::any_of(launch.getOps<ScanOp>(), isLookBack);
   StringAttr mainAxis =
       looksBack ? StringAttr() : table.getWalkedAxis(launch.getBody());
   for (const Group &group : groups)

@@ -83,7 +83,7 @@ SampleSizes::SampleSizes(KernelOp kernel, const Workload &work,
     if (std::optional<int64_t> bound = table.getBound(axis))
       volume = std::min<int64_t>(
           volume * std::clamp<int64_t>(*bound, 1, 1 << 20), 1 << 20);
-    else if (axis == walked.split('.').first)
+    else if (axis == getSourceAxis(walked))
       time = axis;
     else if (!table.getDefinition(axis))
       axes.push_back(axis);

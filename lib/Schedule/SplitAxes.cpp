@@ -53,7 +53,7 @@ LogicalResult LaunchSplitter::splitTiles() {
       used.insert(index.getAxisAttr());
     for (StringAttr axis : getCombinedAxes(op)) {
       used.insert(axis);
-      if (!isa<ReduceOp, ContractOp>(op) || op->getParentOp() != launch)
+      if (!isa<SumOpInterface>(op) || op->getParentOp() != launch)
         needWhole.try_emplace(axis, op);
     }
   });
@@ -122,8 +122,7 @@ FailureOr<SmallVector<Operation *>> LaunchSplitter::splitWalkedAxis() {
   bool lookBack = schedule.strategy == Strategy::LookBack;
   SmallVector<Operation *> scans;
   for (Operation &op : *launch.getBody()) {
-    if (!isa<ScanOp, MimoChunkOp, CarryOp>(op) ||
-        getCombinedAxes(&op).front() != walked)
+    if (!isa<WalkOpInterface>(op) || getCombinedAxes(&op).front() != walked)
       continue;
     if (isa<CarryOp>(op) || (lookBack && isa<MimoChunkOp>(op)))
       return op.emitError() << "the '" << getStrategyName(schedule.strategy)
@@ -173,7 +172,7 @@ void LaunchSplitter::splitSum(Operation *sum) {
 
   FoldingBuilder builder(sum);
   Operation *first = builder.clone(*sum);
-  first->setAttr("axes", getAxesAttr(builder.getContext(), local));
+  cast<SumOpInterface>(first).setAxes(local);
   Value into;
   if (auto contract = dyn_cast<ContractOp>(first)) {
     into = contract.getInto();
@@ -210,12 +209,13 @@ LogicalResult LaunchSplitter::run() {
   if (failed(scans))
     return failure();
   // Blocks start in one order, so only one direction can look back.
-  bool reverse = !scans->empty() && scans->back()->hasAttr("reverse");
+  bool reverse =
+      !scans->empty() && cast<WalkOpInterface>(scans->back()).getReverse();
 
   // In program order: a value's axes are only right once its sources are split.
   for (Operation *op :
        llvm::to_vector(llvm::make_pointer_range(*launch.getBody()))) {
-    if (isa<ReduceOp, ContractOp>(op))
+    if (isa<SumOpInterface>(op))
       splitSum(op);
     else if (!llvm::is_contained(*scans, op))
       continue;

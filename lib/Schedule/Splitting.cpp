@@ -43,7 +43,7 @@ Split ssm::declareSplit(AxisTable &table, StringAttr axis, Value size,
       rest = host.max(rest, host.i64(0));
     length = host.min(rest, size);
   }
-  split.tile = table.declare(axis.getValue() + ".tile", length, bound);
+  split.tile = table.declareTile(axis, length, bound);
 
   return split;
 }
@@ -110,8 +110,7 @@ void ssm::splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table) {
     passOn(sums, table);
   ScanOp across =
       buildScanLike(builder, scan, split.block, sums, scan.getInits(), true);
-  if (lookBack)
-    across->setAttr(lookBackAttrName, builder.getUnitAttr());
+  across.setLookBack(lookBack);
 
   SmallVector<Value> starts = identity;
   llvm::SmallBitVector live = getLiveMembers(scan);
@@ -205,9 +204,9 @@ void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
       builder, ReduceOp::create(builder, ReduceKind::Add,
                                 buildLog2Decay(builder, mimo.getLogDecay()),
                                 getAxesAttr(builder.getContext(), split.tile)));
-  Operation *summary = builder.clone(*mimo);
-  summary->setAttr(summaryAttrName, builder.getUnitAttr());
-  Value adds = summary->getResult(1);
+  auto summary = cast<MimoChunkOp>(builder.clone(*mimo));
+  summary.setSummary(true);
+  Value adds = summary.getLast();
   passOn(decay, table);
   passOn(adds, table);
   auto [start, last] =
@@ -217,7 +216,8 @@ void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
   passOn(start, table);
   mimo.getInitMutable().assign(start);
   mimo.getLast().replaceUsesWithIf(last, [](OpOperand &use) {
-    return !use.getOwner()->hasAttr(eachChunkAttrName);
+    auto store = dyn_cast<StoreOp>(use.getOwner());
+    return !store || !store.getEachChunk();
   });
 }
 

@@ -1,7 +1,6 @@
 #include "Sweeps.h"
 
 #include "ChunkTerms.h"
-#include "Turns.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -83,15 +82,14 @@ Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(walk);
     walk.getAngleMutable().assign(arith::NegFOp::create(b, walk.getAngle()));
-    walk->setAttr(turnsKeysAttrName, b.getUnitAttr());
+    walk.setTurnsKeys(true);
   }
   walk.getQMutable().set(walk.getK());
   walk.getSelfWeightMutable().set(walk.getWeight());
   auto storeEachChunk = [&](const Scratch &scratch) {
     Value chunk = arith::DivUIOp::create(
         b, IndexOp::create(b, forward.getAxisAttr()), b.i64(schedule.chunk));
-    scratch.store(b, walk.getLast(), chunk)
-        ->setAttr(eachChunkAttrName, b.getUnitAttr());
+    scratch.store(b, walk.getLast(), chunk).setEachChunk(true);
   };
   storeEachChunk(saved);
   if (exponents)

@@ -5,11 +5,6 @@
 
 namespace mlir::ssm {
 
-/// Marks a mimo_chunk in which a step turns its own keys too, as in the walk of
-/// a state's gradient. The state that it saves has turned by the chunk's
-/// angles.
-constexpr StringLiteral turnsKeysAttrName = "ssm.turns_keys";
-
 /// A value at the two positions along `half`; or a cosine and a sine.
 struct Pair {
   Value x, y;

@@ -107,7 +107,7 @@ Value LayoutAssigner::get(Value value, const LinearLayout &wanted) {
   Value result;
   if (!bits || home == anchors.homes.end() ||
       home->second.restrictTo(bits) == layout ||
-      (isa_and_nonnull<RenameOp, SliceOp, BroadcastOp, arith::ExtFOp>(op) &&
+      (isa_and_nonnull<ReindexOpInterface, arith::ExtFOp>(op) &&
        anchors.homes.contains(op->getOperand(0))))
     result = build(value, layout);
   else

@@ -166,15 +166,9 @@ Coord Launch::getWarpsAlong(ScanOp scan) const {
 
 SmallVector<std::pair<Value, MutableOperandRange>>
 tile::getSharedReads(Operation *op) {
-  SmallVector<std::pair<Value, MutableOperandRange>> reads;
-  if (auto read = dyn_cast<ReadOp>(op))
-    reads.emplace_back(read.getBuffer(), read.getSlotMutable());
-  if (auto mma = dyn_cast<WgmmaOp>(op)) {
-    reads.emplace_back(mma.getB(), mma.getBSlotMutable());
-    if (mma.getALayout())
-      reads.emplace_back(mma.getA(), mma.getASlotMutable());
-  }
-  return reads;
+  if (auto reader = dyn_cast<SharedReadOpInterface>(op))
+    return reader.getSharedReads();
+  return {};
 }
 
 LogicalResult
@@ -199,8 +193,6 @@ void tile::eraseDeadOps(Operation *root) {
 }
 
 ViewOp tile::getView(Operation *op) {
-  for (Value operand : op->getOperands())
-    if (auto view = operand.getDefiningOp<ViewOp>())
-      return view;
-  return nullptr;
+  auto access = dyn_cast<GlobalAccessOpInterface>(op);
+  return access ? access.getView().getDefiningOp<ViewOp>() : nullptr;
 }

@@ -55,8 +55,8 @@ private:
 static bool isCheapToRepeat(Operation *op) {
   if (auto read = dyn_cast_or_null<ReadOp>(op))
     return !read.getIndex();
-  if (!isa_and_nonnull<BroadcastOp, RenameOp, SliceOp, arith::ExtFOp,
-                       arith::NegFOp, arith::SelectOp>(op))
+  if (!isa_and_nonnull<ReindexOpInterface, arith::ExtFOp, arith::NegFOp,
+                       arith::SelectOp>(op))
     return false;
   Value source = op->getOperand(isa<arith::SelectOp>(op));
   return source.getParentBlock() == op->getBlock() &&
@@ -110,8 +110,8 @@ void BlockOrderer::findDependencies() {
           before.push_back(other);
       earlier.push_back(&op);
     });
-    if (isa<WriteOp, CopyOp>(op))
-      writers[op.getOperand(1)] = &op;
+    if (auto writer = dyn_cast<SharedWriteOpInterface>(op))
+      writers[writer.getBuffer()] = &op;
 
     level = {loops, 0};
     for (auto &[buffer, slot] : getSharedReads(&op))
@@ -275,7 +275,8 @@ void BlockOrderer::run() {
   std::map<Level, SmallVector<Operation *>> groups;
   for (Operation &op : block) {
     SmallVector<Operation *> &group = groups[levels[&op]];
-    if (isa<AllocOp, BlockIdOp, CopyOp, LoadOp, WriteOp, StoreOp, LoopOp>(op) ||
+    if (isa<AllocOp, BlockIdOp, LoopOp, GlobalAccessOpInterface,
+            SharedWriteOpInterface>(op) ||
         (isa<WgmmaOp>(op) && startsEarly))
       group.push_back(&op);
   }

@@ -151,7 +151,7 @@ static SmallVector<Operation *> getReaders(CopyOp copy) {
 static Operation *findAwaitPoint(Operation *reader) {
   Operation *point = reader;
   for (Operation *op = reader;
-       op && (isa<ReadOp, WgmmaOp>(op) || isMemoryEffectFree(op));
+       op && (isa<SharedReadOpInterface>(op) || isMemoryEffectFree(op));
        op = op->getPrevNode())
     if (isa<WgmmaOp>(op))
       point = op;

@@ -48,9 +48,9 @@ static bool overlap(Value a, Value b) {
   return startsBeforeEnd(a, b) && startsBeforeEnd(b, a);
 }
 
-/// Whether `op` writes its scratch, passes a barrier of its own, and reads.
 static bool holdsBarrier(Operation *op) {
-  return isa<ScanOp, BlockIdOp, InitSignalsOp>(op) && !getBuffers(op).empty();
+  auto meeting = dyn_cast<BarrierOpInterface>(op);
+  return meeting && meeting.holdsBarrier();
 }
 
 bool BarrierPlacer::conflictInPlace(Operation *earlier,
@@ -79,7 +79,7 @@ bool BarrierPlacer::conflict(Operation *earlier, Operation *later) const {
     return true;
   if (isa<CopyOp, TensorCopyOp, AwaitOp, InitSignalsOp>(earlier) ||
       isa<WaitOp, AwaitOp>(later) ||
-      (isa<ReadOp, WgmmaOp>(later) && !isa<WriteOp, WaitOp>(earlier)))
+      (isa<SharedReadOpInterface>(later) && !isa<WriteOp, WaitOp>(earlier)))
     return false;
   auto write = dyn_cast<WriteOp>(later);
   for (Value a : getBuffers(earlier))
@@ -109,15 +109,15 @@ Pending BarrierPlacer::visit(Block &block, Pending pending) {
       // whose results would otherwise be held over it.
       Operation *next = op;
       for (Operation *previous = op->getPrevNode();
-           previous && !isa<ReadOp, WgmmaOp>(op) && !conflicts(previous) &&
-           !holdsBarrier(previous) &&
+           previous && !isa<SharedReadOpInterface>(op) &&
+           !conflicts(previous) && !holdsBarrier(previous) &&
            (isa<ReadOp>(previous) || isMemoryEffectFree(previous));
            previous = previous->getPrevNode())
         next = previous;
       OpBuilder builder(next);
       op = BarrierOp::create(builder, op->getLoc());
     }
-    if (isa<BarrierOp>(op) || holdsBarrier(op))
+    if (holdsBarrier(op))
       pending.clear();
     if (getView(op) || !getBuffers(op).empty())
       pending.insert(op);

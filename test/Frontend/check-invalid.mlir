@@ -133,3 +133,29 @@ ssm.kernel @k(in %x[t]) {
   // expected-error @below {{the operand of ssm.require must be}}
   ssm.require %ok, "never"
 }
+
+// -----
+
+ssm.kernel @k(scalar %s : f32) {
+  // expected-error @below {{only the compiler may write 'ssm.costly'}}
+  %r = arith.negf %s {ssm.costly} : f32
+}
+
+// -----
+
+ssm.kernel @k() {
+  %n = arith.constant 4 : i64
+  // expected-error @below {{only the compiler may write 'blocks'}}
+  ssm.axis t = %n {blocks}
+}
+
+// -----
+
+ssm.kernel @k(in %x[t]) {
+  %v = ssm.load %x
+  // expected-error @below {{only the compiler may write 'look_back'}}
+  %sum:2 = ssm.scan along t exclusive (%v) identity(0.0 : f32) {
+  ^bb0(%earlier: f32, %later: f32):
+    ssm.yield %later : f32
+  } {look_back}
+}

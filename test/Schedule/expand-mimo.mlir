@@ -38,11 +38,11 @@ ssm.kernel @summaries(in %key[t, n], in %x[t, p], in %a[t], out %loaded[p, n], o
     %v = ssm.load %x
     %w = ssm.load %a
     %o, %first = ssm.mimo_chunk along t keys [n] values [p] ranks []
-        (%k, %k, %v) log_decay(%w) weight(%w) self_weight(%w) {precision = bf16, ssm.summary}
+        (%k, %k, %v) log_decay(%w) weight(%w) self_weight(%w) {precision = bf16, summary}
     ssm.store %first, %loaded
     %square = arith.mulf %k, %k : f32
     %p, %second = ssm.mimo_chunk along t keys [n] values [p] ranks []
-        (%square, %square, %v) log_decay(%w) weight(%w) self_weight(%w) {precision = bf16, ssm.summary}
+        (%square, %square, %v) log_decay(%w) weight(%w) self_weight(%w) {precision = bf16, summary}
     ssm.store %second, %computed
   }
 }

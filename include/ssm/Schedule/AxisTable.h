@@ -6,8 +6,8 @@
 
 namespace mlir::ssm {
 
-/// Marks a scan whose positions are blocks of one launch.
-constexpr StringLiteral lookBackAttrName = "ssm.look_back";
+/// Whether `op` is a scan whose positions are blocks of one launch.
+bool isLookBack(Operation *op);
 
 /// Marks the value that is a block's position along the first of two axes. The
 /// second takes its part in the grid. Nothing uses the value, so it lasts only
@@ -69,6 +69,9 @@ public:
   /// Declares an axis named `name`, with a number added if that is taken.
   StringAttr declare(const Twine &name, Value extent,
                      std::optional<int64_t> bound = std::nullopt);
+  /// Declares the part of `axis` that one block has.
+  StringAttr declareTile(StringAttr axis, Value extent,
+                         std::optional<int64_t> bound);
   /// Declares the axis that numbers the tiles of `axis`. It is never empty, and
   /// counts as unbounded even if `count` is a constant.
   StringAttr declareBlocks(StringAttr axis, Value count);

@@ -24,7 +24,7 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
       sizes[carry.getInnerAttr()] = llvm::PowerOf2Ceil(carry.getChunk());
     else
       used.insert_range(getCombinedAxes(op));
-    if (op->hasAttr(lookBackAttrName))
+    if (isLookBack(op))
       lookBack = cast<ScanOp>(op);
     if (auto axes = op->getAttrOfType<ArrayAttr>(positionAttrName))
       std::tie(reordered, places) =
@@ -77,18 +77,14 @@ void LaunchTiler::orderGrid(SmallVector<StringAttr> axes) {
   };
   DenseMap<StringAttr, int64_t> shared;
   AxisSet largest;
-  launch.walk([&](Operation *op) {
-    auto load = dyn_cast<LoadOp>(op);
-    if (!isa<LoadOp, StoreOp>(op))
-      return;
+  launch.walk([&](AccessOpInterface op) {
     AxisSet varying;
-    for (Value index :
-         load ? load.getIndices() : cast<StoreOp>(op).getIndices())
+    for (Value index : op.getIndices())
       varying.set_union(analysis.getAxes(index));
     if (getVolume(varying) > getVolume(largest))
       largest = varying;
     bool isStreamed =
-        load && getVolume(varying) >= 16 &&
+        isa<LoadOp>(*op) && getVolume(varying) >= 16 &&
         (op->getParentOp() != launch || launch.getOps<CarryOp>().empty());
     for (StringAttr axis : axes)
       if (isStreamed && !varying.contains(axis))
@@ -300,7 +296,7 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
   if (auto carry = dyn_cast<CarryOp>(op))
     return convertCarry(carry);
   for (StringAttr axis : getCombinedAxes(op))
-    if (!sizes.contains(axis) && !op->hasAttr(lookBackAttrName))
+    if (!sizes.contains(axis) && !isLookBack(op))
       return op->emitError() << "expected " << axis << " to be a static axis "
                              << "here; declare it with `ssm.axis` and a `max`";
   if (auto store = dyn_cast<StoreOp>(op);
@@ -313,7 +309,7 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
                << "an in-place buffer must vary over each axis that is split "
                   "across blocks, or one would write it while others read it; "
                   "this place does not vary over '"
-               << axis.getValue().split('.').first << "'";
+               << getSourceAxis(axis) << "'";
   for (Value value : op->getResults())
     if (uint64_t volume =
             countPositions(getBits(analysis.getAxes(value).getArrayRef()));
@@ -334,8 +330,7 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
       .Case([&](ReduceOp reduce) { define(convertReduce(reduce)); })
       .Case([&](ContractOp contract) { define(convertContract(contract)); })
       .Case([&](ScanOp scan) {
-        op->hasAttr(lookBackAttrName) ? convertLookBack(scan)
-                                      : convertScan(scan);
+        isLookBack(op) ? convertLookBack(scan) : convertScan(scan);
       })
       .Default([&](Operation *) {
         if (!isHostValue(op->getResult(0)))

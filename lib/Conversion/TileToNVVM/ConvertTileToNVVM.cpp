@@ -1,6 +1,7 @@
 #include "LaunchEmitter.h"
 #include "PTX/PTXOps.h"
 #include "Plan/PlanOps.h"
+#include "SSM/SSMOps.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
@@ -23,7 +24,7 @@ using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
 static LogicalResult checkTarget(const Launch &launch, const Target &target) {
-  LaunchOp root = launch.op;
+  tile::LaunchOp root = launch.op;
   if (static_cast<int64_t>(root.getShared()) > target.sharedMemoryLimit)
     return root.emitError()
            << "this needs " << root.getShared()
@@ -43,7 +44,7 @@ static LogicalResult checkTarget(const Launch &launch, const Target &target) {
 static LogicalResult checkCodeSize(const Launch &launch) {
   constexpr uint64_t maxElements = 500000;
   uint64_t elements = launch.countElements();
-  LaunchOp root = launch.op;
+  tile::LaunchOp root = launch.op;
   if (elements <= maxElements)
     return success();
   return root.emitError() << "each thread would compute " << elements
@@ -94,7 +95,7 @@ static LogicalResult convertLaunch(const Launch &launch, const Target &target,
                                    gpu::GPUModuleOp kernels) {
   if (failed(checkTarget(launch, target)) || failed(checkCodeSize(launch)))
     return failure();
-  LaunchOp root = launch.op;
+  tile::LaunchOp root = launch.op;
   llvm::SetVector<Value> captured;
   getUsedValuesDefinedAbove(root.getRegion(), captured);
   captured.remove_if(
@@ -125,10 +126,14 @@ static LogicalResult convertLaunch(const Launch &launch, const Target &target,
   function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                     builder.getI32IntegerAttr(
                         static_cast<int32_t>(launch.schedule.occupancy)));
+  MLIRContext *context = builder.getContext();
   if (!launch.schedule.hoist)
-    function->setAttr(ptx::noHoistingAttrName, builder.getUnitAttr());
-  function->setAttr("ssm.bank_conflicts", count(emitter.conflicts));
-  function->setAttr("ssm.gemm_bank_conflicts", count(emitter.gemmConflicts));
+    SSMDialect::NoHoistingAttrHelper(context).setAttr(function,
+                                                      builder.getUnitAttr());
+  SSMDialect::BankConflictsAttrHelper(context).setAttr(
+      function, count(emitter.conflicts));
+  SSMDialect::GemmBankConflictsAttrHelper(context).setAttr(
+      function, count(emitter.gemmConflicts));
   plan::LaunchOp::create(host,
                          SymbolRefAttr::get(kernels.getNameAttr(),
                                             FlatSymbolRefAttr::get(function)),

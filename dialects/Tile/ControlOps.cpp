@@ -1,0 +1,127 @@
+// Launches, loops and synchronisation.
+
+#include "SSM/Schedule.h"
+#include "Tile/Verifying.h"
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+using namespace mlir::ssm::tile;
+
+static LogicalResult verifyInSpace(Operation *op, Value value, LayoutAttr space,
+                                   size_t threadBits) {
+  LayoutAttr layout = getLayout(value.getType());
+  if (isa<TensorType>(value.getType()) && !isTileOrScalar(value.getType()))
+    return op->emitOpError("expected a tile whose layout gives its shape");
+  if (!layout)
+    return success();
+  for (auto [axis, size] : llvm::zip(layout.getAxes(), layout.getSizes()))
+    if (!llvm::is_contained(llvm::zip(space.getAxes(), space.getSizes()),
+                            std::tuple(axis, size)))
+      return op->emitOpError("expected the launch to have an axis ")
+             << axis << " of size " << size;
+  if (isa<TensorType>(value.getType()) && !layout.getBases().empty() &&
+      layout.getBases().size() != threadBits)
+    return op->emitOpError("expected a basis for each of the ")
+           << threadBits << " bits of a thread's number";
+  return success();
+}
+
+LogicalResult LaunchOp::verifyRegions() {
+  size_t threadBits = llvm::Log2_64(32 * getSchedule().getValue().warps);
+  DenseSet<Type> seen;
+  WalkResult result = getBody()->walk([&](Operation *op) -> WalkResult {
+    for (Value value : op->getResults())
+      if (seen.insert(value.getType()).second &&
+          failed(verifyInSpace(op, value, getSpace(), threadBits)))
+        return failure();
+    // The passes read an access's bounds and offset from these ops.
+    for (Value operand : op->getOperands())
+      if (isa<ViewType, SharedType>(operand.getType()) &&
+          !isa_and_nonnull<ViewOp, AllocOp>(operand.getDefiningOp()))
+        return op->emitOpError(
+            "expected memory that comes from a tile.view or a tile.alloc");
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+LogicalResult BlockIdOp::verify() {
+  if (!getCounter() != !getScratch())
+    return emitOpError("expected a counter together with its scratch");
+  return verifyLike(*this, "scratch", getScratch(), getResult(), getType());
+}
+
+bool BlockIdOp::holdsBarrier() { return static_cast<bool>(getScratch()); }
+
+void LoopOp::build(OpBuilder &builder, OperationState &state, Value extent,
+                   ValueRange inits, int64_t chunk, StringAttr axis,
+                   bool reverse) {
+  build(builder, state, inits.getTypes(), extent, inits, chunk, axis, reverse);
+  SmallVector<Type> types = {builder.getI32Type(), builder.getI64Type(),
+                             builder.getI32Type()};
+  llvm::append_range(types, inits.getTypes());
+  state.regions.front()->emplaceBlock().addArguments(
+      types, SmallVector<Location>(types.size(), state.location));
+}
+
+LogicalResult LoopOp::verify() {
+  Block &body = *getBody();
+  if (body.getNumArguments() != getInits().size() + 3 || body.empty() ||
+      !isa<YieldOp>(body.back()) ||
+      !llvm::equal(getInits().getTypes(), getResultTypes()) ||
+      !llvm::equal(ValueRange(getStates()).getTypes(), getResultTypes()) ||
+      !llvm::equal(body.back().getOperandTypes(), getResultTypes()))
+    return emitOpError("expected each state to keep its type");
+  if (!getIteration().getType().isInteger(32) ||
+      !getStart().getType().isInteger(64) ||
+      !getCount().getType().isInteger(32))
+    return emitOpError(
+        "expected an iteration, a start and a length of i32, i64 and i32");
+  return success();
+}
+
+// An extent is below 2^31, so unsigned 32-bit arithmetic on it is exact.
+
+Value LoopOp::buildTripCount(OpBuilder &builder, Value extent) {
+  ImplicitLocOpBuilder b(getLoc(), builder);
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(b, value, 32);
+  };
+  Value length = b.createOrFold<arith::TruncIOp>(b.getI32Type(), extent);
+  return b.createOrFold<arith::DivUIOp>(
+      b.createOrFold<arith::AddIOp>(length, constant(getChunk() - 1)),
+      constant(getChunk()));
+}
+
+std::pair<Value, Value> LoopOp::buildChunk(OpBuilder &builder, Value extent,
+                                           Value iteration) {
+  ImplicitLocOpBuilder b(getLoc(), builder);
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(b, value, 32);
+  };
+  Value number = iteration;
+  if (getReverse())
+    number = b.createOrFold<arith::SubIOp>(
+        b.createOrFold<arith::SubIOp>(buildTripCount(builder, extent),
+                                      constant(1)),
+        iteration);
+  Value start = b.createOrFold<arith::MulIOp>(number, constant(getChunk()));
+  Value rest = b.createOrFold<arith::SubIOp>(
+      b.createOrFold<arith::TruncIOp>(b.getI32Type(), extent), start);
+  return {b.createOrFold<arith::ExtUIOp>(b.getI64Type(), start),
+          b.createOrFold<arith::MinSIOp>(rest, constant(getChunk()))};
+}
+
+bool BarrierOp::holdsBarrier() { return true; }
+
+LogicalResult InitSignalsOp::verify() {
+  if (getSignals().empty())
+    return emitOpError("expected at least one ring");
+  return success(llvm::all_of(getSignals(), [&](Value signals) {
+    return succeeded(verifySignals(*this, signals));
+  }));
+}
+
+bool InitSignalsOp::holdsBarrier() { return true; }
+
+LogicalResult AwaitOp::verify() { return verifySignals(*this, getSignals()); }
