@@ -17,7 +17,7 @@ KNOBS = {
     "tma": [1],
     "overlap": [1],
     "waves": [1, 16],
-    "shrink": [1, 3],
+    "stall": [1],
 }
 SIZES = {
     "b": [1, 2, 3],

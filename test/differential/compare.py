@@ -20,7 +20,9 @@ MOST_PERTURBATIONS = 32
 LOCATION = re.compile(r"\S*random\.mlir:\d+:\d+: (error: )?")
 # What a valid program may be refused for. Any other error is the compiler's fault.
 LIMITS = [
-    "cannot differentiate",
+    # Only what has no rule: any other op that cannot be differentiated is a fault.
+    "cannot differentiate (ssm.carry|this gather|a scatter|an output that has several stores)",
+    "cannot differentiate (a load from a buffer whose axes share|a kernel that updates)",
     "a gradient cannot pass through one ssm.mimo_chunk and then another",
     "cannot be recomputed at another position",
     "an in-place buffer must",

@@ -316,7 +316,9 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
         volume > maxElementsPerThread * warpSize * schedule.warps)
       return op->emitError() << "a block would hold " << volume
                              << " elements of this value; the limit is "
-                             << maxElementsPerThread << " for each thread";
+                             << maxElementsPerThread
+                             << " for each thread. Shorten its static axes, or "
+                                "pin smaller tiles or more warps";
 
   auto define = [&](Value tile) { converted.map(op->getResult(0), tile); };
   TypeSwitch<Operation *>(op)

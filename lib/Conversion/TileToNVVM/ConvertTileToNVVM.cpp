@@ -25,11 +25,25 @@ using namespace mlir::ssm::tile;
 
 static LogicalResult checkTarget(const Launch &launch, const Target &target) {
   tile::LaunchOp root = launch.op;
-  if (static_cast<int64_t>(root.getShared()) > target.sharedMemoryLimit)
-    return root.emitError()
-           << "this needs " << root.getShared()
-           << " bytes of shared memory, but a block on " << target.name
-           << " has " << target.sharedMemoryLimit;
+  if (static_cast<int64_t>(root.getShared()) > target.sharedMemoryLimit) {
+    InFlightDiagnostic error = root.emitError();
+    error << "this needs " << root.getShared()
+          << " bytes of shared memory, but a block on " << target.name
+          << " has " << target.sharedMemoryLimit;
+    auto getBytes = [](AllocOp alloc) {
+      return alloc.getSlotBytes() * static_cast<int64_t>(alloc.getSlots());
+    };
+    if (auto allocs = root.getOps<AllocOp>(); !allocs.empty()) {
+      AllocOp largest = *llvm::max_element(allocs, [&](AllocOp a, AllocOp b) {
+        return getBytes(a) < getBytes(b);
+      });
+      error.attachNote(largest.getLoc())
+          << "this value takes the most, " << getBytes(largest)
+          << " bytes; shorten its static axes, or pin smaller tiles, a shorter "
+             "chunk or fewer stages";
+    }
+    return error;
+  }
   WalkResult result = root.walk([&](Operation *op) -> WalkResult {
     if ((isa<WgmmaOp>(op) && !target.hasWarpgroupMma()) ||
         (isa<TensorCopyOp>(op) && !target.hasTensorCopies()))
@@ -49,7 +63,9 @@ static LogicalResult checkCodeSize(const Launch &launch) {
     return success();
   return root.emitError() << "each thread would compute " << elements
                           << " elements in straight-line code; the limit is "
-                          << maxElements;
+                          << maxElements
+                          << ". Shorten the static axes, or pin more warps or "
+                             "a shorter chunk";
 }
 
 static LogicalResult convertArithmetic(LLVM::LLVMFuncOp function) {
