@@ -72,7 +72,8 @@ def main() -> None:
     print(f"{where}, {model.num_parameters() / 1e9:.2f}B parameters, tokens a second")
 
     peers = {} if options.no_peers else {"mamba-ssm": use_mamba_ssm}
-    for name, use in (peers | {"ours": ssm_kernels.patch_transformers}).items():
+    ours = {"ours": lambda: ssm_kernels.patch_transformers(cpu=options.dry_run)}
+    for name, use in (peers | ours).items():
         use()
         for work in options.work:
             b, t = (1, min(WORK[work][1], 8)) if options.dry_run else WORK[work]

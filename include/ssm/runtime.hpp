@@ -57,6 +57,14 @@ private:
   std::array<int64_t, SSM_MAX_RANK> extents{}, steps{};
 };
 
+/// What ssm_kernel_explain says about a call.
+struct Explanation {
+  /// Whether only the slow candidate that takes any strides suits it.
+  bool general;
+  /// The cost model's estimate, or 0 if the bundle has none.
+  double microseconds;
+};
+
 /// Owns a kernel that is loaded from a bundle at run time.
 class Kernel {
 public:
@@ -74,6 +82,15 @@ public:
     check(ssm_kernel_plan(get(), arguments.begin(), arguments.size(), schedule,
                           &size, nullptr));
     return size;
+  }
+
+  Explanation explain(Arguments arguments,
+                      const char *schedule = nullptr) const {
+    int32_t general = 0;
+    double microseconds = 0;
+    check(ssm_kernel_explain(get(), arguments.begin(), arguments.size(),
+                             schedule, &general, &microseconds));
+    return {general != 0, microseconds};
   }
 
   void operator()(Arguments arguments, const ssm_launch &launch = {}) const {

@@ -69,6 +69,13 @@ class Arguments:
         check(library.ssm_kernel_plan(kernel, self.pointers, self.count, None, *results))
         return (schedule.value or b"").decode(), size.value
 
+    def explain(self, kernel: int) -> tuple[bool, float]:
+        """Whether `kernel` would pick its general candidate, and the microseconds it expects."""
+        general, microseconds = ctypes.c_int32(), ctypes.c_double()
+        results = ctypes.byref(general), ctypes.byref(microseconds)
+        check(library.ssm_kernel_explain(kernel, self.pointers, self.count, None, *results))
+        return bool(general.value), microseconds.value
+
     def outputs(self, kernel: int) -> dict[str, Layout]:
         """How to allocate each wanted output that `kernel` produces."""
         found = (_library.Output * self.count)()

@@ -21,6 +21,10 @@ class Plan:
     schedule: str
     workspace_size: int
     """In bytes."""
+    general: bool = False
+    """Whether the strides or addresses suit only the slow candidate that takes any."""
+    microseconds: float = 0.0
+    """The time that the cost model expects on the GPU, or 0 if there is no estimate."""
 
 
 class Kernel:
@@ -62,7 +66,7 @@ class Kernel:
     def plan(self, /, **arguments: Value) -> Plan:
         """What the same call would do. It compiles the variant, but runs nothing."""
         call = Call(self._program.source, arguments, self._program.arch, self._schedule)
-        return Plan(call.variant, call.schedule, call.workspace_size)
+        return Plan(call.variant, call.schedule, call.workspace_size, call.general, call.microseconds)
 
     def compile(self, arch: str, /, **arguments: Value) -> str:
         """Puts the variant for such a call on a GPU into the disk cache, and names it.

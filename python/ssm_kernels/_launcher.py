@@ -45,6 +45,7 @@ class Call:
         places = {name: index for index, name in enumerate(arguments.tensors)}
         self._written = [places[name] for name in source.signature.written if name in places]
         self.schedule, self.workspace_size = arguments.plan(self._kernel)
+        self.general, self.microseconds = arguments.explain(self._kernel)
         self._launch = _library.Launch(workspace_size=self.workspace_size)
         layouts = arguments.outputs(self._kernel)
         # Each output, with how to allocate it or its place among the given tensors.

@@ -5,7 +5,7 @@ Nothing here links Python or PyTorch, so one build serves every version of both.
 
 import ctypes
 import os
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
 MAX_RANK = 8
@@ -46,7 +46,7 @@ class Parameter(ctypes.Structure):
         ("optional", c_int32),
         ("rank", c_int32),
         ("axes", c_char_p * MAX_RANK),
-        ("default_float", ctypes.c_double),
+        ("default_float", c_double),
         ("default_integer", c_int64),
     )
 
@@ -83,6 +83,10 @@ _PROTOTYPES: dict[str, tuple[type | None, list[type]]] = {
     "ssm_kernel_plan": (
         _Status,
         [c_void_p, c_void_p, c_size_t, c_char_p, POINTER(c_size_t), POINTER(c_char_p)],
+    ),
+    "ssm_kernel_explain": (
+        _Status,
+        [c_void_p, c_void_p, c_size_t, c_char_p, POINTER(c_int32), POINTER(c_double)],
     ),
     "ssm_kernel_outputs": (_Status, [c_void_p, c_void_p, c_size_t, POINTER(Output)]),
     "ssm_source_parse": (_Status, [c_char_p, c_size_t, c_char_p, c_int, _Result]),

@@ -42,6 +42,24 @@ def test_own_kernel(harness, leaky_sum):
     assert leaky_sum.plan(x=x, keep=2).variant == leaky_sum.plan(x=x).variant
 
 
+@pytest.mark.compiled
+def test_plan_expects_more_time_for_more_work(harness, leaky_sum):
+    short, long = (leaky_sum.plan(x=torch.ones(4, t, device=harness.device)) for t in (8, 1 << 20))
+    assert 0 < short.microseconds < long.microseconds
+
+
+@pytest.mark.compiled
+def test_plan_says_whether_a_call_is_general(harness):
+    kernel = ssm_kernels.load("selective_states", schedule="serial")
+    u, A = torch.ones(2, 8, 16, device=harness.device), torch.ones(16, 4, device=harness.device)
+    rows = torch.ones(2, 8, 5, device=harness.device)[..., :4]
+    dense = kernel.plan(u=u, dt=u, A=A, B=rows.contiguous())
+    ragged = kernel.plan(u=u, dt=u, A=A, B=rows)
+    assert dense.variant == ragged.variant
+    assert dense.general is False
+    assert ragged.general is True
+
+
 @pytest.mark.gradient
 def test_own_kernel_has_a_derivative(harness, leaky_sum):
     x = torch.ones(1, 3, device=harness.device, requires_grad=True)

@@ -51,7 +51,7 @@ public:
       pointer = &view;
     }
     check(ssm_kernel_plan(&kernel, pointers.data(), pointers.size(), nullptr,
-                          &launch.workspace_size, &schedule));
+                          &launch.workspace_size, nullptr));
     launch.workspace =
         memory.emplace_back(allocate(launch.workspace_size)).get();
     Function<void *, unsigned char, size_t>("cuMemsetD8_v2")(
@@ -77,7 +77,7 @@ public:
     return results;
   }
 
-  const char *schedule = nullptr;
+  Outcome explain() const { return explainCall(kernel, pointers); }
 
 private:
   const ssm_kernel &kernel;
@@ -107,11 +107,24 @@ double timeReplay(Handle graph, Handle stream) {
 
 } // namespace
 
+Outcome explainCall(const ssm_kernel &kernel, ArrayRef<const void *> pointers) {
+  const char *schedule = nullptr;
+  int32_t general = 0;
+  double microseconds = 0;
+  check(ssm_kernel_plan(&kernel, pointers.data(), pointers.size(), nullptr,
+                        nullptr, &schedule));
+  check(ssm_kernel_explain(&kernel, pointers.data(), pointers.size(), nullptr,
+                           &general, &microseconds));
+  return {{}, schedule, general != 0, microseconds};
+}
+
 Outcome runOnGpu(const ssm_kernel &kernel, Arguments &arguments) {
   GpuCall call(kernel, arguments);
   call.enqueue(nullptr);
   synchronize();
-  return {call.getResults(arguments), call.schedule};
+  Outcome outcome = call.explain();
+  outcome.results = call.getResults(arguments);
+  return outcome;
 }
 
 Timing timeOnGpu(const ssm_kernel &kernel, Arguments &arguments) {

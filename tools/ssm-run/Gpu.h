@@ -10,7 +10,14 @@ struct Outcome {
   NamedTensors results;
   /// The name of the schedule that ran.
   std::string schedule;
+  /// Whether it was the general candidate's.
+  bool general = false;
+  /// The cost model's estimate, or 0 if there is none.
+  double microseconds = 0;
 };
+
+/// The outcome of a call, but for its results.
+Outcome explainCall(const ssm_kernel &kernel, ArrayRef<const void *> pointers);
 
 /// Runs the call on the first GPU, and leaves `arguments` as they are.
 Outcome runOnGpu(const ssm_kernel &kernel, Arguments &arguments);

@@ -137,13 +137,23 @@ std::unique_ptr<ssm_kernel> createKernel(const Flags &flags,
 Outcome runOnCpu(const ssm_kernel &kernel, Arguments &arguments) {
   std::vector<const void *> pointers = arguments.getPointers();
   ssm_launch launch{};
-  const char *schedule = nullptr;
   check(ssm_kernel_plan(&kernel, pointers.data(), pointers.size(), nullptr,
-                        &launch.workspace_size, &schedule));
+                        &launch.workspace_size, nullptr));
   std::vector<char> workspace(launch.workspace_size);
   launch.workspace = workspace.data();
   check(ssm_kernel_call(&kernel, pointers.data(), pointers.size(), &launch));
-  return {arguments.getResults(), schedule};
+  Outcome outcome = explainCall(kernel, pointers);
+  outcome.results = arguments.getResults();
+  return outcome;
+}
+
+void printChoice(const Outcome &outcome) {
+  outs() << "schedule '" << outcome.schedule << "'";
+  if (outcome.general)
+    outs() << ", the general candidate";
+  if (outcome.microseconds > 0)
+    outs() << llvm::format(", expected to take %.2f us", outcome.microseconds);
+  outs() << "\n";
 }
 
 /// Whether every result is near its reference.
@@ -187,11 +197,12 @@ void run(const Flags &flags, const Source &source) {
   bool onGpu = placement.device == Device::Gpu;
   Outcome outcome = (onGpu ? runOnGpu : runOnCpu)(*kernel, arguments);
   outs() << "ran " << source.signature.name << " on the ";
-  if (placement.device == Device::Interpreter)
+  if (placement.device == Device::Interpreter) {
     outs() << "interpreter\n";
-  else
-    outs() << (onGpu ? "GPU (" : "emulator (") << placement.arch
-           << "), schedule '" << outcome.schedule << "'\n";
+  } else {
+    outs() << (onGpu ? "GPU (" : "emulator (") << placement.arch << "), ";
+    printChoice(outcome);
+  }
 
   if (!flags.output.empty())
     writeFile(flags.output,
