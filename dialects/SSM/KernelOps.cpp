@@ -300,6 +300,16 @@ LogicalResult AxisOp::verify() {
   return success();
 }
 
+LogicalResult PositionOp::verify() {
+  if (getAxes().empty() || getAxes().size() != getPositions().size())
+    return emitOpError("expected one position for each of one or more axes");
+  if (*getParentOp().getOps<PositionOp>().begin() != *this)
+    return emitOpError("expected at most one in a launch");
+  auto axes = llvm::to_vector(getAxes().getAsRange<StringAttr>());
+  axes.push_back(getItemsAttr());
+  return verifyDistinctAxes(*this, axes);
+}
+
 LogicalResult FactorOp::canonicalize(FactorOp op, PatternRewriter &rewriter) {
   APInt swapped;
   if (!op.getSwapped() ||

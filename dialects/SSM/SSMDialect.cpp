@@ -72,8 +72,6 @@ LogicalResult SSMDialect::verifyOperationAttribute(Operation *op,
                       count.getInt() >= 0 && isFunction,
                   "a count on a function");
   }
-  if (name == "ssm.position")
-    return expect(isa<ArrayAttr>(attribute.getValue()), "a pair of axes");
   return op->emitError() << "unknown attribute '" << name.getValue() << "'";
 }
 

@@ -211,6 +211,27 @@ def SSM_LaunchOp : SSM_Op<"launch", [
   let assemblyFormat = "custom<Schedule>($schedule) $region attr-dict";
 }
 
+def SSM_PositionOp : SSM_Op<"position", [HasParent<"LaunchOp">]> {
+  let summary = "Gives a block its positions along some axes of the grid";
+  let description = [{
+    The compiler makes these. The grid runs over `items` in place of `axes`, and
+    a block computes its `positions` along those from its item. If the condition
+    is false, the block ends here. Every position that has work must be that of
+    exactly one item, so the op changes who computes a value, and not the value.
+
+    ```mlir
+    ssm.position [seq, t.block] = [%sequence, %block] of seq.item if %has_work
+    ```
+  }];
+  let arguments = (ins StrArrayAttr:$axes, Variadic<I64>:$positions,
+                       StrAttr:$items, I1:$condition);
+  let assemblyFormat = [{
+    custom<Axes>($axes) `=` `[` $positions `]` `of` custom<Axis>($items)
+    `if` $condition attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
 def SSM_YieldOp : SSM_Op<"yield", [
     Pure, Terminator, ParentOneOf<["ScanOp", "CarryOp"]>]> {
   let summary = "Ends a combiner or a carry";

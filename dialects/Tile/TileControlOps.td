@@ -34,6 +34,12 @@ def Tile_BlockIdOp : Tile_Op<"block_id", [
   let hasVerifier = 1;
 }
 
+def Tile_ExitOp : Tile_Op<"exit", [HasParent<"LaunchOp">]> {
+  let summary = "Ends the block, unless a condition holds";
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "`unless` $condition attr-dict";
+}
+
 def Tile_LoopOp : Tile_Op<"loop", [
     SingleBlock, RecursiveMemoryEffects, HasParent<"LaunchOp">]> {
   let summary = "Walks an extent in chunks";

@@ -212,6 +212,7 @@ Error Evaluator::evaluateOp(Operation *op) {
                 LoadOp, StoreOp, TakeOp, ReduceOp, ContractOp, ScanOp, CarryOp,
                 MimoChunkOp, MimoGradientOp>(
               [&](auto typed) { return evaluate(typed); })
+          .Case([](PositionOp) { return Error::success(); })
           .Default([&](Operation *) { return evaluateElementwise(op); });
   if (error || !arrays.isExhausted())
     return error;

@@ -22,6 +22,7 @@ static void addPreparingPasses(OpPassManager &passes,
   addCoreFormPasses(passes, options.bindings, options.backward, exactStrides);
   passes.addPass(createApproximateMathPass());
   passes.addNestedPass<KernelOp>(createMergeLoadsPass());
+  passes.addNestedPass<KernelOp>(createSpreadOperandsPass());
   passes.addPass(createCSEPass());
 }
 

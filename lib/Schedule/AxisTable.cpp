@@ -7,6 +7,8 @@
 using namespace mlir;
 using namespace mlir::ssm;
 
+static constexpr StringLiteral cutsSuffix = ".cut";
+
 static bool isHostAxis(ExtentOp extent) {
   // Whatever a launch declares, it computes.
   WalkResult result =
@@ -54,6 +56,19 @@ SmallVector<StringAttr> ssm::getCombinedAxes(Operation *op) {
     for (StringAttr axis : getAxisNames(mimo.getValues()))
       llvm::erase(axes, axis);
   return axes;
+}
+
+llvm::iterator_range<Block::iterator> ssm::getWork(Block *body) {
+  auto position = llvm::find_if(*body, llvm::IsaPred<PositionOp>);
+  return {position == body->end() ? body->begin() : std::next(position),
+          body->end()};
+}
+
+CarryOp ssm::findWalk(LaunchOp launch) {
+  for (Operation &op : getWork(launch.getBody()))
+    if (auto carry = dyn_cast<CarryOp>(op))
+      return carry;
+  return {};
 }
 
 StringAttr ssm::getChunkAxis(StringAttr axis) {
@@ -123,7 +138,7 @@ StringAttr AxisTable::getWalkedAxis(Block *body) const {
       launch && launch.getWalk())
     return launch.getWalk()->empty() ? StringAttr() : launch.getWalkAttr();
   StringAttr reduced;
-  for (Operation &op : *body) {
+  for (Operation &op : getWork(body)) {
     SmallVector<StringAttr> axes = getWalkedAxes(&op);
     if (axes.empty())
       continue;
@@ -154,11 +169,11 @@ std::optional<Packing> AxisTable::getPacking(StringAttr axis) const {
   Value first = getPart(".first");
   if (!first)
     return std::nullopt;
+  Packing packing{.first = first, .total = getPart(".total")};
+  for (StringAttr outer : findPositions(first.getDefiningOp()))
+    (numbersBlocks(outer) ? packing.segment : packing.sequence) = outer;
   // Bounds of stride 0 are the same for every sequence.
-  SmallVector<StringAttr> sequences = findPositions(first.getDefiningOp());
-  if (sequences.empty())
-    return std::nullopt;
-  return Packing{sequences.front(), first, getPart(".total")};
+  return packing.sequence ? std::optional(packing) : std::nullopt;
 }
 
 FoldingBuilder AxisTable::getHostBuilder() const {
@@ -199,8 +214,14 @@ StringAttr AxisTable::declareBlocks(StringAttr axis, Value count) {
   return blocks;
 }
 
+void AxisTable::declarePacking(StringAttr axis, Value first, Value total) {
+  declare(axis.getValue() + ".first", first);
+  declare(axis.getValue() + ".total", total);
+}
+
 StringAttr AxisTable::declarePackedBlocks(StringAttr axis, Value count,
-                                          StringAttr whole, Value size) {
+                                          StringAttr whole, Value size,
+                                          Value uncut) {
   std::optional<Packing> packing = getPacking(whole);
   if (!packing)
     return declareBlocks(axis, count);
@@ -208,14 +229,53 @@ StringAttr AxisTable::declarePackedBlocks(StringAttr axis, Value count,
   auto divide = [&](Value value) {
     return b.createOrFold<arith::DivSIOp>(value, size);
   };
+  Value one = b.i64(1);
+  Value length = ExtentOp::create(b, whole);
+  Value own = b.max(b.ceilDiv(length, size), one);
+  if (uncut)
+    own = b.select(b.compare(FoldingBuilder::Predicate::sgt, length, uncut),
+                   own, one);
+  StringAttr blocks = declareBlocks(axis, b.min(own, count));
+
+  Value earlier = IndexOp::create(b, packing->sequence);
+  Value all = ExtentOp::create(b, packing->sequence);
+  if (packing->segment) {
+    Packing segments = *getPacking(packing->segment);
+    earlier = b.add(segments.first, IndexOp::create(b, packing->segment));
+    all = segments.total;
+  }
   // Each sequence gets one more than the tiles that end inside it, which covers
   // its own, even if it is empty.
-  Value own = b.max(b.ceilDiv(ExtentOp::create(b, whole), size), b.i64(1));
-  StringAttr blocks = declareBlocks(axis, b.min(own, count));
-  declare(blocks.getValue() + ".first",
-          b.add(divide(packing->first), IndexOp::create(b, packing->sequence)));
-  declare(
-      blocks.getValue() + ".total",
-      b.add(divide(packing->total), ExtentOp::create(b, packing->sequence)));
+  Value first = divide(packing->first);
+  declarePacking(blocks, b.add(first, earlier),
+                 b.add(divide(packing->total), all));
+  // A tile before a cut is whole, so no two start within the same `size`.
+  if (!packing->segment)
+    declarePacking(declareCuts(blocks), first,
+                   divide(b.max(b.sub(packing->total, one), b.i64(0))));
   return blocks;
+}
+
+StringAttr AxisTable::getCuts(StringAttr blocks) const {
+  auto cuts =
+      StringAttr::get(blocks.getContext(), blocks.getValue() + cutsSuffix);
+  return numbersBlocks(blocks) && declarations.contains(cuts) ? cuts
+                                                              : StringAttr();
+}
+
+bool AxisTable::numbersCuts(StringAttr axis) const {
+  StringRef blocks = axis.getValue();
+  return blocks.consume_back(cutsSuffix) &&
+         numbersBlocks(StringAttr::get(axis.getContext(), blocks));
+}
+
+StringAttr AxisTable::declareCuts(StringAttr blocks) {
+  if (StringAttr known = getCuts(blocks))
+    return known;
+  FoldingBuilder b = getHostBuilder();
+  Value one = b.i64(1);
+  Value count = b.sub(ExtentOp::create(b, blocks), one);
+  if (!isHostValue(count))
+    count = b.min(count, b.sub(buildLargestExtent(b, blocks), one));
+  return declare(blocks.getValue() + cutsSuffix, count);
 }

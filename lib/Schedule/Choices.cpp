@@ -48,6 +48,19 @@ Estimate Choices::getEstimate(const Choice &choice, size_t call) const {
                       target, isSplit);
 }
 
+/// A launch that is mostly idle takes as long as its blocks take to start, and
+/// there is a set of them for each position that any might walk.
+static double getIdleTime(const Workload &work, ArrayRef<int64_t> tiles,
+                          ArrayRef<double> extents) {
+  constexpr double startNanoseconds = 1.3, idleCallsForEachBusy = 8;
+  double time = work.isMostlyIdle ? startNanoseconds * idleCallsForEachBusy : 0;
+  for (int axis : Workload::list(work.largest))
+    time *= axis == work.walked
+                ? extents[axis]
+                : std::ceil(extents[axis] / static_cast<double>(tiles[axis]));
+  return time;
+}
+
 void Choices::price(Choice &choice) const {
   double scale = sharedScale;
   if (choice.footprint)
@@ -83,7 +96,8 @@ void Choices::price(Choice &choice) const {
     choice.logTimes.push_back(
         penalty + std::log(estimateTime(work, choice.schedule, choice.cost,
                                         tiles, call, target, isSplit)
-                               .nanoseconds));
+                               .nanoseconds +
+                           getIdleTime(work, tiles, call)));
 }
 
 std::pair<size_t, size_t> Choices::findBest() const {

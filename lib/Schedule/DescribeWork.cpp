@@ -403,6 +403,18 @@ void WorkDescriber::restrictTiles() {
         work.axes[axis].isTileable = false;
 }
 
+/// Few packed sequences have cuts, and few steps lie outside every sequence.
+static bool isMostlyIdle(ArrayRef<Operation *> ops, StringAttr walked,
+                         const AxisTable &table) {
+  if (walked)
+    return table.numbersCuts(walked) && table.getPacking(walked);
+  return llvm::all_of(ops, [](Operation *op) {
+    auto store = dyn_cast<StoreOp>(op);
+    return !store || (store.getCondition() &&
+                      store.getValue().getDefiningOp<arith::ConstantOp>());
+  });
+}
+
 Workload WorkDescriber::run() {
   work.walked = getNumber(walked);
   body->walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -442,6 +454,7 @@ Workload WorkDescriber::run() {
               &Workload::Arithmetic::keptByReplay);
   }
   restrictTiles();
+  work.isMostlyIdle = isMostlyIdle(ops, walked, table);
   return work;
 }
 

@@ -33,11 +33,12 @@ static void storeEachChunk(StoreOp store, CarryOp carry, Value state,
                            FoldingBuilder &b) {
   IRMapping moved;
   moved.map(store.getValue(), state);
-  SmallVector<Operation *> indices;
-  for (Value index : store.getIndices())
-    if (index.getParentBlock() == store->getBlock())
-      indices.push_back(index.getDefiningOp());
-  for (Operation *op : getCone(store->getBlock(), indices))
+  SmallVector<Operation *> place;
+  for (Value operand : store->getOperands())
+    if (operand != store.getValue() &&
+        operand.getParentBlock() == store->getBlock())
+      place.push_back(operand.getDefiningOp());
+  for (Operation *op : getCone(store->getBlock(), place))
     if (auto index = dyn_cast<IndexOp>(op);
         index && index.getAxisAttr() == carry.getAxisAttr())
       moved.map(index.getResult(), carry.getStart());

@@ -43,7 +43,7 @@ static LogicalResult refuse(Operation *op, StringRef pass, StringRef what,
 
 LogicalResult FormChecker::requireNone(function_ref<bool(Operation &)> isAmiss,
                                        StringRef what, StringRef giver) {
-  for (Operation &op : *launch.getBody())
+  for (Operation &op : getWork(launch.getBody()))
     if (isAmiss(op))
       return refuse(&op, pass, what, giver);
   return success();

@@ -277,6 +277,9 @@ void ScheduleLister::listGemmLoops() {
 
 void ScheduleLister::listTiles(size_t next, int64_t volume) {
   int64_t most = mostThreads / 2 * mostElements * (work.gemms.empty() ? 1 : 8);
+  // A constant takes no registers.
+  if (work.isMostlyIdle)
+    most *= 8;
   if (next < shares.size()) {
     Share &share = shares[next];
     int64_t bound = work.axes[share.axis].bound;

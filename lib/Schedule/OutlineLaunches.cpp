@@ -249,6 +249,11 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
       single.grid.set_union(analysis.getAxes(use->get()));
     single.grid.remove_if(
         [&](StringAttr axis) { return table.getBound(axis); });
+    // Most packed sequences have no cuts, and so no part in such a launch.
+    if (auto store = dyn_cast<StoreOp>(sink))
+      for (StringAttr axis : store.getBuffer().getType().getAxes())
+        if (table.numbersCuts(axis) && table.getPacking(axis))
+          single.grid.insert(axis);
   }
   // The most demanding stores found the groups, and the others join.
   auto demands = [](const Group &group) {

@@ -142,7 +142,7 @@ double SampleSizes::evaluate(StringAttr axis, const AxisTable &table,
     return static_cast<double>(extent);
   // Bounds are clamped to the row, so a sequence is as long as that.
   if (std::optional<Packing> packing = table.getPacking(axis);
-      packing && !table.numbersBlocks(axis))
+      packing && !packing->segment && !table.numbersBlocks(axis))
     return evaluate(packing->total, table, target).value_or(1);
   Value definition = table.getDefinition(axis);
   return definition ? evaluate(definition, table, target).value_or(1) : 1;

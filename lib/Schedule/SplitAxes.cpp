@@ -1,5 +1,5 @@
 #include "InPlace.h"
-#include "Splitting.h"
+#include "SplitMimo.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 
@@ -23,8 +23,9 @@ public:
 private:
   LogicalResult splitTiles();
   FailureOr<SmallVector<Operation *>> splitWalkedAxis();
-  void splitAxis(StringAttr axis, Value size, std::optional<int64_t> bound);
-  Value buildSegmentSize();
+  void splitAxis(StringAttr axis, Split split);
+  Value buildRowCount();
+  Split chooseSegments();
   void splitSum(Operation *sum);
 
   LaunchOp launch;
@@ -36,13 +37,10 @@ private:
 };
 } // namespace
 
-void LaunchSplitter::splitAxis(StringAttr axis, Value size,
-                               std::optional<int64_t> bound) {
-  applySplit(launch, axis,
-             splits[axis] = declareSplit(table, axis, size, bound,
-                                         /*isEven=*/axis == walked));
+void LaunchSplitter::splitAxis(StringAttr axis, Split split) {
+  applySplit(launch, axis, splits[axis] = split);
   if (axis == walked && launch.getWalk())
-    launch.setWalkAttr(splits[axis].tile);
+    launch.setWalkAttr(split.tile);
 }
 
 LogicalResult LaunchSplitter::splitTiles() {
@@ -79,15 +77,15 @@ LogicalResult LaunchSplitter::splitTiles() {
           extent && AxisAnalysis(kernel).variesOver(extent, axis))
         return launch.emitError() << "the schedule tiles " << axis
                                   << ", which gives the extent of " << other;
-    splitAxis(axis, table.getHostBuilder().i64(size), size);
+    splitAxis(axis, declareSplit(table, axis, table.getHostBuilder().i64(size),
+                                 size));
   }
   return success();
 }
 
-/// Enough segments to fill the card, each a whole number of chunks.
-Value LaunchSplitter::buildSegmentSize() {
-  if (schedule.segment)
-    return table.getHostBuilder().i64(schedule.segment * schedule.chunk);
+/// How many blocks share each position of the walked axis. Packed sequences lie
+/// side by side, and count as one.
+Value LaunchSplitter::buildRowCount() {
   AxisAnalysis analysis(kernel);
   AxisSet grid;
   for (Operation &op : *launch.getBody())
@@ -95,11 +93,29 @@ Value LaunchSplitter::buildSegmentSize() {
         (isa<ScanOp, MimoChunkOp>(op) || launch.getWalk()))
       grid.set_union(analysis.getAxes(op.getResult(0)));
 
+  for (StringAttr axis : llvm::to_vector(grid))
+    if (std::optional<Packing> packing = table.getPacking(axis))
+      grid.remove(packing->sequence);
+
   FoldingBuilder host = table.getHostBuilder();
   Value blocks = host.i64(1);
-  for (StringAttr axis : grid)
-    if (axis != walked && !table.getBound(axis))
-      blocks = host.mul(blocks, table.buildLargestExtent(host, axis));
+  for (StringAttr axis : grid) {
+    if (axis == walked || table.getBound(axis))
+      continue;
+    std::optional<Packing> packing = table.getPacking(axis);
+    blocks = host.mul(blocks, packing ? packing->total
+                                      : table.buildLargestExtent(host, axis));
+  }
+  return blocks;
+}
+
+/// Enough segments to fill the card, each a whole number of chunks.
+Split LaunchSplitter::chooseSegments() {
+  FoldingBuilder host = table.getHostBuilder();
+  if (schedule.segment)
+    return declareSegments(table, walked,
+                           host.i64(schedule.segment * schedule.chunk));
+  Value blocks = buildRowCount();
   Value one = host.i64(1);
   Value wanted = host.mul(ProcessorsOp::create(host), host.i64(schedule.waves));
   Value segments = host.max(
@@ -109,12 +125,18 @@ Value LaunchSplitter::buildSegmentSize() {
   // Heads share their keys through L2 only while they keep in step. They drift
   // apart over a long segment, and start together again in the next wave.
   constexpr int64_t longest = 128;
-  if (!launch.getOps<MimoChunkOp>().empty())
+  // But packed sequences that fill the card would then pay for summaries.
+  bool isPacked = table.getPacking(walked).has_value();
+  if (!launch.getOps<MimoChunkOp>().empty() && !isPacked)
     segments = host.mul(
         segments,
         host.max(host.ceilDiv(chunks, host.mul(segments, host.i64(longest))),
                  one));
-  return host.mul(host.max(host.ceilDiv(chunks, segments), one), chunk);
+  Value size = host.mul(host.max(host.ceilDiv(chunks, segments), one), chunk);
+  // A segment's summary takes about half as long as its walk.
+  return declareSegments(
+      table, walked, size,
+      isPacked ? host.add(size, host.ceilDiv(size, host.i64(2))) : Value());
 }
 
 /// Returns the ops along it, which are still to be split.
@@ -136,11 +158,11 @@ FailureOr<SmallVector<Operation *>> LaunchSplitter::splitWalkedAxis() {
   if (scans.empty() && !launch.getWalk())
     return scans;
 
-  if (lookBack)
-    splitAxis(walked, table.getHostBuilder().i64(schedule.chunk),
-              schedule.chunk);
-  else
-    splitAxis(walked, buildSegmentSize(), std::nullopt);
+  splitAxis(walked,
+            lookBack ? declareSplit(table, walked,
+                                    table.getHostBuilder().i64(schedule.chunk),
+                                    schedule.chunk, /*isEven=*/true)
+                     : chooseSegments());
   return scans;
 }
 
@@ -212,6 +234,7 @@ LogicalResult LaunchSplitter::run() {
   bool reverse =
       !scans->empty() && cast<WalkOpInterface>(scans->back()).getReverse();
 
+  SmallVector<MimoChunkOp> mimos;
   // In program order: a value's axes are only right once its sources are split.
   for (Operation *op :
        llvm::to_vector(llvm::make_pointer_range(*launch.getBody()))) {
@@ -225,8 +248,11 @@ LogicalResult LaunchSplitter::run() {
                     scan.getReverse() == reverse,
                 table);
     else
-      splitMimo(cast<MimoChunkOp>(op), splits.at(walked), table);
+      splitMimo(mimos.emplace_back(cast<MimoChunkOp>(op)), splits.at(walked),
+                table);
   }
+  for (MimoChunkOp mimo : mimos)
+    keepLastState(mimo, splits.at(walked), table);
   return success();
 }
 

@@ -1,11 +1,8 @@
 #include "Splitting.h"
 
-#include "ChunkTerms.h"
-#include "Turns.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Analysis/Axes.h"
-#include "ssm/Frontend/Rewrites.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -45,6 +42,30 @@ Split ssm::declareSplit(AxisTable &table, StringAttr axis, Value size,
   }
   split.tile = table.declareTile(axis, length, bound);
 
+  return split;
+}
+
+Split ssm::declareSegments(AxisTable &table, StringAttr axis, Value size,
+                           Value uncut) {
+  std::optional<Packing> packing = table.getPacking(axis);
+  if (!packing)
+    return declareSplit(table, axis, size, std::nullopt);
+  FoldingBuilder b = table.getHostBuilder();
+  Value most =
+      b.max(b.ceilDiv(table.buildLargestExtent(b, axis), size), b.i64(1));
+  Split split{.size = size};
+  split.block = table.declarePackedBlocks(axis, most, axis, size, uncut);
+
+  Value whole = ExtentOp::create(b, axis);
+  Value start = b.mul(IndexOp::create(b, split.block), size);
+  Value length = b.min(b.max(b.sub(whole, start), b.i64(0)), size);
+  if (uncut) {
+    Value isCut = b.compare(FoldingBuilder::Predicate::sgt, whole, uncut);
+    length = b.min(b.select(isCut, length, whole), uncut);
+  }
+  split.tile = table.declare(axis.getValue() + ".tile", length);
+  table.declarePacking(split.tile, b.add(packing->first, start),
+                       packing->total);
   return split;
 }
 
@@ -143,82 +164,6 @@ void ssm::splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table) {
                          getAxesAttr(builder.getContext(), split.block)));
   }
   scan.erase();
-}
-
-/// The state before each segment and after the last, from each segment's decay
-/// and the state that it `adds`.
-static std::pair<Value, Value> carryStates(FoldingBuilder &builder,
-                                           MimoChunkOp mimo, Split split,
-                                           Value decay, Value adds,
-                                           Value init) {
-  ScanOp across = buildScan(
-      builder, split.block, {decay, adds}, {builder.f32(1), init}, {1.0F, 0.0F},
-      mimo.getReverse(), [](FoldingBuilder &b, ValueRange x, ValueRange y) {
-        return SmallVector<Value>{b.mulF(x[0], y[0]),
-                                  b.addF(b.mulF(x[1], y[0]), y[1])};
-      });
-  across.setExclusive(true);
-  return {across.getPrefixes()[1], across.getFinals()[1]};
-}
-
-/// The same, for a decay that is complex.
-static std::pair<Value, Value>
-carryTurningStates(FoldingBuilder &builder, MimoChunkOp mimo, Split split,
-                   Value decay, Value adds, Value init, AxisTable &table) {
-  // A plain sum over a whole segment would lose the angle's low digits.
-  Value angle =
-      buildScan(builder, split.tile, reduceAngle(builder, mimo.getAngle()),
-                builder.f32(0), {0.0F}, mimo.getReverse(),
-                [](FoldingBuilder &b, ValueRange x, ValueRange y) {
-                  return SmallVector<Value>{reduceAngle(b, b.addF(x[0], y[0]))};
-                })
-          .getFinals()[0];
-  passOn(angle, table);
-  Turns turns(builder, mimo);
-  Pair rotation = turns.getRotation(angle);
-  Pair added = turns.recompute(adds);
-  Pair first = turns.recompute(init);
-  ScanOp across = buildScan(
-      builder, split.block,
-      {builder.mulF(decay, rotation.x), builder.mulF(decay, rotation.y),
-       added.x, added.y},
-      {builder.f32(1), builder.f32(0), first.x, first.y},
-      {1.0F, 0.0F, 0.0F, 0.0F}, mimo.getReverse(),
-      [](FoldingBuilder &b, ValueRange x, ValueRange y) {
-        Pair both = Turns::multiply(b, {x[0], x[1]}, {y[0], y[1]});
-        Pair kept = Turns::multiply(b, {x[2], x[3]}, {y[0], y[1]});
-        return SmallVector<Value>{both.x, both.y, b.addF(kept.x, y[2]),
-                                  b.addF(kept.y, y[3])};
-      });
-  across.setExclusive(true);
-  return {turns.join({across.getPrefixes()[2], across.getPrefixes()[3]}),
-          turns.join({across.getFinals()[2], across.getFinals()[3]})};
-}
-
-void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
-  FoldingBuilder builder(mimo);
-  Value init = mimo.getInit() ? mimo.getInit() : builder.f32(0);
-  mimo.setAxisAttr(split.tile);
-  mimo.getInitMutable().clear();
-  Value decay = buildExp2(
-      builder, ReduceOp::create(builder, ReduceKind::Add,
-                                buildLog2Decay(builder, mimo.getLogDecay()),
-                                getAxesAttr(builder.getContext(), split.tile)));
-  auto summary = cast<MimoChunkOp>(builder.clone(*mimo));
-  summary.setSummary(true);
-  Value adds = summary.getLast();
-  passOn(decay, table);
-  passOn(adds, table);
-  auto [start, last] =
-      mimo.getAngle()
-          ? carryTurningStates(builder, mimo, split, decay, adds, init, table)
-          : carryStates(builder, mimo, split, decay, adds, init);
-  passOn(start, table);
-  mimo.getInitMutable().assign(start);
-  mimo.getLast().replaceUsesWithIf(last, [](OpOperand &use) {
-    auto store = dyn_cast<StoreOp>(use.getOwner());
-    return !store || !store.getEachChunk();
-  });
 }
 
 void ssm::splitTake(TakeOp take, AxisTable &table) {

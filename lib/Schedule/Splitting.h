@@ -18,15 +18,17 @@ struct Split {
 Split declareSplit(AxisTable &table, StringAttr axis, Value size,
                    std::optional<int64_t> bound, bool isEven = false);
 
+/// The same for segments, whose `size` is not static. A packed sequence no
+/// longer than `uncut` stays whole.
+Split declareSegments(AxisTable &table, StringAttr axis, Value size,
+                      Value uncut = {});
+
 /// Spells each position along `axis` in `launch` by the split's axes.
 void applySplit(LaunchOp launch, StringAttr axis, Split split);
 
 /// Makes a scan into a sum of each tile, a scan of those sums, and a scan of
 /// each tile from there. They meet in scratch buffers, or by a look-back.
 void splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table);
-
-/// The same for a mimo_chunk, without a look-back.
-void splitMimo(MimoChunkOp mimo, Split split, AxisTable &table);
 
 /// No block holds the whole of a walked axis, so a later launch gathers.
 void splitTake(TakeOp take, AxisTable &table);

@@ -2,7 +2,7 @@
 
 #include "ChunkTerms.h"
 #include "mlir/IR/IRMapping.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -47,7 +47,24 @@ Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
   Scratch saved(table, b.getF32Type(), axes, {}, chunks);
   saved.setStorage(forward.getPrecision());
   Scratch last(table, b.getF32Type(), axes, {});
-  Swept swept{{saved.load(b, IndexOp::create(b, chunks))}, last.load(b)};
+  // A walk that starts from zero need not save that. It matters where many
+  // sequences have only one chunk.
+  Value init = gradient ? gradient.getDLast() : forward.getInit();
+  bool skipsFirst = table.getPacking(chunks) &&
+                    (!init || matchPattern(init, m_PosZeroFloat()));
+  auto buildIsLater = [&](Value chunk) {
+    bool isReversed = forward.getReverse() != static_cast<bool>(gradient);
+    Value first = b.i64(0);
+    if (isReversed)
+      first = b.sub(ExtentOp::create(b, chunks), b.i64(1));
+    return b.compare(FoldingBuilder::Predicate::ne, chunk, first);
+  };
+  Value own = IndexOp::create(b, chunks);
+  Value isSaved = skipsFirst ? buildIsLater(own) : Value();
+  Swept swept{{saved.load(b, own)}, last.load(b)};
+  if (isSaved)
+    swept.saved.value.getDefiningOp<LoadOp>().getConditionMutable().assign(
+        isSaved);
   std::optional<Scratch> exponents;
   if (Scaling(b, forward).isNeeded()) {
     axes.set_subtract(keys);
@@ -86,14 +103,18 @@ Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
   }
   walk.getQMutable().set(walk.getK());
   walk.getSelfWeightMutable().set(walk.getWeight());
-  auto storeEachChunk = [&](const Scratch &scratch) {
+  auto storeEachChunk = [&](const Scratch &scratch, bool isSparing) {
     Value chunk = arith::DivUIOp::create(
         b, IndexOp::create(b, forward.getAxisAttr()), b.i64(schedule.chunk));
-    scratch.store(b, walk.getLast(), chunk).setEachChunk(true);
+    Value condition = isSparing ? buildIsLater(chunk) : Value();
+    StoreOp store = scratch.store(b, walk.getLast(), chunk);
+    store.setEachChunk(true);
+    if (condition)
+      store.getConditionMutable().assign(condition);
   };
-  storeEachChunk(saved);
+  storeEachChunk(saved, skipsFirst);
   if (exponents)
-    storeEachChunk(*exponents);
+    storeEachChunk(*exponents, false);
   if (!atEnd.use_empty())
     last.store(b, walk.getLast());
   eraseUnused(sweep.getBody());

@@ -109,6 +109,8 @@ struct Workload {
   /// Whether the GEMMs' operands take so much arithmetic that no registers are
   /// left for addresses.
   bool crowdsRegisters = false;
+  /// Whether most calls give most blocks nothing to do.
+  bool isMostlyIdle = false;
 
   static AxisMask getBit(int axis) {
     return axis == noAxis ? 0 : AxisMask{1} << axis;

@@ -212,8 +212,11 @@ void LayoutAssigner::run() {
       rewriteStore(store);
     else if (auto loop = dyn_cast<LoopOp>(original))
       rewriteLoop(loop);
+    else if (auto exit = dyn_cast<ExitOp>(original))
+      exit.setOperand(get(exit.getCondition(), space.getLinear(LayoutAttr())));
   for (Operation *original : llvm::reverse(originals))
-    if (!isa<LaunchOp, LoopOp, YieldOp, StoreOp, AllocOp, BlockIdOp>(original))
+    if (!isa<LaunchOp, LoopOp, YieldOp, StoreOp, AllocOp, BlockIdOp, ExitOp>(
+            original))
       original->erase();
 }
 

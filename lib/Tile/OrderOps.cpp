@@ -93,6 +93,7 @@ void BlockOrderer::findDependencies() {
   DenseMap<Value, Operation *> writers;
   DenseMap<StringAttr, SmallVector<Operation *>> inPlace;
   unsigned loops = 0;
+  Operation *exit = nullptr;
   for (Operation &op : block) {
     SmallVector<Operation *> &before = predecessors[&op];
     visitUsedValuesDefinedAbove(op.getRegions(), [&](OpOperand *use) {
@@ -110,6 +111,10 @@ void BlockOrderer::findDependencies() {
           before.push_back(other);
       earlier.push_back(&op);
     });
+    if (isa<ExitOp>(op))
+      exit = &op;
+    else if (exit && isa<GlobalAccessOpInterface, LoopOp>(op))
+      before.push_back(exit);
     if (auto writer = dyn_cast<SharedWriteOpInterface>(op))
       writers[writer.getBuffer()] = &op;
 
@@ -255,7 +260,7 @@ bool BlockOrderer::onlySharesAccumulators(Operation *root) const {
 
 /// Loads and GEMMs come early in a group, and run while the rest is computed.
 int BlockOrderer::rank(Operation *root) const {
-  if (isa<AllocOp, BlockIdOp, CopyOp, LoopOp>(root))
+  if (isa<AllocOp, BlockIdOp, ExitOp, CopyOp, LoopOp>(root))
     return 0;
   if (isa<LoadOp>(root))
     return 1;
@@ -275,7 +280,7 @@ void BlockOrderer::run() {
   std::map<Level, SmallVector<Operation *>> groups;
   for (Operation &op : block) {
     SmallVector<Operation *> &group = groups[levels[&op]];
-    if (isa<AllocOp, BlockIdOp, LoopOp, GlobalAccessOpInterface,
+    if (isa<AllocOp, BlockIdOp, ExitOp, LoopOp, GlobalAccessOpInterface,
             SharedWriteOpInterface>(op) ||
         (isa<WgmmaOp>(op) && startsEarly))
       group.push_back(&op);

@@ -29,3 +29,22 @@ func.func @two_trips(%n: i64, %ok: i1, %k: i32) {
   }
   return
 }
+
+// A block that has no work ends before any access.
+// CHECK-LABEL: @exits_first
+// CHECK:       tile.load
+// CHECK:       tile.exit unless
+// CHECK:       tile.load
+// CHECK:       tile.store
+func.func @exits_first(%n: i64, %ok: i1, %k: i32) {
+  tile.launch %n "warps=1" #i {
+    %view = tile.view %n if %ok strides[%n] from[%k] to[%k] {contiguous = "i", vector = 1} : !view
+    %flags = tile.view %n if %ok strides[] from[] to[] {vector = 1} : !tile.view<i32, #tile.layout<[]>>
+    %flag = tile.load %flags : (!tile.view<i32, #tile.layout<[]>>) -> i32
+    %live = arith.cmpi ne, %flag, %k : i32
+    tile.exit unless %live
+    %x = tile.load %view : (!view) -> !tile
+    tile.store %x, %view : !tile, !view
+  }
+  return
+}

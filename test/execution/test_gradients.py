@@ -94,6 +94,31 @@ def test_stride_zero_input_has_a_whole_gradient(harness, kernel, tied):
     harness.check_gradients(kernel, problems.with_broadcast(kernel, typical(kernel), **tied))
 
 
+@pytest.mark.parametrize(("axes", "dtype"), [("bthp", BF16), ("p", BF16), ("t", F16)])
+def test_stride_zero_gradient_of_a_chunked_kernel(harness, axes, dtype):
+    """It gives the bits of a dense one with the same values, so it takes the same GEMMs."""
+    arguments = typical("ssd", dtype, t=70)
+    del arguments["z"]
+    shape = arguments["x"].shape
+    sizes = [1 if axis in axes else size for axis, size in zip("bthp", shape, strict=True)]
+    d_y = torch.randn(sizes).to(dtype).expand(shape)
+    backward = harness.load("ssd", "serial chunk=32 warps=4").backward
+    tied = harness.run(backward, arguments | {"d_y": d_y})
+    dense = harness.run(backward, arguments | {"d_y": d_y.contiguous()})
+    for name in ("d_x", "d_B", "d_C", "d_h0"):
+        assert same_bits(tied[name], dense[name]), name
+    limit = reference.bound("ssd", arguments, gradient=True)
+    for name, expected in reference.backward("ssd", arguments, {"d_y": d_y}).items():
+        assert reference.error(tied[name], expected) <= limit, name
+
+
+@pytest.mark.parametrize("tied", [dict(x="p", B="t"), dict(x="t", C="n")])
+def test_stride_zero_operands_of_a_chunked_kernel(harness, tied):
+    arguments = problems.with_broadcast("ssd", typical("ssd", BF16), **tied)
+    harness.check("ssd", arguments)
+    harness.check_gradients("ssd", arguments)
+
+
 def test_reverse_with_zero_and_negative_gates(harness):
     arguments = problems.make("linear_scan", dict(b=2, t=90, c=20), reverse=True)
     arguments["a"][:, 5::11] = 0

@@ -27,6 +27,32 @@ def test_every_sequence_gets_a_block(harness, kernel, count):
     harness.check(kernel, packed(kernel, lengths, BF16), schedule="serial")
 
 
+# Segments of 32 steps, and segments that follow the number of tokens.
+CUTTING = ["chunked chunk=16 segment=2", "chunked chunk=16 waves=1"]
+# With more cuts than sequences, and with fewer.
+UNEVEN = [[5, 0, 150, 32, 33, 64], [1, 2, 0, 3] * 3 + [97, 0, 1, 40]]
+
+
+@pytest.mark.parametrize("schedule", CUTTING)
+def test_long_sequences_are_cut_among_short_ones(harness, kernel, schedule):
+    for lengths in [*UNEVEN, [0, 0]]:
+        harness.check(kernel, packed(kernel, lengths, BF16, spare=3), schedule=schedule)
+
+
+@gradient
+def test_gradients_of_sequences_that_are_cut(harness, kernel):
+    for lengths in UNEVEN:
+        harness.check_gradients(kernel, packed(kernel, lengths, BF16), schedule=CUTTING[0])
+
+
+@pytest.mark.compiled
+def test_a_long_sequence_may_be_among_few(harness, kernel):
+    """The host cannot see the lengths, so it must pick the candidate that cuts."""
+    arguments = packed(kernel, [1] * 19 + [4000], BF16)
+    plan = harness.load(kernel).plan(**harness.place(arguments))
+    assert plan.schedule == "chunked"
+
+
 @gpu
 def test_packed_batch_of_deployed_size(harness, kernel):
     arguments = without(packed(kernel, [130, 1, 300], BF16, n=128, p=64, r=1), STATES)
@@ -52,6 +78,20 @@ def test_bad_bounds_lead_outside_no_buffer(harness, kernel):
     for bounds in ([-5, 10, 20, 2**31 - 1], [0, 25, 7, 30], [40, 50, -(2**31), 0]):
         arguments["cu_seqlens"] = torch.tensor(bounds, dtype=torch.int32)
         assert harness.run(harness.load(kernel), arguments)["h_last"].isfinite().all()
+
+
+def test_a_search_in_bad_bounds_leads_outside_no_buffer(harness, kernel):
+    """The harness asserts the guard bands, and the emulator each address."""
+    loaded, arguments = harness.load(kernel, CUTTING[0]), packed(kernel, [40] * 4, BF16)
+    outputs = harness.run(loaded, arguments)
+    for bounds in ([0, 160, 0, 160, 0], [150, 90, 2**31 - 1, -7, 120], [160, 120, 80, 40, 0]):
+        arguments["cu_seqlens"] = torch.tensor(bounds, dtype=torch.int32)
+        assert harness.run(loaded, arguments, outputs).keys() == outputs.keys()
+
+
+def test_tokens_without_sequences(harness, kernel):
+    arguments = packed(kernel, [], BF16, spare=100)
+    assert not harness.run(harness.load(kernel, CUTTING[0]), arguments)["y"].any()
 
 
 @gradient

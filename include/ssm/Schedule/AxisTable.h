@@ -9,11 +9,6 @@ namespace mlir::ssm {
 /// Whether `op` is a scan whose positions are blocks of one launch.
 bool isLookBack(Operation *op);
 
-/// Marks the value that is a block's position along the first of two axes. The
-/// second takes its part in the grid. Nothing uses the value, so it lasts only
-/// until the next clean-up.
-constexpr StringLiteral positionAttrName = "ssm.position";
-
 /// Whether the host can compute `value` from a call's sizes and scalars.
 bool isHostValue(Value value);
 
@@ -23,6 +18,12 @@ bool isUpdatedInPlace(Value buffer);
 /// The axes that `op` works across, less those whose positions stay apart.
 SmallVector<StringAttr> getCombinedAxes(Operation *op);
 
+/// The ops of a launch's body, less those that only find a block's position.
+llvm::iterator_range<Block::iterator> getWork(Block *body);
+
+/// The loop of a launch whose carries are fused, or null.
+CarryOp findWalk(LaunchOp launch);
+
 /// The name of the axis of one chunk of `axis`.
 StringAttr getChunkAxis(StringAttr axis);
 
@@ -30,6 +31,9 @@ StringAttr getChunkAxis(StringAttr axis);
 /// `NAME.first` and `NAME.total` hold the two values, as their extents.
 struct Packing {
   StringAttr sequence;
+  /// For the positions within a segment, the axis that numbers the segments.
+  /// Each of those then counts as a sequence.
+  StringAttr segment;
   /// Where the current sequence starts, and a host value past every position.
   Value first, total;
 };
@@ -76,9 +80,17 @@ public:
   /// counts as unbounded even if `count` is a constant.
   StringAttr declareBlocks(StringAttr axis, Value count);
   /// The same for tiles of `size` of `whole`. If that is packed, so are they:
-  /// `count` is then the most that a sequence has.
+  /// `count` is then the most that a sequence has, and a sequence no longer
+  /// than `uncut` has one.
   StringAttr declarePackedBlocks(StringAttr axis, Value count, StringAttr whole,
-                                 Value size);
+                                 Value size, Value uncut = {});
+  void declarePacking(StringAttr axis, Value first, Value total);
+
+  /// The axis of the cuts between the tiles that `blocks` numbers, or null.
+  /// Those of a packed axis's tiles are declared with them, and are packed too.
+  StringAttr getCuts(StringAttr blocks) const;
+  bool numbersCuts(StringAttr axis) const;
+  StringAttr declareCuts(StringAttr blocks);
 
 private:
   void record(AxisOp declaration);

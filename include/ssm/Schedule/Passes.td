@@ -14,6 +14,16 @@ def MergeLoadsPass : KernelPass<"ssm-merge-loads"> {
   }];
 }
 
+def SpreadOperandsPass : KernelPass<"ssm-spread-operands"> {
+  let summary = "Makes a GEMM's operands vary over its axes (internal)";
+  let description = [{
+    Takes a kernel in core form. An operand with stride 0 lacks an axis, and
+    tensor cores take whole tiles. So where an operand of a contraction or of an
+    `ssm.mimo_chunk` lacks one that the GEMMs need, it is masked by that axis's
+    bounds, which leaves its value as it is.
+  }];
+}
+
 def ChooseSchedulePass : KernelPass<"ssm-choose-schedule"> {
   let summary = "Gives each launch a schedule";
   let description = [{
@@ -94,12 +104,17 @@ def FuseCarriesPass : KernelPass<"ssm-fuse-carries"> {
 }
 
 def OrderSequencesPass : KernelPass<"ssm-order-sequences"> {
-  let summary = "Starts the longest sequences of a packed batch first";
+  let summary = "Gives the blocks of a packed batch work items, longest first";
   let description = [{
-    Takes launches with at most one carry. Where a block walks a whole packed
-    sequence, it first works out which: the grid runs over `seq.place`, and the
-    value marked `ssm.position = ["seq", "seq.place"]` is the position along
-    `seq`. A long sequence that started last would run on in an idle GPU.
+    Takes launches with at most one carry. A grid over sequences and the tiles of
+    each would be nearly empty, so it runs over `seq.item` instead, and each block
+    starts with an `ssm.position`. The first items are the tiles that a cut
+    follows, whose sequence a block searches the bounds for. The others are each
+    sequence's last tile, or all of it, the longest first: one that started last
+    would run on in an idle GPU.
+
+    A launch that only stores at cuts gets no items for the rest, even if its
+    batch is dense.
   }];
 }
 

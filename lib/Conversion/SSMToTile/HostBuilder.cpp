@@ -109,11 +109,13 @@ BufferPlace HostBuilder::placeScratch(Value buffer) {
   ArrayRef<StringAttr> axes = cast<BufferType>(buffer.getType()).getAxes();
   std::optional<Packing> packing;
   for (StringAttr axis : axes)
-    if (!packing && (packing = table.getPacking(axis)))
-      place.packed = axis;
+    if (std::optional<Packing> own = table.getPacking(axis);
+        own && (!packing || (own->segment && !packing->segment)))
+      std::tie(packing, place.packed) = std::pair(own, axis);
   for (StringAttr axis : llvm::reverse(axes)) {
     Value extent = getLargestExtent(axis);
-    bool isSequence = packing && axis == packing->sequence;
+    bool isSequence =
+        packing && (axis == packing->sequence || axis == packing->segment);
     place.strides.insert(place.strides.begin(),
                          isSequence ? builder.i64(0) : volume);
     place.extents.insert(place.extents.begin(), extent);

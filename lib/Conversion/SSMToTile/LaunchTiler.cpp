@@ -26,17 +26,16 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
       used.insert_range(getCombinedAxes(op));
     if (isLookBack(op))
       lookBack = cast<ScanOp>(op);
-    if (auto axes = op->getAttrOfType<ArrayAttr>(positionAttrName))
-      std::tie(reordered, places) =
-          std::pair(cast<StringAttr>(axes[0]), cast<StringAttr>(axes[1]));
+    if (auto position = dyn_cast<PositionOp>(op))
+      placement = position;
   });
   // A position that is part of an extent lies outside the launch.
   visitUsedValuesDefinedAbove(launch->getRegions(), [&](OpOperand *use) {
     used.set_union(analysis.getAxes(use->get()));
   });
-  if (reordered) {
-    used.insert(reordered);
-    used.remove(places);
+  if (placement) {
+    used.insert_range(placement.getAxes().getAsRange<StringAttr>());
+    used.remove(placement.getItemsAttr());
   }
 
   SmallVector<StringAttr> gridAxes;
@@ -77,15 +76,15 @@ void LaunchTiler::orderGrid(SmallVector<StringAttr> axes) {
   };
   DenseMap<StringAttr, int64_t> shared;
   AxisSet largest;
+  bool hasLoop = static_cast<bool>(findWalk(launch));
   launch.walk([&](AccessOpInterface op) {
     AxisSet varying;
     for (Value index : op.getIndices())
       varying.set_union(analysis.getAxes(index));
     if (getVolume(varying) > getVolume(largest))
       largest = varying;
-    bool isStreamed =
-        isa<LoadOp>(*op) && getVolume(varying) >= 16 &&
-        (op->getParentOp() != launch || launch.getOps<CarryOp>().empty());
+    bool isStreamed = isa<LoadOp>(*op) && getVolume(varying) >= 16 &&
+                      (op->getParentOp() != launch || !hasLoop);
     for (StringAttr axis : axes)
       if (isStreamed && !varying.contains(axis))
         shared[axis] += getVolume(varying);
@@ -118,10 +117,21 @@ Value LaunchTiler::divide(Value number, Value hostDivisor) {
   return b.resize(shift(b.add(high, shift(low, 32)), 30), 32);
 }
 
+/// The axes that a block's number is made of, fastest first. Work items take
+/// the place of the slowest axis that they stand for.
+SmallVector<StringAttr> LaunchTiler::getNumberedAxes() {
+  AxisSet axes;
+  for (StringAttr axis : llvm::reverse(grid.keys()))
+    axes.insert(placement && llvm::is_contained(placement.getAxes(), axis)
+                    ? placement.getItemsAttr()
+                    : axis);
+  return llvm::to_vector(llvm::reverse(axes));
+}
+
 Value LaunchTiler::buildBlockCount() {
   FoldingBuilder &onHost = host.getBuilder();
   Value blocks = onHost.i64(1);
-  for (StringAttr axis : grid.keys())
+  for (StringAttr axis : getNumberedAxes())
     blocks = onHost.mul(blocks, host.getLargestExtent(axis));
   return blocks;
 }
@@ -139,10 +149,12 @@ void LaunchTiler::decodeBlockId() {
   }
   Value rest = tile::BlockIdOp::create(b, counter, scratch);
   chain = b.i64(0);
-  for (auto &[axis, position] : grid) {
+  SmallVector<StringAttr> axes = getNumberedAxes();
+  for (StringAttr axis : axes) {
     Value extent = host.getLargestExtent(axis);
+    Value &position = grid.contains(axis) ? grid[axis] : item;
     position = rest;
-    if (axis != grid.back().first) {
+    if (axis != axes.back()) {
       rest = divide(rest, extent);
       position = b.sub(position, b.mul(rest, b.resize(extent, 32)));
     }
@@ -210,7 +222,9 @@ Value LaunchTiler::getIota(StringAttr axis) {
 }
 
 Value LaunchTiler::getIndex(StringAttr axis) {
-  if (Value position = grid.lookup(axis == places ? reordered : axis))
+  if (placement && axis == placement.getItemsAttr())
+    return item;
+  if (Value position = grid.lookup(axis))
     return position;
   return map(arith::ExtUIOp::getOperationName(), b.getI64Type(), getIota(axis));
 }
@@ -263,14 +277,7 @@ LogicalResult LaunchTiler::convertCarry(CarryOp carry) {
     inits.push_back(
         broadcast(get(init), getBits(analysis.getAxes(state).getArrayRef())));
   }
-  // A block past the end of its sequence has nothing to walk.
-  Value extent = getExtent(carry.getAxisAttr());
-  for (auto [axis, position] : grid)
-    if (table.getPacking(axis) && table.numbersBlocks(axis))
-      extent = b.mul(extent, b.resize(b.compare(FoldingBuilder::Predicate::slt,
-                                                position, getExtent(axis)),
-                                      64));
-  auto loop = tile::LoopOp::create(b, extent, inits,
+  auto loop = tile::LoopOp::create(b, getExtent(carry.getAxisAttr()), inits,
                                    static_cast<int64_t>(carry.getChunk()),
                                    carry.getInnerAttr(), carry.getReverse());
   OpBuilder::InsertionGuard guard(b);
@@ -289,6 +296,14 @@ LogicalResult LaunchTiler::convertCarry(CarryOp carry) {
   gemmOperands.clear();
   narrowed.clear();
   return success();
+}
+
+void LaunchTiler::convertPosition(PositionOp op) {
+  if (!matchPattern(op.getCondition(), m_One()))
+    tile::ExitOp::create(b, get(op.getCondition()));
+  for (auto [axis, position] :
+       llvm::zip(op.getAxes().getAsRange<StringAttr>(), op.getPositions()))
+    grid[axis] = get(position);
 }
 
 LogicalResult LaunchTiler::convertOp(Operation *op) {
@@ -323,6 +338,7 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
   auto define = [&](Value tile) { converted.map(op->getResult(0), tile); };
   TypeSwitch<Operation *>(op)
       .Case<AxisOp, YieldOp>([](auto) {})
+      .Case([&](PositionOp position) { convertPosition(position); })
       .Case([&](StoreOp store) { convertStore(store); })
       .Case([&](TakeOp take) {
         define(convertTake(take, get(take.getValue()),
@@ -338,8 +354,6 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
         if (!isHostValue(op->getResult(0)))
           define(convertElementwise(op));
       });
-  if (op->hasAttr(positionAttrName))
-    grid[reordered] = get(op->getResult(0));
   return success();
 }
 

@@ -35,11 +35,13 @@ private:
   FailureOr<tile::LayoutAttr> assignRoles();
   void orderGrid(SmallVector<StringAttr> axes);
   Value divide(Value number, Value hostDivisor);
+  SmallVector<StringAttr> getNumberedAxes();
   Value buildBlockCount();
   void decodeBlockId();
   LogicalResult convertBlock(Block &block);
   LogicalResult convertOp(Operation *op);
   LogicalResult convertCarry(CarryOp carry);
+  void convertPosition(PositionOp op);
   Value convertElementwise(Operation *op);
   Value get(Value value);
   Value getExtent(StringAttr axis);
@@ -105,8 +107,9 @@ private:
   DenseMap<StringAttr, int64_t> sizes;
   /// The grid's axes, fastest first, and this block's position along each.
   llvm::MapVector<StringAttr, Value> grid;
-  /// The grid's axis whose positions a block computes from those of `places`.
-  StringAttr reordered, places;
+  /// What computes some of those positions from a work item, and that item.
+  PositionOp placement;
+  Value item;
   /// The scan across blocks, this block's place in its chain, and its number.
   ScanOp lookBack;
   Value chainPosition, chain;

@@ -34,13 +34,21 @@ Value ssm::buildLaunchTime(LaunchOp launch, Value blocks, HostBuilder &host,
       b.i64(times.getResident())};
   LaunchSize<Value> size{math.bound(blocks), plan::ProcessorsOp::create(b),
                          b.i64(0), b.i64(1), b.i64(0)};
-  for (CarryOp carry : launch.getOps<CarryOp>()) {
+  if (CarryOp carry = findWalk(launch)) {
     size.chunk = b.i64(static_cast<int64_t>(carry.getChunk()));
     size.length = math.bound(host.getLargestExtent(carry.getAxisAttr()));
-    // The host does not know the sequences' lengths, only their sum.
-    if (std::optional<Packing> packing = table.getPacking(carry.getAxisAttr()))
-      size.length = b.ceilDiv(
-          size.length, b.max(host.getExtent(packing->sequence), b.i64(1)));
+    // The host does not know the sequences' lengths, only their sum. It counts
+    // on the worst: one of them may have nearly all of it.
+    if (std::optional<Packing> packing =
+            table.getPacking(carry.getAxisAttr())) {
+      StringAttr items = packing->sequence;
+      for (PositionOp position : launch.getOps<PositionOp>())
+        items = position.getItemsAttr();
+      size.longest = size.length;
+      size.length = b.min(size.longest,
+                          b.ceilDiv(host.convert(packing->total),
+                                    b.max(host.getExtent(items), b.i64(1))));
+    }
   }
   return getLaunchTime(math, getLimits(math, block, size));
 }

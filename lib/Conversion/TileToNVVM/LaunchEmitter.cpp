@@ -209,6 +209,16 @@ void LaunchEmitter::emitBlockId(BlockIdOp op) {
   set(op, 0, b.load(b.getI32Type(), 1, slot, b.i1(true)).front());
 }
 
+void LaunchEmitter::emitExit(ExitOp op) {
+  Value condition = get(op.getCondition());
+  Block *end = b.addBlock();
+  Block *rest = b.addBlock();
+  LLVM::CondBrOp::create(b, condition, rest, end);
+  b.setInsertionPointToStart(end);
+  LLVM::ReturnOp::create(b, ValueRange());
+  b.setInsertionPointToStart(rest);
+}
+
 LaunchEmitter::Tuple LaunchEmitter::flatten(ValueRange tiles) {
   Tuple flat;
   for (Value tile : tiles)
@@ -348,6 +358,7 @@ void LaunchEmitter::emitBlock(Block &block) {
     isInterleaved &= isa<StoreOp, WriteOp>(op);
     TypeSwitch<Operation *>(&op)
         .Case([&](BlockIdOp id) { emitBlockId(id); })
+        .Case([&](ExitOp exit) { emitExit(exit); })
         .Case([&](LoopOp loop) { emitLoop(loop); })
         .Case([&](LoadOp load) { emitLoad(load); })
         .Case([&](StoreOp store) { emitStore(store); })

@@ -48,6 +48,7 @@ private:
   Tuple emitIteration(LoopOp loop, ValueRange position, ValueRange states,
                       const FullExtents &known);
   void emitBlockId(BlockIdOp op);
+  void emitExit(ExitOp op);
   void emitBarrier(Operation *point);
   Tuple flatten(ValueRange tiles);
   void unflatten(ValueRange tiles, ValueRange elements);

@@ -196,3 +196,22 @@ ssm.kernel @k(scalar %s : f32) {
     ssm.yield %start : i64
   }
 }
+
+// -----
+
+ssm.kernel @position_count(scalar %at : i64, option %live : i1 = true) {
+  ssm.launch "serial" {
+    // expected-error @below {{expected one position for each of one or more axes}}
+    ssm.position [b, t] = [%at] of item if %live
+  }
+}
+
+// -----
+
+ssm.kernel @two_positions(scalar %at : i64, option %live : i1 = true) {
+  ssm.launch "serial" {
+    ssm.position [b] = [%at] of item if %live
+    // expected-error @below {{expected at most one in a launch}}
+    ssm.position [t] = [%at] of item if %live
+  }
+}
