@@ -211,7 +211,8 @@ def SSM_LaunchOp : SSM_Op<"launch", [
   let assemblyFormat = "custom<Schedule>($schedule) $region attr-dict";
 }
 
-def SSM_PositionOp : SSM_Op<"position", [HasParent<"LaunchOp">]> {
+def SSM_PositionOp : SSM_Op<"position", [
+    HasParent<"LaunchOp">, SSM_InternalOpInterface]> {
   let summary = "Gives a block its positions along some axes of the grid";
   let description = [{
     The compiler makes these. The grid runs over `items` in place of `axes`, and

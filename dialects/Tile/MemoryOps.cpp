@@ -41,6 +41,19 @@ LogicalResult LoadOp::verify() {
   return verifyAccess(*this, "result", getResult());
 }
 
+LogicalResult WindowOp::verify() {
+  if (getTaps().size() != getSteps().size())
+    return emitOpError("expected a step for each tap");
+  SmallVector<StringAttr> axes(getAxes(getView()));
+  if (!llvm::is_contained(axes, getAxisAttr()))
+    return emitOpError("expected to slide along an axis of the view");
+  llvm::append_range(axes, getTaps().getAsRange<StringAttr>());
+  if (!std::ranges::is_permutation(axes, getAxes(getResult())))
+    return emitOpError("expected a result over the view's axes and the taps");
+  return verifyElement(*this, "result", getResult(),
+                       getElementType(getView().getType()));
+}
+
 LogicalResult StoreOp::verify() {
   return verifyAccess(*this, "value", getValue());
 }

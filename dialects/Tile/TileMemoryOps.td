@@ -37,6 +37,29 @@ def Tile_LoadOp : Tile_Op<"load", [
   let hasVerifier = 1;
 }
 
+def Tile_WindowOp : Tile_Op<"window", [Tile_InBlock, Tile_GlobalAccessOpInterface]> {
+  let summary = "Reads a view at shifted positions; zero where it is out of bounds";
+  let description = [{
+    Each element comes from its own position along `axis`, plus `shift`, plus
+    `steps[i]` times its position along `taps[i]`. The result has the view's axes
+    and the taps. The view's bounds along `axis` may lie outside the tile.
+
+    A thread loads each element once for all the windows of one view that have
+    the same layout, so one that holds a run along `axis` loads little more than
+    that run.
+
+    ```mlir
+    // x[t + k - 3]
+    %x = tile.window %view {axis = "t", shift = -3, taps = ["k"], steps = array<i64: 1>}
+    ```
+  }];
+  let arguments = (ins Arg<Tile_View, "", [MemRead]>:$view, StrAttr:$axis,
+      I64Attr:$shift, StrArrayAttr:$taps, DenseI64ArrayAttr:$steps);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = "$view attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
 def Tile_StoreOp : Tile_Op<"store", [
     AttrSizedOperandSegments, Tile_InBlock, Tile_GlobalAccessOpInterface]> {
   let summary = "Writes a view where it is in bounds and not masked";

@@ -14,13 +14,32 @@ namespace mlir::ssm {
 using namespace mlir;
 using namespace mlir::ssm;
 
+/// Each position of a shift costs a scan.
+constexpr int64_t maxShift = 4;
+
+/// The constant that the index adds to the axis's own position.
+static std::optional<int64_t> matchShortShift(TakeOp take) {
+  Operation *sum = take.getIndex().getDefiningOp();
+  if (!take.getType().isF32() ||
+      !isa_and_present<arith::AddIOp, arith::SubIOp>(sum))
+    return std::nullopt;
+  auto position = sum->getOperand(0).getDefiningOp<IndexOp>();
+  APInt offset;
+  if (!position || position.getAxisAttr() != take.getAxisAttr() ||
+      !matchPattern(sum->getOperand(1), m_ConstantInt(&offset)) ||
+      offset.abs().ugt(maxShift))
+    return std::nullopt;
+  return (isa<arith::AddIOp>(sum) ? offset : -offset).getSExtValue();
+}
+
 namespace {
 /// Recomputes the operand of one take, with its index for the axis's position.
 class TakeExpander {
 public:
-  TakeExpander(KernelOp kernel, TakeOp take)
+  /// A tap of a convolution is one of too many shifts for scans.
+  TakeExpander(KernelOp kernel, TakeOp take, bool isTap = false)
       : kernel(kernel), take(take), result(take), axis(take.getAxisAttr()),
-        analysis(kernel) {}
+        isTap(isTap), analysis(kernel) {}
 
   /// What replaces the take, which is itself if it stays.
   Value getResult() const { return result; }
@@ -39,13 +58,15 @@ public:
     // A block holds the whole of such an axis, so it can exchange the values.
     if (getStaticExtent(kernel, axis) || isChunkAxis())
       return success();
-    if (std::optional<int64_t> distance = matchShortShift()) {
+    bool isInCarry = !isa<KernelOp, LaunchOp>(take->getParentOp());
+    bool canWait = !isInCarry && !hasInPlaceBuffer();
+    if (std::optional<int64_t> distance = matchShortShift(take);
+        distance && !(canWait && isTap)) {
       shiftByScans(*distance);
       return success();
     }
     // Otherwise the values go through memory, to a later launch.
-    bool isInCarry = take->getParentOp() != kernel;
-    if (!isInCarry && !hasInPlaceBuffer()) {
+    if (canWait) {
       takeFewerValues();
       return success();
     }
@@ -62,9 +83,6 @@ public:
   }
 
 private:
-  /// Each position of a shift costs a scan.
-  static constexpr int64_t maxShift = 4;
-
   bool isChunkAxis() {
     for (auto carry = take->getParentOfType<CarryOp>(); carry;
          carry = carry->getParentOfType<CarryOp>())
@@ -97,7 +115,9 @@ private:
         break;
       chain.push_back(op);
       value = varying.front();
-      if (analysis.getAxes(value).size() < analysis.getAxes(source).size()) {
+      // The taps of a convolution differ in their weights alone.
+      if (analysis.getAxes(value).size() < analysis.getAxes(source).size() ||
+          (isTap && chain.size() == 1)) {
         source = value;
         slice.insert_range(chain);
       }
@@ -113,6 +133,9 @@ private:
   }
 
   bool canRecompute(Operation *op) {
+    if (auto load = dyn_cast<LoadOp>(op);
+        load && load.getBuffer().getDefiningOp<ScratchOp>())
+      return true;
     if (isa<CarryOp, MimoGradientOp>(op) || !isMemoryEffectFree(op))
       return false;
     // A copy of the value might not equal the extreme anywhere.
@@ -236,21 +259,6 @@ private:
     replaceTake(mapping.lookupOrDefault(take.getValue()));
   }
 
-  /// The constant that the index adds to the axis's own position.
-  std::optional<int64_t> matchShortShift() {
-    Operation *sum = take.getIndex().getDefiningOp();
-    if (!take.getType().isF32() ||
-        !isa_and_present<arith::AddIOp, arith::SubIOp>(sum))
-      return std::nullopt;
-    auto position = sum->getOperand(0).getDefiningOp<IndexOp>();
-    APInt offset;
-    if (!position || position.getAxisAttr() != axis ||
-        !matchPattern(sum->getOperand(1), m_ConstantInt(&offset)) ||
-        offset.abs().ugt(maxShift))
-      return std::nullopt;
-    return (isa<arith::AddIOp>(sum) ? offset : -offset).getSExtValue();
-  }
-
   /// An exclusive sum that restarts at every position is a shift by one.
   void shiftByScans(int64_t distance) {
     ImplicitLocOpBuilder builder(take.getLoc(), take);
@@ -281,10 +289,19 @@ private:
     replaceTake(value);
   }
 
+  /// Whether `value` is a load that gives the take's zero where that is out of
+  /// bounds.
+  bool checksBounds(Value value) {
+    auto load = value.getDefiningOp<LoadOp>();
+    return load && getArgumentInfo(load.getBuffer()) && !load.getFallback() &&
+           !take.getFallback() && load.getIndex(axis) == take.getIndex() &&
+           !load.isInBounds(axis);
+  }
+
   /// `value` is right wherever the index is in bounds.
   void replaceTake(Value value) {
     ImplicitLocOpBuilder builder(take.getLoc(), take);
-    if (!isIndexInBounds()) {
+    if (!isIndexInBounds() && !(isTap && checksBounds(value))) {
       Value fallback = take.getFallback();
       if (!fallback)
         fallback = arith::ConstantOp::create(
@@ -302,6 +319,7 @@ private:
   TakeOp take;
   Value result;
   StringAttr axis;
+  bool isTap;
   AxisAnalysis analysis;
   DenseSet<Operation *> slice;
 };
@@ -311,12 +329,22 @@ struct ExpandTakePass : ssm::impl::ExpandTakePassBase<ExpandTakePass> {
   static constexpr size_t maxOps = 50000;
 
   static LogicalResult expandTakes(KernelOp kernel) {
+    constexpr size_t fewestTaps = 2;
+    DenseMap<StringAttr, llvm::SmallDenseSet<int64_t>> shifts[2];
+    kernel.walk([&](TakeOp take) {
+      if (std::optional<int64_t> distance = matchShortShift(take))
+        shifts[*distance > 0][take.getAxisAttr()].insert(*distance);
+    });
     auto expand = [&](TakeOp take) -> WalkResult {
       if (take->getBlock()->getOperations().size() > maxOps)
         return emitError(take.getLoc())
                << "recomputing takes makes more ops than the limit of "
                << maxOps;
-      return TakeExpander(kernel, take).run();
+      bool isAhead = matchShortShift(take).value_or(0) > 0;
+      return TakeExpander(kernel, take,
+                          shifts[isAhead][take.getAxisAttr()].size() >=
+                              fewestTaps)
+          .run();
     };
     return failure(kernel.walk(expand).wasInterrupted() ||
                    failed(simplifyKernel(kernel)));
@@ -334,8 +362,8 @@ struct ExpandTakePass : ssm::impl::ExpandTakePassBase<ExpandTakePass> {
 Value ssm::recomputeAt(ImplicitLocOpBuilder &builder, Value value,
                        StringAttr axis, Value index, Value fallback) {
   auto take = TakeOp::create(builder, value, axis, index, fallback);
-  TakeExpander expander(take->getParentOfType<KernelOp>(), take);
-  // It cannot fail along a static axis.
+  TakeExpander expander(take->getParentOfType<KernelOp>(), take, true);
+  // It cannot fail along a static axis, or where a later launch can follow.
   (void)expander.run();
   return expander.getResult();
 }

@@ -24,6 +24,7 @@ static void addPreparingPasses(OpPassManager &passes,
   passes.addNestedPass<KernelOp>(createMergeLoadsPass());
   passes.addNestedPass<KernelOp>(createSpreadOperandsPass());
   passes.addPass(createCSEPass());
+  passes.addNestedPass<KernelOp>(createSaveStagesPass());
 }
 
 /// Adds the passes from there to tiles with barriers.

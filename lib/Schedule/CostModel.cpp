@@ -169,6 +169,14 @@ void CostEstimator::add(const Workload::Arithmetic &group) {
     for (int value = 0; value < group.broadcast; ++value)
       exchange(group.axes, group.axes);
   }
+  // The taps of one position are the others' too, but for the ends of a run.
+  if (hasLayout && group.axes & work.taps && work.scans.empty()) {
+    double taps = getVolume(group.axes & work.taps);
+    double width = sizes[llvm::countr_zero(group.axes & work.taps)];
+    if (group.special || taps > width)
+      elements *=
+          (1 + (width - 1) * threads[work.slid] / sizes[work.slid]) / width;
+  }
   counts.issued += elements * group.instructions *
                    (work.replays() ? replayShare : arithmeticInstructions);
   counts.sfu += elements * group.special * sfuCycles;
@@ -209,11 +217,9 @@ void CostEstimator::add(const Workload::Access &access) {
   AxisMask axes = access.axes & ~access.window;
   // A thread's run along a window's axis shares all but its ends.
   double halo = 1;
-  for (int axis : Workload::list(axes))
-    if (access.window && !work.isStatic(axis) && axis != access.contiguous)
-      halo = std::max(halo, 1 + (getVolume(access.window) - 1) * threads[axis] /
-                                    sizes[axis]);
-  halo = std::min(halo, getVolume(access.window));
+  if (access.reach)
+    halo = std::min(1 + access.reach * threads[work.slid] / sizes[work.slid],
+                    access.shifts * getVolume(access.window));
   double bytes = getVolume(axes) * access.elementBytes;
   addTraffic(access, bytes);
 
@@ -238,7 +244,12 @@ void CostEstimator::add(const Workload::Access &access) {
   double held = getHeld(axes) * halo;
   counts.issued += viewInstructions;
 
-  if (access.canPrefetch && &counts == &each && schedule.stages) {
+  if (access.canPrefetch && !access.window && &counts == &each &&
+      schedule.stages) {
+    // Each shift has a tile of its own.
+    copies *= access.shifts;
+    copiedLines *= access.shifts;
+    held *= access.shifts / halo;
     bool isNarrow = widest * access.elementBytes < 4;
     bool byEngine = schedule.tma && target.hasTensorCopies() &&
                     widest * access.elementBytes == vectorBytes &&
@@ -264,7 +275,7 @@ void CostEstimator::add(const Workload::Access &access) {
                      multiply(axes, lanes) / lanesInWarp;
     counts.prefetched += bytes;
     resources.sharedBytes +=
-        bytes * getVolume(access.window) * static_cast<double>(schedule.stages);
+        bytes * access.shifts * static_cast<double>(schedule.stages);
     return;
   }
 
@@ -631,7 +642,10 @@ Estimate ssm::estimateTime(const Workload &work, const Schedule &schedule,
   if (work.hasIndependentChunks) {
     parts = std::ceil(chunks / independentChunks);
   } else if (isSplit || !work.scansAlongWalk()) {
-    parts = 1;
+    if (work.walked != Workload::noAxis)
+      if (auto segment = schedule.tiles.find(work.axes[work.walked].name);
+          segment != schedule.tiles.end())
+        parts = std::ceil(size.length / static_cast<double>(segment->second));
   } else if (schedule.strategy == Strategy::Chunked) {
     parts = std::clamp(std::floor(processors * block.resident / size.blocks),
                        1.0, chunks);

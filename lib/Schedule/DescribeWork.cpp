@@ -4,6 +4,7 @@
 #include "Rewriting.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "ssm/Schedule/Windows.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -15,7 +16,8 @@ public:
   WorkDescriber(Block *body, const AxisTable &table,
                 const AxisAnalysis &analysis)
       : body(body), table(table), analysis(analysis),
-        walked(table.getWalkedAxis(body)) {}
+        walked(table.getWalkedAxis(body)),
+        windows(findWindows(body, table, analysis)) {}
 
   Workload run();
 
@@ -42,6 +44,9 @@ private:
   const AxisTable &table;
   const AxisAnalysis &analysis;
   StringAttr walked;
+  Windows windows;
+  /// The access that stands for the windows of each leader.
+  DenseMap<Operation *, size_t> rows;
   Workload work;
   DenseMap<StringAttr, int> numbers;
   SmallVector<Operation *> ops;
@@ -161,9 +166,6 @@ void WorkDescriber::describeAccess(AccessOp op) {
       return table.getBound(a).value_or(INT64_MAX) >
              table.getBound(b).value_or(INT64_MAX);
     });
-    if (units.size() > 1)
-      access.window |=
-          getMask(ArrayRef(units).drop_front()) & ~Workload::inLoop;
     if (!units.empty() && table.getBound(units.front()) != 1)
       access.order.push_back(getNumber(units.front()));
     // A tile is not worth turning a view into a gather.
@@ -179,6 +181,20 @@ void WorkDescriber::describeAccess(AccessOp op) {
       access.axes &= ~getMask(mimo.getAxisAttr()) | Workload::inLoop;
   if (!access.order.empty() && (!info || info.getContiguous()))
     access.contiguous = access.order.front();
+  if (auto found = windows.find(op); found != windows.end()) {
+    const Window &window = found->second;
+    for (auto [tap, step] : window.taps)
+      access.window |= getMask(tap) & ~Workload::inLoop;
+    access.reach = static_cast<int>(window.reach);
+    work.slid = getNumber(window.along);
+    work.taps |= access.window;
+    auto [row, isNew] = rows.try_emplace(window.leader, work.accesses.size());
+    if (!isNew) {
+      ++work.accesses[row->second].shifts;
+      work.accesses[row->second].window |= access.window;
+      return;
+    }
+  }
   access.spansRow = access.order.size() > 1 &&
                     indices.front().getDefiningOp<IndexOp>() &&
                     work.isStatic(access.order.front());
@@ -193,7 +209,8 @@ void WorkDescriber::describeAccess(AccessOp op) {
   work.accesses.push_back(access);
   // Widening or narrowing.
   if (access.elementBytes == 2)
-    getArithmetic(access.axes).instructions += access.isStore ? 0.5 : 1;
+    getArithmetic(access.axes & ~access.window).instructions +=
+        access.isStore ? 0.5 : 1;
 }
 
 void WorkDescriber::describeScan(ScanOp scan) {
@@ -379,6 +396,9 @@ void WorkDescriber::restrictTiles() {
       [](Value argument) {
         return getArgumentInfo(argument).getKind() == ArgumentKind::InOut;
       });
+  // A thread needs all the taps to share their loads.
+  for (int axis : Workload::list(work.taps))
+    work.axes[axis].isTileable = false;
   AxisMask all = 0;
   for (Operation *op : ops) {
     all |= getMask(op);

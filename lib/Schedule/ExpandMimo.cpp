@@ -127,9 +127,13 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
   rows.append(getAxisNames(mimo.getRanks()));
   SmallVector<StringAttr> columns;
   for (StringAttr row : rows) {
+    int64_t bound = table.getBound(row).value_or(chunk);
     columns.push_back(b.getStringAttr(row.getValue() + ".key"));
+    // Another launch may walk the same axis in other chunks.
+    if (table.getBound(columns.back()).value_or(bound) != bound)
+      columns.back() = b.getStringAttr(row.getValue() + ".key" + Twine(bound));
     AxisOp::create(b, columns.back(), ExtentOp::create(b, row),
-                   b.getI64IntegerAttr(table.getBound(row).value_or(chunk)));
+                   b.getI64IntegerAttr(bound));
   }
   ChunkTerms terms(b, mimo, rows, columns, logDecay, weight, selfWeight);
   Scaled queries = scaling.measureKeys(q, qRoom, terms);
@@ -192,8 +196,8 @@ struct ExpandMimo : ssm::impl::ExpandMimoPassBase<ExpandMimo> {
             {LaunchForm::GradientsExpanded, LaunchForm::WalkSplit},
             getArgument())))
       return signalPassFailure();
-    AxisTable table(getOperation());
     auto rewrite = [&](LaunchOp launch, Schedule &schedule) -> LogicalResult {
+      AxisTable table(getOperation());
       for (MimoChunkOp mimo : llvm::to_vector(launch.getOps<MimoChunkOp>())) {
         if (failed(checkStaticAxes(mimo, table)))
           return failure();

@@ -11,6 +11,10 @@ namespace mlir::ssm {
 using namespace mlir;
 using namespace mlir::ssm;
 
+static bool isMarkedCostly(Operation *op) {
+  return SSMDialect::CostlyAttrHelper(op->getContext()).isAttrPresent(op);
+}
+
 namespace {
 /// What a launch must do to compute a value.
 struct Sweep {
@@ -22,7 +26,7 @@ struct Sweep {
   bool finished = false;
   /// The longest chain of launches that must come first.
   unsigned stage = 0;
-  /// Whether the value depends on one that is marked as costly.
+  /// Whether the value depends on a loop of GEMMs, or one marked as costly.
   bool isCostly = false;
 
   bool hasOtherChunks(const Sweep &other) const {
@@ -59,6 +63,7 @@ private:
   bool visit(Operation *op, const AxisAnalysis &analysis);
   Value replay(Value value);
   void replayCarry(CarryOp carry, FoldingBuilder &builder);
+  void findDelays();
   SmallVector<Group> groupSinks(const AxisAnalysis &analysis);
   void buildLaunch(const Group &group, StringAttr mainAxis);
 
@@ -73,6 +78,8 @@ private:
   DenseMap<Value, unsigned> written;
   /// The stage that a carry waits for, to run once for all of its consumers.
   DenseMap<Operation *, unsigned> delays;
+  /// Whether a costly value is saved for later stages. Delays are found first.
+  bool savesCostly = false;
   IRMapping replayed;
   /// The carries that save their states, and those that load them.
   DenseSet<Operation *> savers, loaders;
@@ -83,6 +90,12 @@ private:
 static bool hasStore(Operation *op) {
   return op->walk([](StoreOp) { return WalkResult::interrupt(); })
       .wasInterrupted();
+}
+
+static bool hasGemmOutputs(Operation *op) {
+  auto carry = dyn_cast<CarryOp>(op);
+  return carry && !carry.getOps<ContractOp>().empty() &&
+         !carry.getOutputs().use_empty();
 }
 
 static Operation *findInPlaceAccess(Operation *root) {
@@ -218,7 +231,7 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
   });
   sweep.stage = std::max(sweep.stage, delays.lookup(op));
   sweep.isCostly =
-      SSMDialect::CostlyAttrHelper(op->getContext()).isAttrPresent(op);
+      savesCostly && (isMarkedCostly(op) || hasGemmOutputs(op));
   for (OpOperand *use : operands) {
     Value value = use->get();
     Sweep source = sweeps.lookup(value);
@@ -236,6 +249,24 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
     own.finished |= !walked.empty() && !analysis.variesOver(result, sweep.axis);
   }
   return true;
+}
+
+void Outliner::findDelays() {
+  auto ops = llvm::make_pointer_range(*launch.getBody());
+  // Loops of GEMMs that share a launch also share their loads.
+  bool sharesGemms = llvm::count_if(ops, hasGemmOutputs) > 1;
+  unsigned costlyStage = 0;
+  for (Operation *op : ops) {
+    Sweep sweep = opSweeps.lookup(op);
+    if (sweep.leader && !hasStore(sweep.leader) &&
+        !(sharesGemms && hasGemmOutputs(sweep.leader)))
+      delays[sweep.leader] = std::max(delays.lookup(sweep.leader), sweep.stage);
+    if (isMarkedCostly(op))
+      costlyStage = std::max(costlyStage, sweep.stage);
+  }
+  for (Operation *op : ops)
+    if (isMarkedCostly(op))
+      delays[op] = costlyStage;
 }
 
 SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
@@ -325,10 +356,8 @@ LogicalResult Outliner::run() {
                          [&](Operation &op) { return visit(&op, *analysis); }));
   };
   settle();
-  for (Operation &op : *launch.getBody())
-    if (Sweep sweep = opSweeps.lookup(&op);
-        sweep.leader && !hasStore(sweep.leader))
-      delays[sweep.leader] = std::max(delays.lookup(sweep.leader), sweep.stage);
+  findDelays();
+  savesCostly = true;
   settle();
 
   SmallVector<Group> groups = groupSinks(*analysis);

@@ -4,6 +4,7 @@
 
 #include "Choices.h"
 #include "DescribeWork.h"
+#include "Rewriting.h"
 
 #include <cmath>
 
@@ -11,7 +12,7 @@ using namespace mlir;
 using namespace mlir::ssm;
 
 static Workload describeKernel(KernelOp kernel, const AxisTable &table) {
-  return describeWork(kernel.getBody(), table, AxisAnalysis(kernel));
+  return describeWork(findMainWork(kernel, table), table, AxisAnalysis(kernel));
 }
 
 static bool scansWithoutGemms(const Workload &work) {
@@ -24,7 +25,7 @@ static SmallVector<Strategy> listStrategies(KernelOp kernel,
   if (work.chunk || !work.scansAlongWalk())
     return {Strategy::Serial};
   bool isSplittable =
-      llvm::all_of(kernel.getOps<ScanOp>(),
+      llvm::all_of(findMainWork(kernel, AxisTable(kernel))->getOps<ScanOp>(),
                    [&](ScanOp scan) {
                      return scan.getAxis() != work.axes[work.walked].name ||
                             llvm::all_of(scan.getResultTypes(),

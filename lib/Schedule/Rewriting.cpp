@@ -67,6 +67,38 @@ SmallVector<Operation *> ssm::getCone(Block *block,
   return ops;
 }
 
+LaunchOp ssm::createLaunch(KernelOp kernel) {
+  SmallVector<Operation *> declarations, work;
+  for (AxisOp axis : kernel.getOps<AxisOp>())
+    declarations.push_back(axis);
+  declarations = getCone(kernel.getBody(), declarations);
+  for (Operation &op : *kernel.getBody())
+    if (!isa<RequireOp, arith::ConstantOp>(op) &&
+        !llvm::is_contained(declarations, &op) &&
+        (op.getNumResults() != 1 || !isHostValue(op.getResult(0))))
+      work.push_back(&op);
+  auto builder = OpBuilder::atBlockEnd(kernel.getBody());
+  auto launch = LaunchOp::create(builder, kernel.getLoc(), ScheduleAttr());
+  for (Operation *op : work)
+    op->moveBefore(launch.getBody(), launch.getBody()->end());
+  return launch;
+}
+
+bool ssm::isRecurrence(Operation *op, const AxisTable &table) {
+  return isa<MimoChunkOp, MimoGradientOp, CarryOp>(op) ||
+         (isa<ScanOp>(op) && !table.getWalkedAxes(op).empty());
+}
+
+Block *ssm::findMainWork(KernelOp kernel, const AxisTable &table) {
+  Block *main = kernel.getBody();
+  for (LaunchOp launch : kernel.getOps<LaunchOp>())
+    if (main == kernel.getBody() ||
+        llvm::any_of(*launch.getBody(),
+                     [&](Operation &op) { return isRecurrence(&op, table); }))
+      main = launch.getBody();
+  return main;
+}
+
 void ssm::eraseUnused(Block *block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block)))
     if (isOpTriviallyDead(&op))

@@ -23,6 +23,16 @@ SmallVector<OpOperand *> getAllOperands(Operation *op);
 /// The ops in `block` that `roots` depend on, roots included, in program order.
 SmallVector<Operation *> getCone(Block *block, ArrayRef<Operation *> roots);
 
+/// Moves all but the declarations and the host's arithmetic into a launch.
+LaunchOp createLaunch(KernelOp kernel);
+
+/// Whether `op` passes a state along an axis that a loop must walk.
+bool isRecurrence(Operation *op, const AxisTable &table);
+
+/// The work that a candidate's schedule is for: the last launch with a
+/// recurrence, or the whole of a kernel that has no launches yet.
+Block *findMainWork(KernelOp kernel, const AxisTable &table);
+
 void eraseUnused(Block *block);
 
 /// The members of a scan's tuple whose earlier value affects a used result.

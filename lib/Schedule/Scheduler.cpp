@@ -92,29 +92,16 @@ Scheduler::Scheduler(const Target &target, Recipe recipe)
 
 Scheduler::~Scheduler() = default;
 
-/// Moves all but the declarations and the host's arithmetic into a launch.
-static void createLaunch(KernelOp kernel) {
-  SmallVector<Operation *> declarations, work;
-  for (AxisOp axis : kernel.getOps<AxisOp>())
-    declarations.push_back(axis);
-  declarations = getCone(kernel.getBody(), declarations);
-  for (Operation &op : *kernel.getBody())
-    if (!isa<RequireOp, arith::ConstantOp>(op) &&
-        !llvm::is_contained(declarations, &op) &&
-        (op.getNumResults() != 1 || !isHostValue(op.getResult(0))))
-      work.push_back(&op);
-  auto builder = OpBuilder::atBlockEnd(kernel.getBody());
-  auto launch = LaunchOp::create(builder, kernel.getLoc(), ScheduleAttr());
-  for (Operation *op : work)
-    op->moveBefore(launch.getBody(), launch.getBody()->end());
-}
-
 LogicalResult Scheduler::schedule(KernelOp kernel) {
-  bool isFirst = kernel.getOps<LaunchOp>().empty();
-  if (isFirst) {
+  if (kernel.getOps<LaunchOp>().empty())
     createLaunch(kernel);
+  auto launches = llvm::to_vector(kernel.getOps<LaunchOp>());
+  bool isFirstRound =
+      !kernel.getSchedule() && llvm::none_of(launches, [](LaunchOp launch) {
+        return launch.getScheduleAttr();
+      });
+  if (isFirstRound)
     round = 0;
-  }
   if (round == rounds.size())
     rounds.emplace_back();
   std::vector<std::unique_ptr<Decision>> &decisions = rounds[round++];
@@ -123,7 +110,14 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
   Schedule main =
       kernel.getSchedule() ? kernel.getScheduleAttr().getValue() : Schedule();
 
-  auto decide = [&](LaunchOp launch) {
+  // The other launches follow the main one's strategy and alignment.
+  if (isFirstRound)
+    std::stable_partition(launches.begin(), launches.end(),
+                          [body = findMainWork(kernel, table)](LaunchOp each) {
+                            return each.getBody() == body;
+                          });
+
+  auto decide = [&](LaunchOp launch, bool isFirst) {
     Workload work = describeWork(launch.getBody(), table, analysis);
     if (!samples) {
       samples = std::make_unique<Samples>();
@@ -148,17 +142,20 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
                {&Schedule::chunk, &Schedule::segment, &Schedule::wgmma,
                 &Schedule::tma}};
       base.strategy = *words.getStrategy();
+    } else if (isFirstRound && work.scansAlongWalk()) {
+      base.strategy = main.strategy;
     }
     return std::make_unique<Decision>(
         Choices(std::move(work), base, words, samples->calls, table, target,
-                kernel.getExactStrides(), !isFirst && !launch.getSweep()),
+                kernel.getExactStrides(), !isFirstRound && !launch.getSweep()),
         launch.getLoc());
   };
 
   size_t next = 0;
-  for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
+  for (LaunchOp launch : launches) {
     if (launch.getSchedule())
       continue;
+    bool isFirst = isFirstRound && !next;
     for (MimoChunkOp mimo : launch.getOps<MimoChunkOp>())
       if (failed(checkStaticAxes(mimo, table)))
         return failure();
@@ -166,14 +163,16 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
       int64_t number = 0;
       for (const auto &earlier : rounds)
         number += std::ssize(earlier);
-      decisions.push_back(decide(launch));
+      decisions.push_back(decide(launch, isFirst));
       decisions.back()->number = number;
     }
     Schedule schedule = decisions[next]->get().schedule;
     schedule.decision = decisions[next++]->number;
     setSchedule(launch, schedule);
-    if (isFirst)
+    if (isFirst) {
       kernel.setScheduleAttr(launch.getScheduleAttr());
+      main = schedule;
+    }
   }
   return success();
 }

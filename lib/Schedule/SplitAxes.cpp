@@ -69,6 +69,11 @@ LogicalResult LaunchSplitter::splitTiles() {
                                 << ", but nothing varies over such an axis";
     if (!bound && size == 1)
       continue;
+    // A tile of the axis that sums walk is a segment of that walk.
+    if (axis == walked && !needWhole.contains(axis) && !launch.getWalk()) {
+      splitAxis(axis, table.getHostBuilder().i64(size), std::nullopt);
+      continue;
+    }
     if (axis == walked || needWhole.contains(axis))
       return needWhole.lookup_or(axis, launch)->emitError()
              << "the schedule tiles " << axis << ", which this op needs whole";

@@ -51,8 +51,11 @@ struct Workload {
     /// Whether that axis is the whole of a row, so that the next one follows
     /// on.
     bool spansRow = false;
-    /// The axes along which neighbouring positions read the same elements.
+    /// The taps of a window, which slides along the workload's axis for that.
     AxisMask window = 0;
+    /// How many positions beyond its own a run of them reads, and for how many
+    /// loads at different shifts it stands.
+    int reach = 0, shifts = 1;
     int elementBytes = 4;
     bool isStore = false;
     /// Whether a copy to shared memory can run ahead of the loop.
@@ -99,6 +102,9 @@ struct Workload {
   llvm::SmallVector<AxisMask> states;
 
   int walked = noAxis;
+  /// The axis along which windows slide, and all of their taps.
+  int slid = noAxis;
+  AxisMask taps = 0;
   /// The length of a chunk, if a carry fixes it.
   int64_t chunk = 0;
   /// The axes of the value with the most elements.

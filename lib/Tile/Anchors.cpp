@@ -28,10 +28,13 @@ Anchors::Anchors(const Launch &launch) : launch(launch), space(launch.space) {
 
 void Anchors::decodeSchedule() {
   LaunchOp op = launch.op;
-  Coord scanned = 0;
+  Coord scanned = launch.slid;
   DenseMap<Coord, ViewOp> largestViews;
   op.walk([&](LoopOp loop) { walked = space.getBits(loop.getAxisAttr()); });
-  op.walk([&](ScanOp scan) { scanned |= space.getBits(scan.getAxisAttr()); });
+  op.walk([&](ScanOp scan) {
+    scanned |= space.getBits(scan.getAxisAttr());
+    hasScan = true;
+  });
   op.walk([&](ViewOp view) {
     Coord axis = space.getBits(view.getContiguousAttr());
     ViewOp &largest = largestViews[axis];
@@ -207,6 +210,11 @@ void Anchors::visit(Block &block) {
         .Case([&](MmaOp mma) { visitMma(mma); })
         .Case([&](ScanOp scan) { visitScan(scan); })
         .Case([&](ReduceOp reduce) { visitReduce(reduce); })
+        .Case([&](WindowOp window) {
+          // The taps meet in registers only if all are in one layout.
+          if (followsSchedule(window) && !hasScan)
+            homes[window] = *scheduled;
+        })
         .Case([&](LookBackOp chain) {
           std::optional<LinearLayout> home = findHome(chain.getInputs());
           LinearLayout layout = home ? *home : spread(chain.getInputs()[0]);

@@ -43,6 +43,7 @@ private:
   std::optional<LinearLayout> scheduled;
   /// The axis of the loop's chunks.
   Coord walked = 0;
+  bool hasScan = false;
   DenseMap<Operation *, Reduction> reductions;
   SmallVector<std::pair<Coord, LinearLayout>> spreads;
 };

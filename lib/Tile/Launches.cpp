@@ -171,6 +171,17 @@ tile::getSharedReads(Operation *op) {
   return {};
 }
 
+int64_t tile::getDistance(const Space &space, WindowOp window, Coord coord) {
+  auto getPosition = [&](Attribute axis) {
+    return static_cast<int64_t>(
+        extractBits(coord, space.getBits(cast<StringAttr>(axis))));
+  };
+  int64_t distance = getPosition(window.getAxisAttr());
+  for (auto [tap, step] : llvm::zip(window.getTaps(), window.getSteps()))
+    distance += step * getPosition(tap);
+  return distance;
+}
+
 LogicalResult
 tile::forEachLaunch(Operation *root,
                     function_ref<LogicalResult(const Launch &)> rewrite) {
@@ -179,6 +190,9 @@ tile::forEachLaunch(Operation *root,
     Launch launch{op, schedule, Space(op.getSpace(), schedule.warps)};
     op.walk([&](ViewOp view) {
       launch.contiguous |= launch.space.getBits(view.getContiguousAttr());
+    });
+    op.walk([&](WindowOp window) {
+      launch.slid |= launch.space.getBits(window.getAxisAttr());
     });
     return rewrite(launch);
   });

@@ -48,6 +48,9 @@ void LayoutSearch::addCone(Value root) {
     } else if (auto load = dyn_cast<LoadOp>(op)) {
       (launch.isStaged(load) ? staged : global).push_back(getView(load));
       noteContiguous(getView(load));
+    } else if (auto window = dyn_cast<WindowOp>(op)) {
+      windows[window.getView()].push_back(window);
+      noteContiguous(getView(window));
     } else {
       bool isSpecial =
           isa<arith::DivFOp>(op) || (isa<math::MathDialect>(op->getDialect()) &&
@@ -83,6 +86,24 @@ int64_t LayoutSearch::getGlobalCost(ViewOp view,
          (2 + countPieces(128) + countPieces(32) / 2);
 }
 
+/// The cost of their view, times the share by which a thread reads beyond its
+/// own positions.
+int64_t LayoutSearch::getWindowCost(ArrayRef<WindowOp> shared,
+                                    const LinearLayout &layout) const {
+  const Space &space = launch.space;
+  WindowOp first = shared.front();
+  Coord along = space.getBits(first.getAxisAttr());
+  Coord others = space.getBits(first.getView().getType()) & ~along;
+  llvm::SmallDenseSet<int64_t, 32> distances;
+  for (WindowOp window : shared)
+    for (Coord coord : enumeratePositions(space.getBits(window.getResult()) &
+                                          ~others & ~layout.getSupport()))
+      distances.insert(static_cast<int64_t>(window.getShift()) +
+                       getDistance(space, window, coord));
+  return getGlobalCost(getView(first), layout) * distances.size() /
+         static_cast<int64_t>(countPositions(along & ~layout.getSupport()));
+}
+
 int64_t LayoutSearch::getCost(const LinearLayout &layout) const {
   const Space &space = launch.space;
   Coord threads = layout.getSupport();
@@ -94,6 +115,8 @@ int64_t LayoutSearch::getCost(const LinearLayout &layout) const {
     cost += weight * countHeld(own);
   for (ViewOp view : global)
     cost += getGlobalCost(view, layout);
+  for (const auto &[view, shared] : windows)
+    cost += getWindowCost(shared, layout);
   for (ViewOp view : staged) {
     Coord run = depositBits(16 / getElementBytes(view.getType()) - 1,
                             space.getBits(view.getContiguousAttr()));
@@ -119,7 +142,7 @@ LinearLayout LayoutSearch::arrange(ArrayRef<Coord> axes,
   for (auto [axis, count] : llvm::zip(axes, counts)) {
     unsigned spare = llvm::popcount(axis) - count;
     unsigned below = axis == contiguous ? std::min(vectorBits, spare) : 0;
-    if (axis == scanned)
+    if (axis & (scanned | launch.slid))
       below = spare;
     bases.append(splitBits(depositBits(((1U << count) - 1) << below, axis)));
   }

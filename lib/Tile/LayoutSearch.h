@@ -32,6 +32,8 @@ public:
 private:
   void noteContiguous(ViewOp view);
   int64_t getGlobalCost(ViewOp view, const LinearLayout &layout) const;
+  int64_t getWindowCost(ArrayRef<WindowOp> shared,
+                        const LinearLayout &layout) const;
   LinearLayout arrange(ArrayRef<Coord> axes, ArrayRef<unsigned> counts,
                        unsigned vectorBits) const;
 
@@ -41,6 +43,8 @@ private:
   DenseSet<Value> seen;
   llvm::SmallMapVector<Coord, int64_t, 8> work;
   SmallVector<ViewOp> global, staged;
+  /// The windows of each view.
+  llvm::SmallMapVector<Value, SmallVector<WindowOp, 4>, 2> windows;
   SmallVector<Value> sources;
   Coord crossed = 0, scanned = 0, contiguous = 0;
   uint64_t contiguousVolume = 0;

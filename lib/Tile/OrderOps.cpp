@@ -262,7 +262,7 @@ bool BlockOrderer::onlySharesAccumulators(Operation *root) const {
 int BlockOrderer::rank(Operation *root) const {
   if (isa<AllocOp, BlockIdOp, ExitOp, CopyOp, LoopOp>(root))
     return 0;
-  if (isa<LoadOp>(root))
+  if (isa<LoadOp, WindowOp>(root))
     return 1;
   auto mma = dyn_cast<WgmmaOp>(root);
   if (!mma && level.second && onlySharesAccumulators(root))

@@ -28,7 +28,8 @@ ssm.kernel @attention(in %key[t, n], in %x[t, p], in %a[t], out %y[t, p]) {
 
 // -----
 
-ssm.kernel @twice(in %key[t, n], in %x[t, p], in %a[t], out %y[t, p]) {
+// No argument is as large as what passes between the two, so it is not saved.
+ssm.kernel @twice(in %key[t, n], in %x[p], in %a[t], out %y[t]) {
   %size = arith.constant 16 : i64
   ssm.axis n = %size
   ssm.axis p = %size
@@ -40,7 +41,8 @@ ssm.kernel @twice(in %key[t, n], in %x[t, p], in %a[t], out %y[t, p]) {
       (%k, %k, %v) log_decay(%w) weight(%w) self_weight(%w) like %x
   %second:2 = ssm.mimo_chunk along t keys [n] values [p] ranks []
       (%k, %k, %first#0) log_decay(%w) weight(%w) self_weight(%w) like %x
-  ssm.store %second#0, %y
+  %sum = ssm.reduce add %second#0 over [p]
+  ssm.store %sum, %y
 }
 
 // -----

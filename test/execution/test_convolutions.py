@@ -38,10 +38,15 @@ STAGES = {
 }
 
 
-def source(stages, declaration="ssm.axis k max 16"):
+def source(stages, declaration="ssm.axis k max 16", dilation=None):
+    """With a `dilation`, the kernel ignores its scalar."""
     lines = [STAGES[stage].format(i=i, o=i + 1) for i, stage in enumerate(stages)]
     lines.append(f"ssm.store %v{len(stages)}, %y")
-    return KERNEL.format(declaration=declaration, stages="\n".join(lines))
+    text = KERNEL.format(declaration=declaration, stages="\n".join(lines))
+    if dilation:
+        fixed = f"%fixed = arith.constant {dilation} : i64\n  %back = arith.muli %tap, %fixed"
+        text = text.replace("%back = arith.muli %tap, %dilation", fixed)
+    return text
 
 
 def run_stages(stages, v, w, a, dilation):
@@ -85,6 +90,15 @@ def test_packed(harness, load_source, stages):
     bound = 2e-3 if "mimo" in stages else 2e-5
     stages = stages.split()
     check(harness, load_source(source(stages)), stages, [3, 0, 90, 1, 20], 4, 2, bound)
+
+
+@pytest.mark.gradient
+@pytest.mark.parametrize("lengths", [[150], [3, 0, 90, 1, 20]], ids=["dense", "packed"])
+@pytest.mark.parametrize("stages", ["conv scan", "scan conv", "conv mimo", "mimo conv"])
+def test_taps_that_share_their_loads(harness, load_source, stages, lengths):
+    bound = 2e-3 if "mimo" in stages else 2e-5
+    stages = stages.split()
+    check(harness, load_source(source(stages, dilation=1)), stages, lengths, 4, 1, bound)
 
 
 @pytest.mark.gradient

@@ -24,6 +24,21 @@ def SpreadOperandsPass : KernelPass<"ssm-spread-operands"> {
   }];
 }
 
+def SaveStagesPass : KernelPass<"ssm-save-stages"> {
+  let summary = "Saves values that cost more to recompute than to load (internal)";
+  let description = [{
+    Takes a kernel in core form. These go through scratch buffers:
+
+    - an operand of a loop of GEMMs that needs a convolution, or a sum across
+      blocks;
+    - a value behind a recurrence that is needed again at other steps, or after a
+      sum across blocks, as by a convolution's gradient or a norm over heads.
+
+    The work between them becomes launches without schedules. A kernel with no
+    such value stays as it is.
+  }];
+}
+
 def ChooseSchedulePass : KernelPass<"ssm-choose-schedule"> {
   let summary = "Gives each launch a schedule";
   let description = [{

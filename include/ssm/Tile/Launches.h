@@ -3,9 +3,9 @@
 #ifndef SSM_TILE_LAUNCHES_H
 #define SSM_TILE_LAUNCHES_H
 
+#include "SSM/Schedule.h"
 #include "ssm/Layout/Fragments.h"
 #include "ssm/Layout/SharedAccess.h"
-#include "SSM/Schedule.h"
 #include "ssm/Tile/Space.h"
 
 namespace mlir::ssm::tile {
@@ -17,6 +17,8 @@ struct Launch {
   Space space;
   /// The axes along which some view is contiguous.
   Coord contiguous = 0;
+  /// Those along which windows slide.
+  Coord slid = 0;
 
   /// Whether `load` is one that its loop fetches ahead, into shared memory.
   bool isStaged(LoadOp load) const;
@@ -41,6 +43,10 @@ struct Launch {
 /// The operands by which `op` reads shared tiles, each with its ring's slot.
 SmallVector<std::pair<Value, MutableOperandRange>>
 getSharedReads(Operation *op);
+
+/// How far along its axis the element of `window` at `coord` lies from the
+/// first.
+int64_t getDistance(const Space &space, WindowOp window, Coord coord);
 
 /// Calls `rewrite` on each launch under `root`, until one fails.
 LogicalResult

@@ -50,6 +50,16 @@ LaunchTiler::IndexTerms LaunchTiler::splitIndex(Value index) {
   return terms;
 }
 
+/// The index of a window without its shift and its taps.
+LaunchTiler::IndexTerms LaunchTiler::splitStart(const Window &window) {
+  IndexTerms terms;
+  terms.uniform = b.i64(0);
+  terms.steps[window.along] = b.i64(1);
+  for (auto [term, factor] : window.start)
+    terms.uniform = b.add(terms.uniform, b.mul(get(term), b.i64(factor)));
+  return terms;
+}
+
 /// Whether `value` is a multiple of `factor`, provided that the host values it
 /// adds to `assumed` are.
 bool LaunchTiler::isMultiple(Value value, int64_t factor,
@@ -117,7 +127,8 @@ int64_t LaunchTiler::chooseVector(StringAttr axis, Coord bits,
 
 template <typename AccessOp>
 LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
-                                             Coord bits, bool asPairs) {
+                                             Coord bits, bool asPairs,
+                                             const Window *window) {
   struct AxisBox {
     Value stride, low, high;
   };
@@ -135,7 +146,9 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
       access.mask =
           access.mask ? map<arith::AndIOp>(access.mask, condition) : condition;
   };
-  if (op.getCondition())
+  // A window reads all that is in bounds, whatever its condition.
+  bool ignoresCondition = window && op.getCondition();
+  if (op.getCondition() && !window)
     require(get(op.getCondition()));
 
   BufferPlace place = host.getPlace(op.getBuffer());
@@ -151,9 +164,10 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
         launch.getParentOp().getExactStrides() &&
         getArgumentInfo(op.getBuffer()))
       host.assumeNonEmpty(extent);
-    Value index = get(source);
+    bool slides = window && axis == window->dimension;
+    Value index = slides ? getIndex(window->along) : get(source);
     bits |= getBits(index);
-    IndexTerms terms = splitIndex(index);
+    IndexTerms terms = slides ? splitStart(*window) : splitIndex(index);
     if (asPairs && axis == getArgumentInfo(op.getBuffer()).getContiguous()) {
       terms.uniform = b.i64(0);
       terms.steps.front().second = b.i64(1);
@@ -175,12 +189,23 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
           sizes.lookup(along) == 1 ||
           (grid.contains(along) && length && !isHostValue(length)))
         require(b.compare(Predicate::slt, getIndex(along), getExtent(along)));
-    if (op.isInBounds(axis))
+    // What follows a sequence in a scratch buffer may be past its end.
+    Value end = axis == place.packed ? getExtent(axis) : extent;
+    if (slides) {
+      auto clamp = [&](Value bound) {
+        constexpr int64_t far = int64_t{1} << 30;
+        return b.resize(b.max(b.min(bound, b.i64(far)), b.i64(-far)), 32);
+      };
+      getBox(window->along).low = clamp(b.sub(b.i64(0), terms.uniform));
+      getBox(window->along).high = clamp(b.sub(end, terms.uniform));
+      continue;
+    }
+    if (op.isInBounds(axis) && !ignoresCondition)
       continue;
     isNatural &= !getBits(index);
     if (terms.rest || terms.steps.size() != 1 ||
         !matchPattern(terms.steps.front().second, m_One())) {
-      require(mapCompare(Predicate::ult, index, extent));
+      require(mapCompare(Predicate::ult, index, end));
       continue;
     }
     StringAttr along = terms.steps.front().first;
@@ -190,7 +215,7 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
     };
     AxisBox &bounds = getBox(along);
     bounds.low = b.max(bounds.low, clamp(b.sub(b.i64(0), terms.uniform)));
-    bounds.high = b.min(bounds.high, clamp(b.sub(extent, terms.uniform)));
+    bounds.high = b.min(bounds.high, clamp(b.sub(end, terms.uniform)));
   }
 
   // A mask may add axes to the tile, or be the bounds check of a shift.
@@ -276,7 +301,62 @@ std::optional<int64_t> LaunchTiler::matchInterleaved(LoadOp load) {
   return first;
 }
 
+/// The window by which `load` is best read, if any.
+const Window *LaunchTiler::findWindow(LoadOp load) {
+  if (!windows)
+    windows = findWindows(launch.getBody(), table, analysis);
+  auto found = windows->find(load);
+  if (found == windows->end() || getSize(found->second.along) == 1)
+    return nullptr;
+  const Window &window = found->second;
+  // Without taps, each shift is a view that a loop can fetch ahead.
+  if (window.taps.empty() && schedule.stages && load->getParentOp() != launch)
+    return nullptr;
+  for (auto [term, factor] : window.start)
+    if (getBits(get(term)))
+      return nullptr;
+  // The other indices must make a box.
+  for (auto [axis, index] :
+       llvm::zip(load.getBuffer().getType().getAxes(), load.getIndices())) {
+    if (axis == window.dimension)
+      continue;
+    IndexTerms terms = splitIndex(get(index));
+    bool isChecked = !load.isInBounds(axis) || load.getCondition();
+    if (terms.rest || (isChecked && !terms.steps.empty() &&
+                       (terms.steps.size() > 1 ||
+                        !matchPattern(terms.steps.front().second, m_One()))))
+      return nullptr;
+  }
+  return &window;
+}
+
+Value LaunchTiler::convertWindow(LoadOp load, const Window &window) {
+  tile::ViewOp view = buildAccess(load, b.i1(true), 0, false, &window).view;
+  Coord bits = getBits(view.getResult());
+  SmallVector<StringAttr> taps;
+  SmallVector<int64_t> steps;
+  for (auto [tap, step] : window.taps) {
+    if (getSize(tap) == 1)
+      continue;
+    bits |= space->getBits(tap);
+    taps.push_back(tap);
+    steps.push_back(step);
+  }
+  Type storage = view.getType().getElementType();
+  Value tile = tile::WindowOp::create(
+      b, space->getType(storage, bits), view, window.along,
+      b.getI64IntegerAttr(window.shift), getAxesAttr(b.getContext(), taps),
+      b.getDenseI64ArrayAttr(steps));
+  if (storage != load.getType())
+    tile = map(arith::ExtFOp::getOperationName(), load.getType(), tile);
+  if (load.getCondition())
+    tile = mapSelect(get(load.getCondition()), tile, b.f32(0));
+  return tile;
+}
+
 Value LaunchTiler::convertLoad(LoadOp load) {
+  if (const Window *window = findWindow(load))
+    return convertWindow(load, *window);
   // Whole pairs move in vectors, and once for the loads of both halves.
   std::optional<int64_t> half = matchInterleaved(load);
   Access access = buildAccess(load, b.i1(true), 0, half.has_value());

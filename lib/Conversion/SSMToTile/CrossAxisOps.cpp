@@ -81,10 +81,10 @@ Value LaunchTiler::convertTake(TakeOp take, Value tile, Value fallback) {
 /// Broadcasts `tile` along `axes`, with `identity` in their padding.
 Value LaunchTiler::maskPadding(Value tile, Value source,
                                ArrayRef<StringAttr> axes, Attribute identity) {
-  // A view reads zeros there.
+  // A view reads zeros there, but a window reads its neighbours.
   auto load = source.getDefiningOp<LoadOp>();
   bool isZeroed =
-      load && !load.getFallback() &&
+      load && !load.getFallback() && !findWindow(load) &&
       identity == b.getZeroAttr(cast<TypedAttr>(identity).getType());
   Value inBounds;
   for (StringAttr axis : axes) {

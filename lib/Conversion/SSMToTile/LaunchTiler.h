@@ -4,6 +4,7 @@
 #include "HostBuilder.h"
 #include "SSM/Schedule.h"
 #include "ssm/Analysis/AxisAnalysis.h"
+#include "ssm/Schedule/Windows.h"
 #include "ssm/Tile/Space.h"
 
 namespace mlir::ssm {
@@ -66,10 +67,13 @@ private:
   Value convertLoad(LoadOp load);
   void convertStore(StoreOp store);
   template <typename AccessOp>
-  Access buildAccess(AccessOp op, Value valid, Coord bits,
-                     bool asPairs = false);
+  Access buildAccess(AccessOp op, Value valid, Coord bits, bool asPairs = false,
+                     const Window *window = nullptr);
+  const Window *findWindow(LoadOp load);
+  Value convertWindow(LoadOp load, const Window &window);
   std::optional<int64_t> matchInterleaved(LoadOp load);
   IndexTerms splitIndex(Value index);
+  IndexTerms splitStart(const Window &window);
   int64_t chooseVector(StringAttr axis, Coord bits, const BufferPlace &place,
                        ArrayRef<Value> multiples);
   bool isMultiple(Value value, int64_t factor, SmallVectorImpl<Value> &assumed);
@@ -120,6 +124,7 @@ private:
   DenseMap<Value, AxisSet> summedAxes;
   DenseMap<std::pair<Value, Type>, Value> gemmOperands;
   DenseMap<Value, Value> narrowed;
+  std::optional<Windows> windows;
 };
 
 } // namespace mlir::ssm

@@ -14,7 +14,7 @@ using Predicate = arith::CmpIPredicate;
 class LaunchEmitter::ViewCursor {
 public:
   ViewCursor(LaunchEmitter &emitter, ViewOp view, const LinearLayout &threads,
-             Value mask = {}, Value offsets = {})
+             Value mask = {}, Value offsets = {}, Coord slid = 0)
       : emitter(emitter), b(emitter.b), mask(mask), offsets(offsets),
         valid(emitter.get(view.getValid())),
         elementBytes(getElementBytes(view.getType())) {
@@ -32,15 +32,28 @@ public:
       Value position = emitter.getThreadPosition(threads, axis.bits);
       offset = b.add(offset, b.mul(b.resize(position, 64), axis.stride));
       // Bounds are relative to the thread, so each check is against a constant.
-      if (!matchPattern(emitter.get(low), m_Zero()))
+      if (axis.bits == slid || !matchPattern(emitter.get(low), m_Zero()))
         axis.low = b.sub(emitter.get(low), position);
-      if (getConstantIntValue(emitter.get(high)).value_or(0) <
-          static_cast<int64_t>(countPositions(axis.bits)))
+      if (axis.bits == slid ||
+          getConstantIntValue(emitter.get(high)).value_or(0) <
+              static_cast<int64_t>(countPositions(axis.bits)))
         axis.high = b.sub(emitter.get(high), position);
       axes.push_back(axis);
     }
     pointers[0] =
         b.advance(b.toGlobalPointer(emitter.get(view.getAddress())), offset);
+  }
+
+  /// The address and the bounds check of the run at `coord`, moved along `bits`
+  /// by `own`, which differs between threads, and by `distance`.
+  std::pair<Value, Value> getShifted(Coord coord, Coord bits, Value own,
+                                     int64_t distance) {
+    const Axis &axis = *llvm::find_if(
+        axes, [&](const Axis &each) { return each.bits == bits; });
+    Value start =
+        b.advance(getPointer(coord), b.mul(b.resize(own, 64), axis.stride));
+    return {b.advance(start, b.mul(axis.stride, b.i64(distance))),
+            getPredicate(coord, bits, b.add(own, b.i32(distance)))};
   }
 
   /// The register bits that one instruction covers, and the others.
@@ -55,10 +68,12 @@ public:
                      b.mul(emitter.get(offsets, coord), b.i64(elementBytes)));
   }
 
-  Value getPredicate(Coord coord) {
+  Value getPredicate(Coord coord, Coord shifted = 0, Value shift = {}) {
     Value predicate = mask ? b.bitAnd(valid, emitter.get(mask, coord)) : valid;
     for (const Axis &axis : axes) {
       Value step = b.i32(static_cast<int64_t>(extractBits(coord, axis.bits)));
+      if (axis.bits == shifted)
+        step = shift;
       if (axis.low)
         predicate =
             b.bitAnd(predicate, b.compare(Predicate::sge, step, axis.low));
@@ -111,6 +126,48 @@ void LaunchEmitter::emitLoad(LoadOp load) {
                           cursor.getPointer(coord), cursor.getPredicate(coord));
     for (auto [within, element] : llvm::zip(run, loaded))
       set(load, coord | within, element);
+  }
+}
+
+void LaunchEmitter::emitWindow(WindowOp window) {
+  ViewOp view = getView(window);
+  LinearLayout threads = space.getLinear(window.getResult());
+  Coord along = space.getBits(window.getAxisAttr());
+  Coord inView = space.getBits(view.getType());
+  ViewCursor cursor(*this, view, threads, {}, {}, along);
+  Coord vector = cursor.getVector();
+
+  // Threads that hold different taps start at different positions.
+  Value own = b.i32(0);
+  SmallVector<int64_t> placement;
+  for (Coord basis : threads.getBases())
+    placement.append({static_cast<int64_t>(basis & inView),
+                      getDistance(space, window, basis & ~inView)});
+  for (auto [tap, step] : llvm::zip(window.getTaps(), window.getSteps())) {
+    Coord bits = space.getBits(cast<StringAttr>(tap));
+    if (!(threads.getSupport() & bits))
+      continue;
+    own = b.add(own, b.mul(getThreadPosition(threads, bits), b.i32(step)));
+    vector &= ~along;
+  }
+
+  auto count = static_cast<int64_t>(countPositions(vector));
+  for (Coord coord : enumerate(space.getRegisters(window))) {
+    int64_t distance = static_cast<int64_t>(window.getShift()) +
+                       getDistance(space, window, coord);
+    auto within = static_cast<int64_t>(extractBits(coord, vector));
+    if (vector & along) {
+      within = llvm::mod(distance, count);
+      distance -= within;
+    }
+    Coord others = coord & inView & ~along & ~vector;
+    Tuple &run = windowRuns[{view.getOperation(), placement, others, distance}];
+    if (run.empty()) {
+      auto [pointer, predicate] =
+          cursor.getShifted(others, along, own, distance);
+      run = b.load(getElementType(window.getType()), count, pointer, predicate);
+    }
+    set(window, coord, run[within]);
   }
 }
 

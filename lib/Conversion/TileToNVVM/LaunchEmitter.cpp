@@ -264,6 +264,7 @@ LaunchEmitter::Tuple LaunchEmitter::emitIteration(LoopOp loop,
   // Nothing emitted here is visible elsewhere.
   llvm::SaveAndRestore outerElements(elements);
   llvm::SaveAndRestore outerSums(partialSums);
+  llvm::SaveAndRestore outerRuns(windowRuns);
   llvm::SaveAndRestore outerAxis(walked, space.getBits(loop.getAxisAttr()));
   walksBackwards = loop.getReverse();
   unflatten(loop.getBody()->getArguments().take_front(3), position);
@@ -361,6 +362,7 @@ void LaunchEmitter::emitBlock(Block &block) {
         .Case([&](ExitOp exit) { emitExit(exit); })
         .Case([&](LoopOp loop) { emitLoop(loop); })
         .Case([&](LoadOp load) { emitLoad(load); })
+        .Case([&](WindowOp window) { emitWindow(window); })
         .Case([&](StoreOp store) { emitStore(store); })
         .Case([&](CopyOp copy) { emitCopy(copy); })
         .Case([&](WriteOp write) {

@@ -59,6 +59,7 @@ private:
   // GlobalMemory.cpp
   class ViewCursor;
   void emitLoad(LoadOp load);
+  void emitWindow(WindowOp window);
   void emitStore(StoreOp store);
   void emitCopy(CopyOp copy);
 
@@ -114,6 +115,10 @@ private:
   using Elements = DenseMap<std::pair<Value, Coord>, Value>;
   /// What has been emitted, of tiles and of reductions in progress.
   Elements elements, partialSums;
+  /// The runs that windows have loaded: by view, the threads' positions in it,
+  /// the register bits of its other axes, and the distance along the window.
+  std::map<std::tuple<void *, SmallVector<int64_t>, Coord, int64_t>, Tuple>
+      windowRuns;
   DenseMap<Operation *, SharedAccess> plans;
   DenseMap<Value, LinearLayout> sharedOffsets;
   SmallVector<InFlight> inFlight;

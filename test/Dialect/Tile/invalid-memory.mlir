@@ -284,3 +284,27 @@ func.func @commit_on_the_host() {
   tile.commit
   return
 }
+
+func.func @window_steps(%n: i64, %view: !tile.view<f32, #tile.layout<[t = 8]>>) {
+  tile.launch %n "warps=1" #i {
+    // expected-error @below {{expected a step for each tap}}
+    %x = tile.window %view {axis = "t", shift = 0, taps = ["k"], steps = array<i64>} : (!tile.view<f32, #tile.layout<[t = 8]>>) -> tensor<4x8xf32, #tile.layout<[k = 4, t = 8]>>
+  }
+  return
+}
+
+func.func @window_axis(%n: i64, %view: !tile.view<f32, #tile.layout<[t = 8]>>) {
+  tile.launch %n "warps=1" #i {
+    // expected-error @below {{expected to slide along an axis of the view}}
+    %x = tile.window %view {axis = "c", shift = 0, taps = [], steps = array<i64>} : (!tile.view<f32, #tile.layout<[t = 8]>>) -> tensor<8xf32, #tile.layout<[t = 8]>>
+  }
+  return
+}
+
+func.func @window_taps(%n: i64, %view: !tile.view<f32, #tile.layout<[t = 8]>>) {
+  tile.launch %n "warps=1" #i {
+    // expected-error @below {{expected a result over the view's axes and the taps}}
+    %x = tile.window %view {axis = "t", shift = 0, taps = ["k"], steps = array<i64: 1>} : (!tile.view<f32, #tile.layout<[t = 8]>>) -> tensor<8xf32, #tile.layout<[t = 8]>>
+  }
+  return
+}
