@@ -214,8 +214,9 @@ void KernelOp::print(OpAsmPrinter &printer) {
   if (getExactStrides())
     printer << " exact_strides";
   printer.printOptionalAttrDictWithKeyword(
-      (*this)->getAttrs(), {getSymNameAttrName(), getSignatureAttrName(),
-                            getSpecializedAttrName(), getExactStridesAttrName()});
+      (*this)->getAttrs(),
+      {getSymNameAttrName(), getSignatureAttrName(), getSpecializedAttrName(),
+       getExactStridesAttrName()});
   printer << ' ';
   printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
 }

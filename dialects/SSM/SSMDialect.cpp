@@ -79,7 +79,8 @@ LogicalResult TimesAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                 int64_t busy, int64_t busyEach, int64_t latency,
                                 int64_t latencyEach, int64_t memory,
                                 int64_t memoryEach, int64_t resident) {
-  for (int64_t time : {busy, busyEach, latency, latencyEach, memory, memoryEach})
+  for (int64_t time :
+       {busy, busyEach, latency, latencyEach, memory, memoryEach})
     if (time < 0 || time > longest)
       return emitError() << "expected times from 0 to " << longest;
   if (resident < 1)

@@ -44,9 +44,9 @@ StringRef ssm::getStrategyName(Strategy strategy) {
   return strategyNames[static_cast<int>(strategy)];
 }
 
-static LogicalResult
-checkNumber(const Field &field, int64_t value, const Twine &spelling,
-            function_ref<InFlightDiagnostic()> emitError) {
+static LogicalResult checkNumber(const Field &field, int64_t value,
+                                 const Twine &spelling,
+                                 function_ref<InFlightDiagnostic()> emitError) {
   if (value >= field.min && value <= field.max &&
       (!field.isPowerOfTwo || llvm::isPowerOf2_64(value)))
     return success();
@@ -252,7 +252,8 @@ void ScheduleAttr::print(AsmPrinter &printer) const {
   printer << '>';
 }
 
-LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                   Schedule schedule) { // NOLINT: ODS declares it so.
+LogicalResult
+ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                     Schedule schedule) { // NOLINT: ODS declares it so.
   return schedule.verify(emitError);
 }

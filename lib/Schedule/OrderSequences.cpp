@@ -207,9 +207,8 @@ struct OrderSequences : ssm::impl::OrderSequencesPassBase<OrderSequences> {
     // A block that looks back waits for others, so none of those may be
     // missing.
     auto isFixed = [](Operation *op) {
-      return isa<PositionOp>(op) || isLookBack(op)
-                 ? WalkResult::interrupt()
-                 : WalkResult::advance();
+      return isa<PositionOp>(op) || isLookBack(op) ? WalkResult::interrupt()
+                                                   : WalkResult::advance();
     };
     for (LaunchOp launch : getOperation().getOps<LaunchOp>())
       if (!launch.getBody()->empty() && !launch.walk(isFixed).wasInterrupted())

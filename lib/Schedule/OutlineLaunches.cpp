@@ -230,8 +230,7 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
       written[store.getBuffer()] = sweep.stage;
   });
   sweep.stage = std::max(sweep.stage, delays.lookup(op));
-  sweep.isCostly =
-      savesCostly && (isMarkedCostly(op) || hasGemmOutputs(op));
+  sweep.isCostly = savesCostly && (isMarkedCostly(op) || hasGemmOutputs(op));
   for (OpOperand *use : operands) {
     Value value = use->get();
     Sweep source = sweeps.lookup(value);

@@ -171,8 +171,7 @@ void ssm::keepLastState(MimoChunkOp mimo, Split split, AxisTable &table) {
     StoreOp store = scratch.store(b, last);
     store.getConditionMutable().assign(isEnd);
     last.replaceUsesWithIf(scratch.load(b), [&](OpOperand &use) {
-      return use.getOwner() != store &&
-             !storesEachChunk(use.getOwner());
+      return use.getOwner() != store && !storesEachChunk(use.getOwner());
     });
     return;
   }

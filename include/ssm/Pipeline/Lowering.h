@@ -40,10 +40,11 @@ FailureOr<std::vector<Recipe>> listCandidates(ModuleOp source,
 /// Lowers one of them to a `plan.func` and the `gpu.module` that it launches.
 /// If no schedule fits, that is an error where it `isNeeded`, and otherwise the
 /// result is null.
-FailureOr<OwningOpRef<ModuleOp>>
-lowerCandidate(ModuleOp source, const LoweringOptions &options,
-               const Recipe &recipe, bool isNeeded,
-               PipelineRunner run = runAlone);
+FailureOr<OwningOpRef<ModuleOp>> lowerCandidate(ModuleOp source,
+                                                const LoweringOptions &options,
+                                                const Recipe &recipe,
+                                                bool isNeeded,
+                                                PipelineRunner run = runAlone);
 
 /// Registers `ssm-lower`, which does both.
 void registerLoweringPipeline();

@@ -39,9 +39,9 @@ struct Limits {
   Number busy, latency, memory;
 };
 
-/// `math` has the arithmetic on `Number`: `add`, `mul`, `div`, `ceilDiv`, `min`,
-/// `max` and `constant`; `share`, which is the most that one of several gets;
-/// and `bound`, which keeps a factor from overflowing a product.
+/// `math` has the arithmetic on `Number`: `add`, `mul`, `div`, `ceilDiv`,
+/// `min`, `max` and `constant`; `share`, which is the most that one of several
+/// gets; and `bound`, which keeps a factor from overflowing a product.
 template <typename Math, typename Number>
 Limits<Number> getLimits(Math &math, const BlockTimes<Number> &block,
                          const LaunchSize<Number> &size) {

@@ -2,9 +2,9 @@
 #define SSM_SCHEDULE_PASSES_H
 
 #include "SSM/SSMOps.h"
+#include "SSM/Schedule.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/Pass.h"
-#include "SSM/Schedule.h"
 
 namespace mlir::ssm {
 

@@ -22,7 +22,8 @@ struct SampleCall {
   /// Short rows count for less, as they are rarer and take less time.
   double getWeight() const {
     constexpr double longRow = 500;
-    return length <= 4 ? 1 : std::min(static_cast<double>(length) / longRow, 1.0);
+    return length <= 4 ? 1
+                       : std::min(static_cast<double>(length) / longRow, 1.0);
   }
 };
 

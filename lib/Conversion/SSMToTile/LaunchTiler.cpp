@@ -329,11 +329,11 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
     if (uint64_t volume =
             countPositions(getBits(analysis.getAxes(value).getArrayRef()));
         volume > maxElementsPerThread * warpSize * schedule.warps)
-      return op->emitError() << "a block would hold " << volume
-                             << " elements of this value; the limit is "
-                             << maxElementsPerThread
-                             << " for each thread. Shorten its static axes, or "
-                                "pin smaller tiles or more warps";
+      return op->emitError()
+             << "a block would hold " << volume
+             << " elements of this value; the limit is " << maxElementsPerThread
+             << " for each thread. Shorten its static axes, or "
+                "pin smaller tiles or more warps";
 
   auto define = [&](Value tile) { converted.map(op->getResult(0), tile); };
   TypeSwitch<Operation *>(op)
