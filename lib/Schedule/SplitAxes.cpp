@@ -71,7 +71,8 @@ LogicalResult LaunchSplitter::splitTiles() {
       continue;
     // A tile of the axis that sums walk is a segment of that walk.
     if (axis == walked && !needWhole.contains(axis) && !launch.getWalk()) {
-      splitAxis(axis, table.getHostBuilder().i64(size), std::nullopt);
+      splitAxis(axis,
+                declareSegments(table, axis, table.getHostBuilder().i64(size)));
       continue;
     }
     if (axis == walked || needWhole.contains(axis))

@@ -120,9 +120,9 @@ void ssm::splitMimo(MimoChunkOp mimo, Split split, AxisTable &table) {
       ReduceOp::create(builder, ReduceKind::Add,
                        buildLog2Decay(builder, mimo.getLogDecay()),
                        getAxesAttr(builder.getContext(), split.tile))));
-  Operation *summary = builder.clone(*mimo);
+  auto summary = cast<MimoChunkOp>(builder.clone(*mimo));
   summary.setSummary(true);
-  Value adds = cuts.fromSegments(summary->getResult(1));
+  Value adds = cuts.fromSegments(summary.getLast());
   Value states =
       mimo.getAngle()
           ? carryTurningStates(builder, mimo, cuts, decay, adds, init)

@@ -63,7 +63,7 @@ Split ssm::declareSegments(AxisTable &table, StringAttr axis, Value size,
     Value isCut = b.compare(FoldingBuilder::Predicate::sgt, whole, uncut);
     length = b.min(b.select(isCut, length, whole), uncut);
   }
-  split.tile = table.declare(axis.getValue() + ".tile", length);
+  split.tile = table.declareTile(axis, length, std::nullopt);
   table.declarePacking(split.tile, b.add(packing->first, start),
                        packing->total);
   return split;
