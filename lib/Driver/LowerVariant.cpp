@@ -64,16 +64,16 @@ std::vector<OwnedCandidate> lowerVariant(const Source &source,
   if (options.schedule.empty())
     lowering.tuned =
         findTunedSchedules(session, source.signature.name, options);
-  std::vector<Recipe> recipes = session.listCandidates(lowering);
   try {
-    return lowerAll(source, recipes, lowering);
+    return lowerAll(source, session.listCandidates(lowering), lowering);
   } catch (const runtime::Error &) {
     if (lowering.tuned.empty())
       throw;
   }
   // The kernel or the compiler may have changed since they were saved.
   lowering.tuned.clear();
-  candidates = lowerAll(source, session.listCandidates(lowering), lowering);
+  candidates =
+      lowerAll(source, Session(source).listCandidates(lowering), lowering);
   candidates.front().session->warn(
       "the tuned schedules no longer compile, and are ignored");
   return candidates;

@@ -4,6 +4,8 @@
 #include "ssm/Pipeline/Lowering.h"
 #include "ssm/Pipeline/Registration.h"
 
+#include <set>
+
 using namespace mlir;
 using namespace mlir::ssm;
 
@@ -57,7 +59,8 @@ LogicalResult LowerPass::lower(ModuleOp root) {
   LoweringOptions options{.bindings = {bindings.begin(), bindings.end()},
                           .target = *target,
                           .backward = backward,
-                          .schedule = {schedule}};
+                          .schedule = {schedule},
+                          .explains = false};
   FailureOr<std::vector<Recipe>> recipes = listCandidates(root, options);
   if (failed(recipes))
     return failure();
@@ -79,8 +82,13 @@ LogicalResult LowerPass::lower(ModuleOp root) {
     module->remove();
     return result;
   };
-  ScopedDiagnosticHandler withoutReport(&getContext(), [](Diagnostic &found) {
-    return success(found.getSeverity() == DiagnosticSeverity::Remark);
+  // Each candidate, and each revision of one, would repeat a remark.
+  std::set<std::pair<const void *, std::string>> remarks;
+  ScopedDiagnosticHandler once(&getContext(), [&](Diagnostic &found) {
+    return success(
+        found.getSeverity() == DiagnosticSeverity::Remark &&
+        !remarks.emplace(found.getLocation().getAsOpaquePointer(), found.str())
+             .second);
   });
   SmallVector<OwningOpRef<ModuleOp>> lowered;
   for (const Recipe &recipe : wanted) {

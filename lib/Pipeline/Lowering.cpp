@@ -124,7 +124,8 @@ ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
   }
   if (verdict != Scheduler::Verdict::Fits && !isNeeded)
     return OwningOpRef<ModuleOp>();
-  scheduler.explain();
+  if (options.explains)
+    scheduler.explain();
 
   OpPassManager conversion(ModuleOp::getOperationName());
   conversion.addPass(createConvertTileToNVVMPass({options.target.name.str()}));

@@ -24,7 +24,7 @@ ssm.kernel @scan(in %x[t, c], out %y[t, c], scalar %ready : i1) {
 // RUN: not ssm-opt %s %{prepare} --ssm-choose-schedule=words=chunk=0 2>> %t
 // RUN: not ssm-opt %s %{prepare} --ssm-choose-schedule=words=threads=c:64+t:32 2>> %t
 // RUN: FileCheck %s --check-prefix=ERROR < %t
-// ERROR: error: expected a specialised kernel
+// ERROR: error: ssm-choose-schedule needs a specialised kernel
 // ERROR: error: unknown schedule word 'fast'
 // ERROR: error: expected a power of two from 1 to 32 for the schedule's 'warps', not '3'
 // ERROR: error: expected a number from 1 to 16384 for the schedule's 'chunk', not '0'

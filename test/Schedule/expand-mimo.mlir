@@ -33,7 +33,7 @@ ssm.kernel @summaries(in %key[t, n], in %x[t, p], in %a[t], out %loaded[p, n], o
   %size = arith.constant 16 : i64
   ssm.axis n = %size
   ssm.axis p = %size
-  ssm.launch "chunk=32" {
+  ssm.launch "chunk=32 wgmma=1" {
     %k = ssm.load %key
     %v = ssm.load %x
     %w = ssm.load %a

@@ -24,6 +24,8 @@ struct LoweringOptions {
   std::vector<std::string> tuned;
   /// Whether to add the candidates that take unaligned rows or any strides.
   bool anyStrides = true;
+  /// Whether to give the reason for each schedule, as a remark.
+  bool explains = true;
 };
 
 /// Runs a pipeline on a module that is in no other.

@@ -41,7 +41,7 @@ ssm.kernel @lowered(in %x[b, t] : bf16 contiguous t broadcast [b],
                     in %at[b] : i32) specialized exact_strides {
   // CHECK: %[[PARTIAL:.*]] = ssm.scratch : !ssm.buffer<f32, [t.chunk]>
   %partial = ssm.scratch : !ssm.buffer<f32, [t.chunk]>
-  // CHECK: ssm.launch "warps=4" {
+  // CHECK: ssm.launch "serial warps=4" {
   ssm.launch "warps=4" {
     // CHECK: %[[I:.*]] = ssm.index t.chunk
     %i = ssm.index t.chunk
