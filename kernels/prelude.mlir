@@ -105,3 +105,131 @@ func.func @wrap_angle(%angle: f32) -> f32 {
   %result = math.fma %whole, %excess, %rest : f32
   return %result : f32
 }
+
+// x over its length along n if `wanted`, else x.
+ssm.func @l2_normalize_if[n](%wanted: i1, %x: f32) {
+  %epsilon = arith.constant 1.0e-6 : f32
+  %square = arith.mulf %x, %x : f32
+  %sum = ssm.reduce add %square over [n]
+  %padded = arith.addf %sum, %epsilon : f32
+  %scale = math.rsqrt %padded : f32
+  %unit = arith.mulf %x, %scale : f32
+  %result = arith.select %wanted, %unit, %x : f32
+  ssm.yield %result : f32
+}
+
+// sigmoid(x) if `wanted`, else x.
+ssm.func @sigmoid_if[](%wanted: i1, %x: f32) {
+  %squashed = func.call @sigmoid(%x) : (f32) -> f32
+  %result = arith.select %wanted, %squashed, %x : f32
+  ssm.yield %result : f32
+}
+
+// -exp(log_rate) * softplus(x + bias) if `wanted`, else x.
+ssm.func @log_gate_if[](%wanted: i1, %x: f32, %bias: f32, %log_rate: f32) {
+  %biased = arith.addf %x, %bias : f32
+  %step = func.call @softplus(%biased) : (f32) -> f32
+  %rate = math.exp %log_rate : f32
+  %negated = arith.negf %rate : f32
+  %gate = arith.mulf %step, %negated : f32
+  %result = arith.select %wanted, %gate, %x : f32
+  ssm.yield %result : f32
+}
+
+// The sums of x up to and including each position of i, and the total.
+ssm.func @running_sum[i](%x: f32) {
+  %sums, %total = ssm.scan along i (%x) identity(0.0 : f32) {
+  ^bb0(%earlier: f32, %later: f32):
+    %both = arith.addf %earlier, %later : f32
+    ssm.yield %both : f32
+  }
+  ssm.yield %sums, %total : f32, f32
+}
+
+// The log decays from the start of a chunk to before each step and to after it,
+// from after it to the end, and over the whole chunk. A step's counts as at least
+// `lowest`, or the differences of the sums would cancel.
+ssm.func @log_decays[i](%log_decay: f32, %lowest: f32) {
+  %step = arith.maximumf %log_decay, %lowest : f32
+  %after, %whole = ssm.call @running_sum[i](%step) : (f32) -> (f32, f32)
+  %before = arith.subf %after, %step : f32
+  %rest = arith.subf %whole, %after : f32
+  ssm.yield %before, %after, %rest, %whole : f32, f32, f32, f32
+}
+
+// The same four as factors.
+ssm.func @decays[i](%log_decay: f32) {
+  %lowest = arith.constant -32.0 : f32
+  %log:4 = ssm.call @log_decays[i](%log_decay, %lowest) : (f32, f32) -> (f32, f32, f32, f32)
+  %before = math.exp %log#0 : f32
+  %after = math.exp %log#1 : f32
+  %rest = math.exp %log#2 : f32
+  %whole = math.exp %log#3 : f32
+  ssm.yield %before, %after, %rest, %whole : f32, f32, f32, f32
+}
+
+// The sum over n of x[i] * y[u], decayed from after step u to after step i, or to
+// before it if `early`. The first result has the pairs with a decay between them,
+// the second those with none, and both are 0 elsewhere. The chunk is at most 16.
+//
+// Each key has its own decay, so the operands take it, measured from the middle.
+// To keep them in range, a log decay counts as at least -9 here.
+ssm.func @decayed_products[i, u, n](%x: f32, %y: f32, %log_decay: f32, %early: i1) {
+  %lowest = arith.constant -9.0 : f32
+  %log:4 = ssm.call @log_decays[i](%log_decay, %lowest) : (f32, f32) -> (f32, f32, f32, f32)
+  // The floor keeps the gradient out, whose terms here would cancel.
+  %half = arith.constant 0.5 : f32
+  %halfway = arith.mulf %log#3, %half : f32
+  %middle = math.floor %halfway : f32
+  %until = arith.select %early, %log#0, %log#1 : f32
+  %x_log = arith.subf %until, %middle : f32
+  %y_log = arith.subf %middle, %log#1 : f32
+  %x_factor = math.exp %x_log : f32
+  %y_factor = math.exp %y_log : f32
+  %x_scaled = arith.mulf %x, %x_factor : f32
+  %y_scaled = arith.mulf %y, %y_factor : f32
+
+  %row = ssm.index i
+  %column = ssm.index u
+  %y_far = ssm.take %y_scaled[i = %column] : f32
+  %y_near = ssm.take %y[i = %column] : f32
+  %far = ssm.contract %x_scaled, %y_far over [n] wide
+  %near = ssm.contract %x, %y_near over [n] wide
+  %lag = arith.extui %early : i1 to i64
+  %first = arith.addi %column, %lag : i64
+  %is_far = arith.cmpi sgt, %row, %first : i64
+  %is_near = arith.cmpi eq, %row, %first : i64
+  %zero = arith.constant 0.0 : f32
+  %decayed = arith.select %is_far, %far, %zero : f32
+  %undecayed = arith.select %is_near, %near, %zero : f32
+  ssm.yield %decayed, %undecayed : f32, f32
+}
+
+// In such a chunk, each step adds outer(v, k) to a state. The results are what q
+// reads of those terms after each step, and what is left of them at the end.
+ssm.func @decayed_writes[i, u, n](%q: f32, %k: f32, %v: f32, %log_decay: f32) {
+  %false = arith.constant false
+  %past, %own = ssm.call @decayed_products[i, u, n](%q, %k, %log_decay, %false)
+      : (f32, f32, f32, i1) -> (f32, f32)
+  %scores = arith.addf %past, %own : f32
+  %column = ssm.index u
+  %v_u = ssm.take %v[i = %column] : f32
+  %read = ssm.contract %v_u, %scores over [u] wide
+  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
+  %k_decayed = arith.mulf %k, %decay#2 : f32
+  %left = ssm.contract %v, %k_decayed over [i] wide
+  ssm.yield %read, %left : f32, f32
+}
+
+// The same with the state S that the chunk starts from: a chunk of linear attention.
+ssm.func @attention_chunk[i, u, n](%q: f32, %k: f32, %v: f32, %log_decay: f32, %S: f32) {
+  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
+  %q_decayed = arith.mulf %q, %decay#1 : f32
+  %old = ssm.contract %S, %q_decayed over [n] wide
+  %kept = arith.mulf %S, %decay#3 : f32
+  %new, %left = ssm.call @decayed_writes[i, u, n](%q, %k, %v, %log_decay)
+      : (f32, f32, f32, f32) -> (f32, f32)
+  %read = arith.addf %old, %new : f32
+  %next = arith.addf %kept, %left : f32
+  ssm.yield %read, %next : f32, f32
+}

@@ -15,6 +15,7 @@ void SumOpInterface::setAxes(ArrayRef<StringAttr> axes) {
 
 Names ReduceOp::getCrossedAxes() { return getAxisNames(getAxes()); }
 Names ContractOp::getCrossedAxes() { return getAxisNames(getAxes()); }
+Names SolveOp::getCrossedAxes() { return {getRowsAttr(), getColumnsAttr()}; }
 Names ScanOp::getCrossedAxes() { return {getAxisAttr()}; }
 Names RecurrenceOp::getCrossedAxes() { return {getAxisAttr()}; }
 Names CarryOp::getCrossedAxes() { return {getAxisAttr()}; }
@@ -35,6 +36,7 @@ Names AxisOp::getInternalAttrNames() {
 }
 Names StoreOp::getInternalAttrNames() { return {getEachChunkAttrName()}; }
 Names ScanOp::getInternalAttrNames() { return {getLookBackAttrName()}; }
+Names CarryOp::getInternalAttrNames() { return {getSummaryAttrName()}; }
 Names MimoChunkOp::getInternalAttrNames() {
   return {getSummaryAttrName(), getTurnsKeysAttrName()};
 }

@@ -289,8 +289,10 @@ LogicalResult KernelOp::verifyRegions() {
 }
 
 LogicalResult AxisOp::verify() {
-  if (!getExtent() && !getLimitAttr())
+  if (!getExtent() && !getLimitAttr() && !getModel())
     return emitOpError("expected '= %extent' or 'max' and a limit");
+  if (getModelAttr() == getNameAttr())
+    return emitOpError("expected a twin of another axis");
   if (getLimitAttr() && getLimitAttr().getInt() < 1)
     return emitOpError("expected a limit of at least 1");
   if (getBlocks() && (getTile() || getLimitAttr()))

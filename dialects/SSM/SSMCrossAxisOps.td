@@ -25,7 +25,8 @@ def SSM_ContractOp : SSM_Op<"contract", [
   let description = [{
     The result is `into + sum(lhs * rhs)` over the axes. The operands may be
     rounded to the storage type of the `like` buffer, or to tf32 if that is f32
-    or none is named. Specialisation replaces `like` by `precision`.
+    or none is named. `wide` operands need the range of f32, so they are rounded
+    to tf32 in place of f16. Specialisation replaces both by `precision`.
 
     ```mlir
     %score = ssm.contract %q, %k over [n] like %v
@@ -33,7 +34,37 @@ def SSM_ContractOp : SSM_Op<"contract", [
   }];
   let arguments = (ins F32:$lhs, F32:$rhs, Optional<F32>:$into,
       Optional<SSM_Buffer>:$like, StrArrayAttr:$axes,
-      OptionalAttr<TypeAttr>:$precision);
+      OptionalAttr<TypeAttr>:$precision, UnitAttr:$wide);
+  let results = (outs F32:$result);
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}
+
+def SSM_SolveOp : SSM_Op<"solve", [
+    Pure, SSM_GemmOpInterface,
+    DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>]> {
+  let summary = "Solves a unit triangular system";
+  let description = [{
+    With `i` for the rows and its twin `u` for the columns, the result is
+
+    ```
+    x[i] = rhs[i] - sum over u < i of matrix[i, u] * x[u]
+    ```
+
+    or the same over `u > i` if it is `reverse`. The other entries of the matrix
+    are ignored, and `rhs` must not vary over `u`.
+
+    ```mlir
+    %x = ssm.solve %a, %b along i over u like %v
+    ```
+
+    The matrix is inverted by GEMMs, and its inverse and `rhs` are then rounded as
+    the operands of `ssm.contract` are. Where those have 16 bits the inversion is
+    in f16, whose range the matrix and its inverse must keep to.
+  }];
+  let arguments = (ins F32:$matrix, F32:$rhs, Optional<SSM_Buffer>:$like,
+      StrAttr:$rows, StrAttr:$columns, UnitAttr:$reverse,
+      OptionalAttr<TypeAttr>:$precision, UnitAttr:$wide);
   let results = (outs F32:$result);
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
@@ -100,7 +131,8 @@ def SSM_RecurrenceOp : SSM_Op<"recurrence", [
 
 def SSM_CarryOp : SSM_Op<"carry", [
     RecursiveMemoryEffects, AttrSizedOperandSegments, SingleBlock,
-    SSM_WalkOpInterface, DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>]> {
+    SSM_WalkOpInterface, DeclareOpInterfaceMethods<SSM_CrossAxisOpInterface>,
+    DeclareOpInterfaceMethods<SSM_InternalAttrsOpInterface>]> {
   let summary = "Walks an axis in chunks, passing state from each to the next";
   let description = [{
     The body sees one chunk, along a fresh axis whose extent is the chunk's
@@ -121,10 +153,15 @@ def SSM_CarryOp : SSM_Op<"carry", [
       ssm.yield %next, %next : f32, f32
     }
     ```
+
+    With `chunk max 64`, the schedule chooses a length up to that, so the results
+    must not depend on it. The interpreter takes single steps.
+
+    The compiler sets `summary` where the op only sums up a segment.
   }];
   let arguments = (ins Variadic<SSM_Scalar>:$inputs, Variadic<SSM_Scalar>:$inits,
       StrAttr:$axis, StrAttr:$inner, ConfinedAttr<I64Attr, [IntPositive]>:$chunk,
-      UnitAttr:$reverse);
+      UnitAttr:$reverse, UnitAttr:$flexible, UnitAttr:$summary);
   let results = (outs Variadic<SSM_Scalar>:$results);
   let regions = (region SizedRegion<1>:$region);
   let extraClassDeclaration = [{
@@ -202,6 +239,9 @@ def SSM_MimoChunkOp : SSM_Op<"mimo_chunk", [
   let results = (outs F32:$output, F32:$last);
   let extraClassDeclaration = [{
     static constexpr float lowestLogDecay = -88;
+    /// It scales its operands, and so always has the range.
+    bool getWide() { return false; }
+    void setWide(bool) {}
   }];
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;

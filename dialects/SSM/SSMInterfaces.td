@@ -42,7 +42,10 @@ def SSM_GemmOpInterface : SSM_OpInterface<"GemmOpInterface"> {
     InterfaceMethod<"", "::mlir::MutableOperandRange", "getLikeMutable">,
     InterfaceMethod<"", "::std::optional<::mlir::Type>", "getPrecision">,
     InterfaceMethod<"", "void", "setPrecision",
-                    (ins "::std::optional<::mlir::Type>":$precision)>];
+                    (ins "::std::optional<::mlir::Type>":$precision)>,
+    InterfaceMethod<"Whether the operands need the range of f32.",
+                    "bool", "getWide">,
+    InterfaceMethod<"", "void", "setWide", (ins "bool":$wide)>];
 }
 
 def SSM_AccessOpInterface : SSM_OpInterface<"AccessOpInterface"> {

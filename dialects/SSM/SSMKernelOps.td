@@ -59,14 +59,29 @@ def SSM_AxisOp : SSM_Op<"axis", [
     ssm.axis i = %chunk
     ```
 
+    With `like` it declares a *twin*: a second name for a static axis, or in a
+    carry for the chunk's. A take at a twin's position computes nothing again.
+
+    ```mlir
+    ssm.axis u like i
+    ```
+
     Where the compiler cuts an axis, it declares the `tile` that one block has, and
     the axis that numbers the `blocks`. The latter is never empty, and is not
     static even if its extent is a constant.
   }];
   let arguments = (ins StrAttr:$name, Optional<I64>:$extent,
-      OptionalAttr<I64Attr>:$limit, UnitAttr:$blocks, UnitAttr:$tile);
+      OptionalAttr<I64Attr>:$limit, UnitAttr:$blocks, UnitAttr:$tile,
+      OptionalAttr<StrAttr>:$model);
+  let builders = [OpBuilder<(ins "::mlir::StringAttr":$name,
+      "::mlir::Value":$extent, "::mlir::IntegerAttr":$limit,
+      CArg<"::mlir::StringAttr", "{}">:$model), [{
+    build($_builder, $_state, name, extent, limit, ::mlir::UnitAttr(),
+          ::mlir::UnitAttr(), model);
+  }]>];
   let assemblyFormat = [{
-    custom<Axis>($name) (`=` $extent^)? (`max` $limit^)? attr-dict
+    custom<Axis>($name) (`like` custom<Axis>($model)^)? (`=` $extent^)?
+    (`max` $limit^)? attr-dict
   }];
   let hasVerifier = 1;
 }
@@ -234,8 +249,8 @@ def SSM_PositionOp : SSM_Op<"position", [
 }
 
 def SSM_YieldOp : SSM_Op<"yield", [
-    Pure, Terminator, ParentOneOf<["ScanOp", "CarryOp"]>]> {
-  let summary = "Ends a combiner or a carry";
+    Pure, Terminator, ParentOneOf<["ScanOp", "CarryOp", "FunctionOp"]>]> {
+  let summary = "Ends a combiner, a carry or a function";
   let arguments = (ins Variadic<SSM_Scalar>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }

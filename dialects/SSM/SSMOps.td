@@ -12,5 +12,6 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 include "SSM/SSMKernelOps.td"
 include "SSM/SSMAccessOps.td"
 include "SSM/SSMCrossAxisOps.td"
+include "SSM/SSMFunctionOps.td"
 
 #endif // SSM_OPS_TD

@@ -7,12 +7,6 @@
 using namespace mlir;
 using namespace mlir::ssm;
 
-static UnitAttr parseFlag(OpAsmParser &parser, StringRef keyword) {
-  return succeeded(parser.parseOptionalKeyword(keyword))
-             ? parser.getBuilder().getUnitAttr()
-             : UnitAttr();
-}
-
 static YieldOp getYield(Block &block) {
   return block.empty() ? YieldOp() : dyn_cast<YieldOp>(block.back());
 }
@@ -146,8 +140,10 @@ ParseResult CarryOp::parse(OpAsmParser &parser, OperationState &result) {
   int64_t chunk = 0;
   SmallVector<OpAsmParser::Argument> arguments(1);
   arguments.front().type = builder.getI64Type();
-  if (parser.parseKeyword("chunk") || parser.parseInteger(chunk) ||
-      parser.parseKeyword("as") || parseAxis(parser, properties.inner) ||
+  if (parser.parseKeyword("chunk"))
+    return failure();
+  properties.flexible = parseFlag(parser, "max");
+  if (parser.parseInteger(chunk) || parser.parseKeyword("as") || parseAxis(parser, properties.inner) ||
       parser.parseKeyword("at") || parser.parseArgument(arguments.front()) ||
       parseBoundArguments(parser, "inputs", arguments, result.operands))
     return failure();
@@ -172,7 +168,7 @@ ParseResult CarryOp::parse(OpAsmParser &parser, OperationState &result) {
 void CarryOp::print(OpAsmPrinter &printer) {
   printer << " along ";
   printAxis(printer, *this, getAxisAttr());
-  printer << (getReverse() ? " reverse" : "") << " chunk " << getChunk()
+  printer << (getReverse() ? " reverse" : "") << " chunk " << (getFlexible() ? "max " : "") << getChunk()
           << " as ";
   printAxis(printer, *this, getInnerAttr());
   printer << " at " << getStart();
@@ -186,6 +182,9 @@ void CarryOp::print(OpAsmPrinter &printer) {
 LogicalResult CarryOp::verifyRegions() {
   if (getAxis() == getInner())
     return emitOpError("expected a fresh name for the axis of a chunk");
+  if (getFlexible() && (getChunk() < 2 || !llvm::isPowerOf2_64(getChunk())))
+    return emitOpError("expected the longest chunk to be a power of two, and "
+                       "at least 2");
   SmallVector<Type> expected{IntegerType::get(getContext(), 64)};
   llvm::append_range(expected, getOperandTypes());
   if (!llvm::equal(getBody()->getArgumentTypes(), expected))
@@ -289,7 +288,8 @@ LogicalResult CarryOp::canonicalize(CarryOp carry, PatternRewriter &rewriter) {
   auto pruned =
       CarryOp::create(rewriter, carry.getLoc(), TypeRange(yield->getOperands()),
                       inputs, inits, carry.getAxisAttr(), carry.getInnerAttr(),
-                      carry.getChunkAttr(), carry.getReverseAttr());
+                      carry.getChunkAttr(), carry.getReverseAttr(),
+ carry.getFlexibleAttr(), carry.getSummaryAttr());
   pruned->setDiscardableAttrs(carry->getDiscardableAttrDictionary());
   rewriter.inlineRegionBefore(carry.getRegion(), pruned.getRegion(),
                               pruned.getRegion().end());

@@ -1,4 +1,4 @@
-// The ops that sum: reductions, contractions and the matrix recurrence.
+// The ops that sum: reductions, contractions, solves and the matrix recurrence.
 
 #include "SSM/SSMOps.h"
 #include "SSM/Syntax.h"
@@ -6,12 +6,14 @@
 using namespace mlir;
 using namespace mlir::ssm;
 
-/// (`like` buffer)? (`precision` type)?
+/// (`like` buffer)? `wide`? (`precision` type)?
 static ParseResult parseRounding(OpAsmParser &parser, Value &like,
-                                 TypeAttr &precision) {
+                                 TypeAttr &precision, UnitAttr *wide = nullptr) {
   if (succeeded(parser.parseOptionalKeyword("like")) &&
       parseBuffer(parser, like))
     return failure();
+  if (wide)
+    *wide = parseFlag(parser, "wide");
   if (parser.parseOptionalKeyword("precision"))
     return success();
   Type type;
@@ -27,6 +29,7 @@ static void printRoundingAndAttributes(OpAsmPrinter &printer, GemmOp op) {
     printer << " like ";
     printBuffer(printer, op.getLike());
   }
+  printer << (op.getWide() ? " wide" : "");
   if (op.getPrecision())
     printer << " precision " << *op.getPrecision();
   printOtherAttributes(printer, op);
@@ -65,7 +68,7 @@ ParseResult ContractOp::parse(OpAsmParser &parser, OperationState &result) {
   bool hasInto = succeeded(parser.parseOptionalKeyword("into"));
   Value like;
   if ((hasInto && parseValue(parser, f32, result.operands)) ||
-      parseRounding(parser, like, properties.precision))
+      parseRounding(parser, like, properties.precision, &properties.wide))
     return failure();
   if (like)
     result.addOperands(like);
@@ -84,6 +87,37 @@ void ContractOp::print(OpAsmPrinter &printer) {
 
 LogicalResult ContractOp::verify() {
   return failure(failed(verifyDistinctAxes(*this, getAxisNames(getAxes()))) ||
+                 failed(verifyRounding(*this)));
+}
+
+ParseResult SolveOp::parse(OpAsmParser &parser, OperationState &result) {
+  Properties &properties = result.getOrAddProperties<Properties>();
+  Type f32 = parser.getBuilder().getF32Type();
+  if (parseValue(parser, f32, result.operands) || parser.parseComma() ||
+      parseValue(parser, f32, result.operands) ||
+      parser.parseKeyword("along") || parseAxis(parser, properties.rows))
+    return failure();
+  properties.reverse = parseFlag(parser, "reverse");
+  Value like;
+  if (parser.parseKeyword("over") || parseAxis(parser, properties.columns) ||
+      parseRounding(parser, like, properties.precision, &properties.wide))
+    return failure();
+  if (like)
+    result.addOperands(like);
+  result.addTypes(f32);
+  return parser.parseOptionalAttrDict(result.attributes);
+}
+
+void SolveOp::print(OpAsmPrinter &printer) {
+  printer << ' ' << getMatrix() << ", " << getRhs() << " along ";
+  printAxis(printer, *this, getRowsAttr());
+  printer << (getReverse() ? " reverse over " : " over ");
+  printAxis(printer, *this, getColumnsAttr());
+  printRoundingAndAttributes(printer, *this);
+}
+
+LogicalResult SolveOp::verify() {
+  return failure(failed(verifyDistinctAxes(*this, getCrossedAxes())) ||
                  failed(verifyRounding(*this)));
 }
 

@@ -109,3 +109,9 @@ void ssm::printOtherAttributes(OpAsmPrinter &printer, Operation *op) {
         attributes.emplace_back(name, value);
   printer.printOptionalAttrDict(attributes);
 }
+
+UnitAttr ssm::parseFlag(OpAsmParser &parser, StringRef keyword) {
+  return succeeded(parser.parseOptionalKeyword(keyword))
+             ? parser.getBuilder().getUnitAttr()
+             : UnitAttr();
+}

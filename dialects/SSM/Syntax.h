@@ -46,6 +46,9 @@ void printBuffer(OpAsmPrinter &printer, Value buffer);
 ParseResult parseScratchType(OpAsmParser &parser, Type &type);
 void printScratchType(OpAsmPrinter &printer, Operation *, Type type);
 
+/// keyword?
+UnitAttr parseFlag(OpAsmParser &parser, StringRef keyword);
+
 /// Parses an operand of a known type and appends it to `values`.
 ParseResult parseValue(OpAsmParser &parser, Type type,
                        SmallVectorImpl<Value> &values);

@@ -1,5 +1,6 @@
 #include "ssm/Analysis/Axes.h"
 
+#include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -78,6 +79,79 @@ bool ssm::isPadded(KernelOp kernel, StringAttr axis) {
 SmallVector<StringAttr> ssm::getCrossedAxes(Operation *op) {
   auto crossing = dyn_cast<CrossAxisOpInterface>(op);
   return crossing ? crossing.getCrossedAxes() : SmallVector<StringAttr>();
+}
+
+AxisOp ssm::findTwin(Operation *user, StringAttr axis) {
+  for (Operation *scope = user; scope->getBlock() && !isa<KernelOp>(scope);
+       scope = scope->getParentOp())
+    for (AxisOp declaration : scope->getBlock()->getOps<AxisOp>())
+      if (declaration.getNameAttr() == axis && declaration.getModel())
+        return declaration;
+  return {};
+}
+
+StringAttr ssm::getModelAxis(Operation *user, StringAttr axis) {
+  AxisOp twin = findTwin(user, axis);
+  return twin ? twin.getModelAttr() : axis;
+}
+
+CarryOp ssm::findCarryOfChunk(Operation *user, StringAttr axis) {
+  axis = getModelAxis(user, axis);
+  auto carry = user->getParentOfType<CarryOp>();
+  while (carry && carry.getInnerAttr() != axis)
+    carry = carry->getParentOfType<CarryOp>();
+  return carry;
+}
+
+bool ssm::isRename(TakeOp take) {
+  auto index = take.getIndex().getDefiningOp<IndexOp>();
+  return index && index.getAxisAttr() != take.getAxisAttr() &&
+         getModelAxis(take, index.getAxisAttr()) ==
+             getModelAxis(take, take.getAxisAttr());
+}
+
+Value ssm::createRename(ImplicitLocOpBuilder &builder, Value value,
+                        StringAttr from, StringAttr to) {
+  return TakeOp::create(builder, value, from, IndexOp::create(builder, to),
+                        Value());
+}
+
+StringAttr ssm::getOrCreateTwin(Operation *user, StringAttr axis,
+                                StringRef suffix) {
+  axis = getModelAxis(user, axis);
+  auto twin = StringAttr::get(axis.getContext(), axis.getValue() + suffix);
+  if (findTwin(user, twin))
+    return twin;
+  auto kernel = user->getParentOfType<KernelOp>();
+  ImplicitLocOpBuilder b(user->getLoc(), user->getContext());
+  IntegerAttr limit;
+  Value extent;
+  if (CarryOp carry = findCarryOfChunk(user, axis)) {
+    b.setInsertionPointToStart(carry.getBody());
+    limit = carry.getChunkAttr();
+  } else if (AxisOp model = findDeclaration(kernel, axis)) {
+    b.setInsertionPointAfter(model);
+    std::tie(extent, limit) = std::pair(model.getExtent(), model.getLimitAttr());
+  } else {
+    // Whatever else gives the axis its extent comes before its first use.
+    b.setInsertionPoint(kernel.getBody()->findAncestorOpInBlock(*user));
+  }
+  AxisOp::create(b, twin, extent ? extent : ExtentOp::create(b, axis), limit,
+                 axis);
+  return twin;
+}
+
+void ssm::renameAxes(Operation *root,
+                     const DenseMap<StringAttr, StringAttr> &names) {
+  AttrTypeReplacer renamer;
+  renamer.addReplacement(
+      [&](StringAttr name) { return names.lookup_or(name, name); });
+  // Every string of these ops names an axis, but for a requirement's message.
+  root->walk([&](Operation *op) {
+    if (isa_and_present<SSMDialect>(op->getDialect()) && !isa<RequireOp>(op))
+      for (NamedAttribute attribute : op->getAttrDictionary())
+        op->setAttr(attribute.getName(), renamer.replace(attribute.getValue()));
+  });
 }
 
 Value ssm::createInBounds(OpBuilder &builder, Location loc, Value index,

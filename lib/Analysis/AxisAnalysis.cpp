@@ -25,7 +25,7 @@ public:
     for (Operation &op : block)
       llvm::TypeSwitch<Operation *>(&op)
           .Case<AxisOp, ExtentOp, IndexOp, LoadOp, TakeOp, ReduceOp, ContractOp,
-                ScanOp, RecurrenceOp, MimoChunkOp, MimoGradientOp, CarryOp>(
+                SolveOp, ScanOp, RecurrenceOp, MimoChunkOp, MimoGradientOp, CarryOp>(
               [&](auto typed) { visit(typed); })
           .Default([&](Operation *other) { visitElementwise(other); });
   }
@@ -79,7 +79,8 @@ private:
   }
 
   void visit(AxisOp op) {
-    extentAxes[op.getNameAttr()] = unite(op->getOperands());
+    extentAxes[op.getNameAttr()] = op.getModel() ? extentAxes.lookup(op.getModelAttr())
+        : unite(op->getOperands());
   }
 
   void visit(ExtentOp op) { axes[op] = extentAxes[op.getAxisAttr()]; }
@@ -119,6 +120,13 @@ private:
     AxisSet set = unite({op.getLhs(), op.getRhs()});
     cross(set, getAxisNames(op.getAxes()));
     set.set_union(unite({op.getInto()}));
+    axes[op] = set;
+  }
+
+  void visit(SolveOp op) {
+    AxisSet set = unite({op.getRhs(), op.getMatrix()});
+    cross(set, op.getColumnsAttr());
+    addPosition(set, op.getRowsAttr());
     axes[op] = set;
   }
 

@@ -18,7 +18,7 @@ static bool mayRoundDifferently(Value value) {
     if (!op)
       continue;
     // A function may yet become a polynomial, and a quotient a product.
-    if (isa<SumOpInterface, WalkOpInterface>(op) ||
+    if (isa<SumOpInterface, WalkOpInterface, SolveOp>(op) ||
         isa<math::MathDialect>(op->getDialect()))
       return true;
     multiplies |= isa<arith::MulFOp, arith::DivFOp>(op);

@@ -15,16 +15,18 @@ Derivation::Derivation(KernelOp kernel)
 }
 
 LogicalResult Derivation::run() {
-  findActiveValues();
   SmallVector<Operation *> forward(llvm::make_pointer_range(*kernel.getBody()));
+  for (Value argument : kernel.getBody()->getArguments())
+    if (getWantedGradient(argument))
+      active.insert(argument);
+  findActiveValues(forward);
   SmallVector<StoreOp> markers;
   kernel.walk([&](StoreOp store) { markers.push_back(store); });
   for (StoreOp marker : markers)
     if (failed(seed(marker)))
       return failure();
-  for (Operation *op : llvm::reverse(forward))
-    if (failed(pullBack(op)))
-      return failure();
+  if (failed(pullBack(forward)))
+    return failure();
 
   for (Value input : kernel.getBody()->getArguments()) {
     if (!active.contains(input))
@@ -60,18 +62,15 @@ bool Derivation::isSavedOutput(Value buffer) {
              getGradientName(kernel.getInfo(buffer).getName())) != nullptr;
 }
 
-void Derivation::findActiveValues() {
-  for (Value argument : kernel.getBody()->getArguments())
-    if (getWantedGradient(argument))
-      active.insert(argument);
-  for (Operation &op : *kernel.getBody()) {
+void Derivation::findActiveValues(ArrayRef<Operation *> ops) {
+  for (Operation *op : ops) {
     bool usesActive = false;
-    op.walk([&](Operation *nested) {
+    op->walk([&](Operation *nested) {
       usesActive |= llvm::any_of(nested->getOperands(), [&](Value operand) {
         return active.contains(operand);
       });
     });
-    for (Value result : op.getResults())
+    for (Value result : op->getResults())
       if (usesActive && result.getType().isF32())
         active.insert(result);
   }
@@ -104,8 +103,20 @@ Value Derivation::sumTerms(Value value, const AxisSet &axes) {
   return sum;
 }
 
+AxisSet Derivation::getDomain(Value value) const {
+  AxisSet domain = analysis.getAxes(value);
+  domain.set_union(ambient);
+  return domain;
+}
+
 Value Derivation::getAdjoint(Value value) {
-  return sumTerms(value, analysis.getAxes(value));
+  return sumTerms(value, getDomain(value));
+}
+
+LogicalResult Derivation::pullBack(ArrayRef<Operation *> ops) {
+  return success(llvm::all_of(llvm::reverse(ops), [&](Operation *op) {
+    return succeeded(pullBack(op));
+  }));
 }
 
 LogicalResult Derivation::pullBack(Operation *op) {
@@ -121,21 +132,21 @@ LogicalResult Derivation::pullBack(Operation *op) {
     pullBack(mimo);
     return success();
   }
-  if (op->getNumResults() != 1 || op->getNumRegions() != 0)
-    return emitError(op->getLoc(), "cannot differentiate ") << op->getName();
+  if (auto carry = dyn_cast<CarryOp>(op))
+    return pullBack(carry);
 
   Value result = op->getResult(0);
   Value adjoint = getAdjoint(result);
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<LoadOp, TakeOp>([&](auto read) { return pullBack(read, adjoint); })
-      .Case<ReduceOp, ContractOp>([&](auto sum) {
+      .Case<ReduceOp, ContractOp, SolveOp>([&](auto sum) {
         pullBack(sum, adjoint);
         return success();
       })
       .Default([&](Operation *) {
         pullBackElementwise(builder, op, adjoint,
                             [&](Value operand, Value term) {
-                              give(operand, term, analysis.getAxes(result));
+                              give(operand, term, getDomain(result));
                             });
         return success();
       });
@@ -143,7 +154,7 @@ LogicalResult Derivation::pullBack(Operation *op) {
 
 void Derivation::pullBack(ReduceOp op, Value adjoint) {
   SmallVector<StringAttr> axes = getAxisNames(op.getAxes());
-  AxisSet domain = analysis.getAxes(op);
+  AxisSet domain = getDomain(op);
   domain.set_union(getLeafAxes(kernel, axes));
   Value counts = createIsNotPadding(builder, op.getLoc(), kernel, axes);
   if (op.getKind() != ReduceKind::Add) {
@@ -161,7 +172,7 @@ void Derivation::pullBack(ReduceOp op, Value adjoint) {
 }
 
 void Derivation::pullBack(ContractOp op, Value adjoint) {
-  const AxisSet &resultAxes = analysis.getAxes(op);
+  AxisSet resultAxes = getDomain(op);
   if (op.getInto())
     give(op.getInto(), adjoint, resultAxes);
 
@@ -180,7 +191,7 @@ void Derivation::pullBack(ContractOp op, Value adjoint) {
   auto giveFactor = [&](Value factor, Value other) {
     auto shared = llvm::filter_to_vector(sumAxes, [&](StringAttr axis) {
       return analysis.variesOver(other, axis) &&
-             !analysis.variesOver(factor, axis);
+             !analysis.variesOver(factor, axis) && !ambient.contains(axis);
     });
     // Sequences differ in length, so they cannot be summed before their steps.
     if (SequencesOp sequences = findSequences(kernel)) {
@@ -202,6 +213,37 @@ void Derivation::pullBack(ContractOp op, Value adjoint) {
   };
   giveFactor(op.getLhs(), op.getRhs());
   giveFactor(op.getRhs(), op.getLhs());
+}
+
+void Derivation::pullBack(SolveOp op, Value adjoint) {
+  StringAttr rows = op.getRowsAttr(), columns = op.getColumnsAttr();
+  auto transposed = SolveOp::create(
+      builder, builder.getF32Type(), op.getMatrix(),
+      createRename(builder, adjoint, rows, columns), Value(), columns, rows,
+      op.getReverse() ? UnitAttr() : builder.getUnitAttr(),
+      op.getPrecisionAttr(), UnitAttr());
+  Value ofRhs = createRename(builder, transposed, columns, rows);
+  AxisSet domain = getDomain(op);
+  give(op.getRhs(), ofRhs, domain);
+
+  AxisSet shared = domain;
+  shared.set_subtract(getDomain(op.getMatrix()));
+  shared.remove(rows);
+  Value solved = createRename(builder, op, rows, columns);
+  Value product =
+      shared.empty()
+          ? builder.multiply(ofRhs, solved)
+          : ContractOp::create(
+                builder, builder.getF32Type(), ofRhs, solved, Value(), Value(),
+                getAxesAttr(op.getContext(), shared.getArrayRef()),
+                op.getPrecisionAttr());
+  Value counts = arith::CmpIOp::create(
+      builder,
+      op.getReverse() ? arith::CmpIPredicate::slt : arith::CmpIPredicate::sgt,
+      IndexOp::create(builder, rows), IndexOp::create(builder, columns));
+  domain.set_subtract(shared);
+  domain.insert(columns);
+  give(op.getMatrix(), builder.keepIf(counts, builder.negate(product)), domain);
 }
 
 void Derivation::pullBack(MimoChunkOp op) {

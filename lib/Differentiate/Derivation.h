@@ -52,22 +52,34 @@ private:
   // Derivation.cpp
   BlockArgument getWantedGradient(Value buffer);
   bool isSavedOutput(Value buffer);
-  void findActiveValues();
+  void findActiveValues(ArrayRef<Operation *> ops);
+  LogicalResult pullBack(ArrayRef<Operation *> ops);
   LogicalResult pullBack(Operation *op);
   void pullBack(ReduceOp op, Value adjoint);
   void pullBack(ContractOp op, Value adjoint);
+  void pullBack(SolveOp op, Value adjoint);
   void pullBack(MimoChunkOp op);
   void give(Value value, Value term, const AxisSet &domain);
   /// The sum of the terms given to `value`, over `axes`.
   Value sumTerms(Value value, const AxisSet &axes);
+  /// The axes of the adjoint of `value`.
+  AxisSet getDomain(Value value) const;
   Value getAdjoint(Value value);
 
   // Positions.cpp
   LogicalResult seed(StoreOp op);
   LogicalResult pullBack(LoadOp op, Value adjoint);
   LogicalResult pullBack(TakeOp op, Value adjoint);
-  FailureOr<Term> undoIndex(Operation *op, Term term, StringAttr axis,
-                            Value index, const AxisSet &pinned);
+  void giveToBuffer(LoadOp op, Term term, ValueRange indices);
+  /// The axes for which a term has a twin, with those twins.
+  using Targets = SmallVector<std::pair<StringAttr, StringAttr>>;
+  void undoIndex(Operation *op, Term &term, StringAttr axis, Value index,
+                 const AxisSet &pinned, Targets &targets);
+  void reachTargets(Term &term, const Targets &targets);
+
+  // Carries.cpp
+  class ReverseWalk;
+  LogicalResult pullBack(CarryOp op);
 
   // Scans.cpp
   void pullBack(ScanOp op);
@@ -79,6 +91,11 @@ private:
   /// The inputs whose gradients are wanted, and the values that depend on them.
   DenseSet<Value> active;
   DenseMap<Value, SmallVector<Term, 2>> terms;
+  /// In a carry, the axes along which other blocks do other work. Every adjoint
+  /// has them, and they are summed after the carry.
+  AxisSet ambient;
+  /// In a carry, the loads whose terms reach their buffers after it.
+  SmallVector<std::pair<LoadOp, Term>> loadsInCarry;
   /// Forward values, and their equals that share work with the backward sweep.
   SmallVector<std::pair<Value, Value>> recomputed;
 };

@@ -62,15 +62,13 @@ static bool shareFactors(KernelOp kernel, ArrayRef<StringAttr> axes) {
 
 /// Turns the adjoint of `source[axis = index]` into a term for `source`, whose
 /// other positions vary over the `pinned` axes.
-FailureOr<Term> Derivation::undoIndex(Operation *op, Term term, StringAttr axis,
-                                      Value index, const AxisSet &pinned) {
+void Derivation::undoIndex(Operation *op, Term &term, StringAttr axis,
+                           Value index, const AxisSet &pinned, Targets &targets) {
   AxisSet leaves = getLeafAxes(kernel, axis);
   auto isFreeOfAxis = [&](const AxisSet &domain) {
     return llvm::none_of(
         leaves, [&](StringAttr leaf) { return domain.contains(leaf); });
   };
-  Value target = IndexOp::create(builder, axis);
-
   for (StringAttr shifted : analysis.getAxes(index)) {
     AxisSet domain = term.domain;
     domain.remove(shifted);
@@ -78,25 +76,40 @@ FailureOr<Term> Derivation::undoIndex(Operation *op, Term term, StringAttr axis,
     if (!shift || pinned.contains(shifted) || !isFreeOfAxis(domain))
       continue;
     domain.set_union(leaves);
-    Value inverse = createInverse(builder, *shift, target);
-    return Term{TakeOp::create(builder, term.value, shifted, inverse, Value()),
-                domain};
+    Value inverse =
+        createInverse(builder, *shift, IndexOp::create(builder, axis));
+    term = {TakeOp::create(builder, term.value, shifted, inverse, Value()),
+            domain};
+    return;
   }
 
-  // Testing every position is cheap if there are few of them, or one index for
-  // each row of the source.
-  if (isFreeOfAxis(term.domain) &&
-      (llvm::set_is_subset(analysis.getAxes(index), pinned) ||
-       getStaticExtent(kernel, axis))) {
-    Value isRead =
-        arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, index, target);
-    term.domain.set_union(leaves);
-    return Term{builder.keepIf(isRead, term.value), term.domain};
+  // Each element sums over the positions that read it, in a fixed order.
+  if (!isFreeOfAxis(term.domain)) {
+    targets.emplace_back(axis, getOrCreateTwin(op, axis, ".target"));
+    axis = targets.back().second;
+    leaves = getLeafAxes(kernel, axis);
   }
-  return emitError(op->getLoc())
-         << "cannot differentiate this gather along axis '" << axis.getValue()
-         << "'; expected a fixed index, or one unfactored axis's position plus "
-            "an offset";
+  Value isRead = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, index,
+                                       IndexOp::create(builder, axis));
+  term.value = builder.keepIf(isRead, term.value);
+  term.domain.set_union(leaves);
+}
+
+/// Sums over the readers' positions along each target, which frees its name.
+void Derivation::reachTargets(Term &term, const Targets &targets) {
+  AxisSet readers =
+      getLeafAxes(kernel, llvm::to_vector(llvm::make_first_range(targets)));
+  AxisSet summed = readers;
+  summed.remove_if([&](StringAttr a) { return !term.domain.contains(a); });
+  if (!summed.empty())
+    term.value = ReduceOp::create(
+        builder, ReduceKind::Add, term.value,
+        getAxesAttr(kernel.getContext(), summed.getArrayRef()));
+  for (auto [axis, twin] : targets) {
+    term.value = createRename(builder, term.value, twin, axis);
+    term.domain.remove(twin);
+  }
+  term.domain.set_union(readers);
 }
 
 LogicalResult Derivation::seed(StoreOp op) {
@@ -104,8 +117,8 @@ LogicalResult Derivation::seed(StoreOp op) {
   if (isSavedOutput(buffer))
     return success();
   if (op->getParentOp() != kernel)
-    return emitError(op->getParentOp()->getLoc(), "cannot differentiate ")
-           << op->getParentOp()->getName();
+    return emitError(op.getLoc(), "cannot differentiate a store inside a carry; "
+                                  "yield the value, and store it outside");
   if (llvm::count_if(buffer.getUsers(), llvm::IsaPred<StoreOp>) > 1)
     return emitError(op.getLoc(), "cannot differentiate an output that has "
                                   "several stores; select the value instead");
@@ -114,17 +127,9 @@ LogicalResult Derivation::seed(StoreOp op) {
   for (StringAttr axis : op.getBuffer().getType().getAxes())
     if (!op.getIndex(axis))
       domain.set_union(getLeafAxes(kernel, axis));
-  for (Value index : op.getIndices()) {
-    auto fresh =
-        llvm::filter_to_vector(analysis.getAxes(index), [&](StringAttr axis) {
-          return !domain.contains(axis);
-        });
-    if (fresh.size() > 1 ||
-        (fresh.size() == 1 && !matchShift(index, fresh.front(), analysis)))
-      return emitError(op.getLoc(), "cannot differentiate a scatter, which may "
-                                    "write one element twice");
-    domain.set_union(fresh);
-  }
+  // An element that is written twice is unspecified, so none counts as such.
+  for (Value index : op.getIndices())
+    domain.set_union(analysis.getAxes(index));
 
   builder.setLoc(op.getLoc());
   give(op.getValue(),
@@ -148,8 +153,7 @@ LogicalResult Derivation::pullBack(LoadOp op, Value adjoint) {
     for (auto [axis, index] : llvm::zip(indexed, op.getIndices()))
       isRead = createConjunction(builder, loc, isRead,
                                  createInBounds(builder, loc, index, axis));
-    give(op.getFallback(), builder.keepUnless(isRead, adjoint),
-         analysis.getAxes(op));
+    give(op.getFallback(), builder.keepUnless(isRead, adjoint), getDomain(op));
   }
   if (!active.contains(op.getBuffer()))
     return success();
@@ -158,39 +162,50 @@ LogicalResult Derivation::pullBack(LoadOp op, Value adjoint) {
                      "cannot differentiate a load from a buffer whose axes "
                      "share a factor");
 
-  Term term{builder.keepIf(op.getCondition(), adjoint), analysis.getAxes(op)};
-  AxisSet placed = getLeafAxes(kernel, natural);
-  for (auto [number, axis] : llvm::enumerate(indexed)) {
-    AxisSet pinned = placed;
-    for (Value later : op.getIndices().drop_front(number + 1))
-      pinned.set_union(analysis.getAxes(later));
-    FailureOr<Term> undone =
-        undoIndex(op, term, axis, op.getIndex(axis), pinned);
-    if (failed(undone))
-      return failure();
-    term = *undone;
-    placed.set_union(getLeafAxes(kernel, axis));
-  }
-  give(op.getBuffer(), term.value, term.domain);
+  Term term{builder.keepIf(op.getCondition(), adjoint), getDomain(op)};
+  if (op->getParentOp() == kernel)
+    giveToBuffer(op, term, op.getIndices());
+  else
+    loadsInCarry.emplace_back(op, term);
   return success();
+}
+
+void Derivation::giveToBuffer(LoadOp op, Term term, ValueRange indices) {
+  AxisSet placed = getLeafAxes(
+      kernel, llvm::filter_to_vector(
+                  op.getBuffer().getType().getAxes(),
+                  [&](StringAttr axis) { return !op.getIndex(axis); }));
+  Targets targets;
+  for (auto [number, axis] : llvm::enumerate(getAxisNames(op.getIndexed()))) {
+    AxisSet pinned = placed;
+    for (Value later : indices.drop_front(number + 1))
+      pinned.set_union(analysis.getAxes(later));
+    size_t known = targets.size();
+    undoIndex(op, term, axis, indices[number], pinned, targets);
+    placed.set_union(getLeafAxes(
+        kernel, targets.size() > known ? targets.back().second : axis));
+  }
+  reachTargets(term, targets);
+  give(op.getBuffer(), term.value, term.domain);
 }
 
 LogicalResult Derivation::pullBack(TakeOp op, Value adjoint) {
   StringAttr axis = op.getAxisAttr();
-  const AxisSet &domain = analysis.getAxes(op);
+  AxisSet domain = getDomain(op);
   Value isRead = createInBounds(builder, op.getLoc(), op.getIndex(), axis);
   if (op.getFallback())
     give(op.getFallback(), builder.keepUnless(isRead, adjoint), domain);
   if (!active.contains(op.getValue()))
     return success();
 
-  AxisSet pinned = analysis.getAxes(op.getValue());
-  FailureOr<Term> term =
-      pinned.remove(axis)
-          ? undoIndex(op, {adjoint, domain}, axis, op.getIndex(), pinned)
-          : Term{builder.keepIf(isRead, adjoint), domain};
-  if (failed(term))
-    return failure();
-  give(op.getValue(), term->value, term->domain);
+  AxisSet pinned = getDomain(op.getValue());
+  Term term{adjoint, domain};
+  Targets targets;
+  if (pinned.remove(axis))
+    undoIndex(op, term, axis, op.getIndex(), pinned, targets);
+  else
+    term.value = builder.keepIf(isRead, adjoint);
+  reachTargets(term, targets);
+  give(op.getValue(), term.value, term.domain);
   return success();
 }

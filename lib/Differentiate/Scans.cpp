@@ -191,7 +191,7 @@ Value Derivation::loadPreviousState(ScanOp op, unsigned component) {
 
 void Derivation::pullBack(ScanOp op) {
   unsigned width = op.getInputs().size();
-  const AxisSet &domain = analysis.getAxes(op.getPrefixes().front());
+  AxisSet domain = getDomain(op.getPrefixes().front());
   auto getAdjoints = [&](ValueRange values) {
     return llvm::map_to_vector(values,
                                [&](Value value) { return getAdjoint(value); });
@@ -203,6 +203,7 @@ void Derivation::pullBack(ScanOp op) {
   SmallVector<Value> ofFinal = getAdjoints(op.getFinals());
 
   // One exclusive scan serves both sweeps: the states are a step away from it.
+  OpBuilder::InsertPoint end = builder.saveInsertionPoint();
   builder.setInsertionPoint(op);
   auto exclusive = cast<ScanOp>(builder.clone(*op));
   exclusive.setExclusive(true);
@@ -217,7 +218,7 @@ void Derivation::pullBack(ScanOp op) {
                                                      : step.getNext()[i]);
     recomputed.emplace_back(op.getFinals()[i], exclusive.getFinals()[i]);
   }
-  builder.setInsertionPointToEnd(kernel.getBody());
+  builder.restoreInsertionPoint(end);
 
   // Only components that can have an adjoint take part, which leaves out the
   // running product of a first-order recurrence's decays.
@@ -248,7 +249,7 @@ void Derivation::pullBack(ScanOp op) {
                  reversed.getPrefixes().take_back(live.size()),
                  reversed.getFinals().take_back(live.size()))) {
     ofNext[i] = builder.add(fromLater, ofNext[i]);
-    give(op.getInits()[i], ofInit, analysis.getAxes(op.getFinals()[i]));
+    give(op.getInits()[i], ofInit, getDomain(op.getFinals()[i]));
   }
   // Values inside the step, and the previous state, are not active.
   for (auto [value, term] : step.pullBack(builder, ofNext))

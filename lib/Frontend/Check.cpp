@@ -85,6 +85,9 @@ static LogicalResult checkPlacement(Operation *op) {
                           << "' is not part of the kernel language";
   if (isa<ScanOp>(op->getParentOp()))
     return emitError(loc, "a combiner may hold only arith and math ops");
+  auto axis = dyn_cast<AxisOp>(op);
+  if (axis && axis.getModel())
+    return success();
   if (isa<AxisOp, FactorOp, RequireOp>(op) && !isa<KernelOp>(op->getParentOp()))
     return emitError(loc) << op->getName() << " must not be inside a carry";
   return success();
@@ -208,7 +211,7 @@ struct CheckPass : ssm::impl::CheckPassBase<CheckPass> {
       auto kernel = dyn_cast<KernelOp>(op);
       if (kernel && failed(checkSource(kernel, getArgument())))
         signalPassFailure();
-      if (!kernel && !isa<func::FuncOp>(op)) {
+      if (!kernel && !isa<func::FuncOp, FunctionOp>(op)) {
         emitError(op.getLoc(), "expected an ssm.kernel or a function");
         signalPassFailure();
       }

@@ -24,7 +24,7 @@ public:
           return failure();
       LogicalResult result =
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
-              .Case<AxisOp, FactorOp, ExtentOp, IndexOp, CarryOp, MimoChunkOp>(
+              .Case<AxisOp, FactorOp, ExtentOp, IndexOp, SolveOp, CarryOp, MimoChunkOp>(
                   [&](auto typed) { return check(typed); })
               .Case([&](SequencesOp sequences) {
                 known.insert(sequences.getSequenceAttr());
@@ -78,6 +78,8 @@ private:
     StringAttr axis = op.getNameAttr();
     if (!declared.insert(axis))
       return emitAxisError(op, axis) << "is declared twice";
+    if (op.getModel())
+      return checkTwin(op);
     if (!op.getExtent() && !inputAxes.contains(axis))
       return emitAxisError(op, axis)
              << "needs '= %extent', since no input names it";
@@ -86,6 +88,35 @@ private:
                                         "so a binding would be ambiguous";
     known.insert(axis);
     return success();
+  }
+
+  LogicalResult checkTwin(AxisOp op) {
+    StringAttr axis = op.getNameAttr(), model = op.getModelAttr();
+    if (op.getExtent() || op.getLimit())
+      return emitAxisError(op, axis)
+             << "is a twin, so it takes no extent and no limit";
+    if (failed(useExtent(op, model)))
+      return failure();
+    if (!known.insert(axis) || chunks.contains(axis))
+      return emitAxisError(op, axis)
+             << "already exists; a twin needs a fresh name";
+    if (findTwin(op, model))
+      return emitAxisError(op, model)
+             << "is a twin itself; name the axis that it is like";
+    if (!findCarryOfChunk(op, model) && !findDeclaration(kernel, model))
+      return emitAxisError(op, model)
+             << "is neither static nor a chunk's, so it can have no twin";
+    return success();
+  }
+
+  LogicalResult check(SolveOp op) {
+    if (getModelAxis(op, op.getRowsAttr()) !=
+        getModelAxis(op, op.getColumnsAttr()))
+      return emitAxisError(op, op.getColumnsAttr())
+             << "must be a twin of the rows; declare it with `ssm.axis "
+             << op.getColumns() << " like " << op.getRows() << "`";
+    return failure(failed(checkUnfactored(op, op.getRowsAttr())) ||
+                   failed(checkUnfactored(op, op.getColumnsAttr())));
   }
 
   LogicalResult check(FactorOp op) {
@@ -165,13 +196,17 @@ private:
     if (failed(checkUnfactored(op, op.getAxisAttr())))
       return failure();
     StringAttr inner = op.getInnerAttr();
-    if (findDeclaration(kernel, inner) || !known.insert(inner))
+    if (findDeclaration(kernel, inner) || declared.contains(inner) ||
+        !known.insert(inner))
       return emitAxisError(op, inner)
              << "already exists; a carry needs a fresh name for its chunk";
+    chunks.insert(inner);
     walked.insert(op.getAxisAttr());
     LogicalResult result = checkBlock(*op.getBody());
     walked.pop_back();
     known.remove(inner);
+    for (AxisOp twin : op.getOps<AxisOp>())
+      known.remove(twin.getNameAttr());
     return result;
   }
 
@@ -180,7 +215,7 @@ private:
   AxisSet known;
   AxisSet declared;
   AxisSet factored;
-  AxisSet walked;
+  AxisSet walked, chunks;
   /// The factors of each axis, and theirs.
   DenseMap<StringAttr, AxisSet> factorsOf;
 };
@@ -195,6 +230,10 @@ public:
     return llvm::TypeSwitch<Operation *, LogicalResult>(op)
         .Case<StoreOp, MimoChunkOp, CarryOp>(
             [&](auto typed) { return checkOperands(typed); })
+        .Case([&](SolveOp solve) {
+          return forbid(op, "the right-hand side", solve.getRhs(),
+                        solve.getColumnsAttr());
+        })
         .Case([&](ScanOp scan) {
           return forbid(op, "an init", scan.getInits(), scan.getAxisAttr());
         })
@@ -291,6 +330,11 @@ private:
         failed(forbid(op.getBody()->getTerminator(), "a next state",
                       op.getNextStates(), op.getInnerAttr())))
       return failure();
+    Operation *yield = op.getBody()->getTerminator();
+    for (AxisOp twin : op.getOps<AxisOp>())
+      if (failed(forbid(yield, "what a carry yields", yield->getOperands(),
+                        twin.getNameAttr())))
+        return failure();
     auto checkUses = [&](Operation *user) -> WalkResult {
       return forbid(user, "inside the carry, a value that is not an input",
                     user->getOperands(), op.getAxisAttr());

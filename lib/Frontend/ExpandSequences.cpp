@@ -82,6 +82,10 @@ private:
             if (along.getAxisAttr() == from)
               along.setAxisAttr(to);
           })
+          .Case([&](AxisOp twin) {
+            if (twin.getModelAttr() == from)
+              twin.setModelAttr(to);
+          })
           .Case([&](SumOpInterface sum) {
             SmallVector<StringAttr> axes = getAxisNames(sum.getAxes());
             llvm::replace(axes, from, to);

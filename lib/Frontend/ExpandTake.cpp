@@ -45,6 +45,9 @@ public:
   Value getResult() const { return result; }
 
   LogicalResult run() {
+    if (isRename(take) && (getStaticExtent(kernel, axis) || isChunkAxis()) &&
+        analysis.variesOver(take.getValue(), axis))
+      return success();
     Operation *obstacle = collectSlice();
     while (obstacle && renameCapturedAxis(obstacle)) {
       analysis = AxisAnalysis(kernel);
@@ -83,13 +86,7 @@ public:
   }
 
 private:
-  bool isChunkAxis() {
-    for (auto carry = take->getParentOfType<CarryOp>(); carry;
-         carry = carry->getParentOfType<CarryOp>())
-      if (carry.getInnerAttr() == axis)
-        return true;
-    return false;
-  }
+  bool isChunkAxis() { return findCarryOfChunk(take, axis) != nullptr; }
 
   bool hasInPlaceBuffer() {
     return llvm::any_of(kernel.getBody()->getArguments(), [&](Value argument) {
@@ -143,7 +140,7 @@ private:
         extreme && !analysis.variesOver(extreme, axis))
       return false;
     // Exchanging a scan's results costs less than scanning again.
-    if (isa<ScanOp>(op) && getStaticExtent(kernel, axis))
+    if (isa<ScanOp, SolveOp>(op) && getStaticExtent(kernel, axis))
       return false;
     SmallVector<StringAttr> crossed = getCrossedAxes(op);
     // An op that crosses one of the index's axes would capture it.
@@ -218,7 +215,7 @@ private:
   bool isIndexInBounds() {
     std::optional<int64_t> extent = getStaticExtent(kernel, axis);
     if (auto position = take.getIndex().getDefiningOp<IndexOp>())
-      return position.getAxisAttr() == axis ||
+      return position.getAxisAttr() == axis || isRename(take) ||
              (extent &&
               extent == getStaticExtent(kernel, position.getAxisAttr()));
     APInt index;

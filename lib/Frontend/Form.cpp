@@ -30,7 +30,7 @@ static bool hasImplicitPositions(Operation *op) {
 }
 
 LogicalResult ssm::requireNoCalls(KernelOp kernel, StringRef pass) {
-  return requireNone(kernel, llvm::IsaPred<func::CallOp>, pass,
+  return requireNone(kernel, llvm::IsaPred<func::CallOp, FunctionCallOp>, pass,
                      "a kernel without calls", "ssm-inline");
 }
 

@@ -67,7 +67,7 @@ static void bindBuffer(Value buffer, Type storage) {
         })
         .Case([&](GemmOpInterface gemm) {
           gemm.getLikeMutable().clear();
-          if (storage)
+          if (storage && !(storage.isF16() && gemm.getWide()))
             gemm.setPrecision(storage);
         });
   }
@@ -86,7 +86,34 @@ static void bindArguments(KernelOp kernel) {
   kernel.walk([&](GemmOpInterface gemm) {
     if (!gemm.getPrecision())
       gemm.setPrecision(builder.getF32Type());
+    gemm.setWide(false);
   });
+}
+
+/// Gives each twin its model's extent. A static axis's goes out of its carry.
+static LogicalResult bindTwins(KernelOp kernel) {
+  SmallVector<AxisOp> twins;
+  kernel.walk([&](AxisOp axis) {
+    if (axis.getModel() && !axis.getExtent())
+      twins.push_back(axis);
+  });
+  for (AxisOp twin : twins) {
+    if (CarryOp carry = findCarryOfChunk(twin, twin.getModelAttr()))
+      twin.setLimitAttr(carry.getChunkAttr());
+    else
+      twin->moveAfter(findDeclaration(kernel, twin.getModelAttr()));
+    OpBuilder builder(twin);
+    twin.getExtentMutable().assign(
+        ExtentOp::create(builder, twin.getLoc(), twin.getModelAttr()));
+  }
+  if (failed(simplifyKernel(kernel)))
+    return failure();
+  for (AxisOp twin : kernel.getOps<AxisOp>())
+    if (twin.getModel() && !getStaticExtent(kernel, twin.getNameAttr()))
+      return emitError(twin.getLoc(), "axis '")
+             << *twin.getModel()
+             << "' is not static in this variant, so it can have no twin";
+  return success();
 }
 
 LogicalResult ssm::bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
@@ -100,7 +127,7 @@ LogicalResult ssm::bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
   kernel.setExactStrides(exactStrides);
   bindArguments(kernel);
   if (failed(bindExtents(kernel, *variant, sourceAxes)) ||
-      failed(simplifyKernel(kernel)))
+      failed(bindTwins(kernel)))
     return failure();
   limitRunTimeExtents(kernel);
   return success();

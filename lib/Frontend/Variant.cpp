@@ -10,7 +10,7 @@ using namespace mlir::ssm;
 SmallVector<StringAttr> ssm::getBindableAxes(KernelOp kernel) {
   SmallVector<StringAttr> axes;
   for (AxisOp declaration : kernel.getOps<AxisOp>())
-    if (!declaration.getExtent())
+    if (!declaration.getExtent() && !declaration.getModel())
       axes.push_back(declaration.getNameAttr());
   return axes;
 }

@@ -64,6 +64,30 @@ Error Evaluator::evaluate(ContractOp op) {
              arrays.map("arith.addf", {sum, get(op.getInto())}));
 }
 
+/// By substitution: each row that is final leaves those that follow it.
+Error Evaluator::evaluate(SolveOp op) {
+  if (Error error = requireAxes(op, op.getCrossedAxes()))
+    return error;
+  const Axis &rows = getAxis(op.getRowsAttr());
+  unsigned columns = getAxis(op.getColumnsAttr()).dimension.axis;
+  Array matrix = get(op.getMatrix()), solution = get(op.getRhs());
+  int64_t size = rows.dimension.size;
+  for (int64_t step = 0; step + 1 < size; ++step) {
+    int64_t row = op.getReverse() ? size - 1 - step : step;
+    Array follows = arrays.map(
+        "arith.andi",
+        {arrays.map(op.getReverse() ? "arith.cmpi.slt" : "arith.cmpi.sgt",
+                    {getPositions(rows), Array(row)}),
+         arrays.map("arith.cmpi.slt", {Array(row), rows.extent})});
+    Array term = arrays.map("arith.mulf", {matrix.at(columns, row),
+                                           solution.at(rows.dimension.axis, row)});
+    solution = arrays.map(
+        "arith.select",
+        {follows, arrays.map("arith.subf", {solution, term}), solution});
+  }
+  return set(op->getResults(), solution);
+}
+
 Error Evaluator::evaluate(ScanOp op) {
   if (Error error = requireAxes(op, op.getAxisAttr()))
     return error;
@@ -91,7 +115,7 @@ Error Evaluator::evaluate(CarryOp op) {
     return error;
   const Axis walked = getAxis(op.getAxisAttr());
   Dimension whole = walked.dimension;
-  Dimension part{axisCount++, static_cast<int64_t>(op.getChunk())};
+  Dimension part{axisCount++, op.getFlexible() ? 1 : static_cast<int64_t>(op.getChunk())};
   int64_t chunks = llvm::divideCeilSigned(whole.size, part.size);
   SmallVector<Array> inputs = get(op.getInputs()), states = get(op.getInits());
   SmallVector<SmallVector<Array>> outputs(op.getOutputs().size());

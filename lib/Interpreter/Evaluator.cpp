@@ -209,7 +209,7 @@ Error Evaluator::evaluateOp(Operation *op) {
   Error error =
       llvm::TypeSwitch<Operation *, Error>(op)
           .Case<AxisOp, ExtentOp, IndexOp, RequireOp, LaunchOp, ScratchOp,
-                LoadOp, StoreOp, TakeOp, ReduceOp, ContractOp, ScanOp, CarryOp,
+                LoadOp, StoreOp, TakeOp, ReduceOp, ContractOp, SolveOp, ScanOp, CarryOp,
                 MimoChunkOp, MimoGradientOp>(
               [&](auto typed) { return evaluate(typed); })
           .Case([](PositionOp) { return Error::success(); })

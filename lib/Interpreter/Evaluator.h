@@ -84,6 +84,7 @@ private:
   Array contract(const Array &lhs, const Array &rhs, ArrayRef<StringAttr> axes);
   llvm::Error evaluate(ReduceOp op);
   llvm::Error evaluate(ContractOp op);
+  llvm::Error evaluate(SolveOp op);
   llvm::Error evaluate(ScanOp op);
   llvm::Error evaluate(CarryOp op);
 

@@ -24,6 +24,7 @@ static void addPreparingPasses(OpPassManager &passes,
   passes.addNestedPass<KernelOp>(createMergeLoadsPass());
   passes.addNestedPass<KernelOp>(createSpreadOperandsPass());
   passes.addPass(createCSEPass());
+  passes.addNestedPass<KernelOp>(createArrangeGemmsPass());
   passes.addNestedPass<KernelOp>(createSaveStagesPass());
 }
 
@@ -37,6 +38,7 @@ static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
   };
   auto scheduleLaunches = [&] {
     kernel.addPass(createChooseSchedulePass(scheduler));
+    kernel.addPass(createSetChunksPass());
     kernel.addPass(createSplitAxesPass());
     kernel.addPass(createExpandMimoPass());
     kernel.addPass(createChunkScansPass());
@@ -50,6 +52,7 @@ static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
   cleanUp();
   // Again, for the launches that outlining has made.
   scheduleLaunches();
+  kernel.addPass(createExpandSolvePass());
   kernel.addPass(createFuseCarriesPass());
   cleanUp();
   kernel.addPass(createEstimateTimesPass({target.name.str()}));

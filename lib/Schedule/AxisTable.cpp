@@ -119,6 +119,12 @@ std::optional<int64_t> AxisTable::getBound(StringAttr axis) const {
   return declaration.getLimit();
 }
 
+StringAttr AxisTable::getModel(StringAttr axis) const {
+  AxisOp declaration = declarations.lookup(axis);
+  return declaration && declaration.getModel() ? declaration.getModelAttr()
+                                               : axis;
+}
+
 bool AxisTable::needsWalk(StringAttr axis) const {
   return !getBound(axis) || carried.contains(axis);
 }
@@ -184,6 +190,7 @@ Value AxisTable::buildLargestExtent(FoldingBuilder &builder,
                                     StringAttr axis) const {
   if (std::optional<int64_t> bound = getBound(axis))
     return builder.i64(*bound);
+  axis = getModel(axis);
   // A segment's extent is the least of its size and what is left of the axis.
   if (Value extent = getDefinition(axis); extent && !isHostValue(extent))
     return *llvm::find_if(extent.getDefiningOp()->getOperands(), isHostValue);
@@ -199,6 +206,13 @@ StringAttr AxisTable::declare(const Twine &name, Value extent,
   record(AxisOp::create(builder, axis, extent,
                         bound ? builder.getI64IntegerAttr(*bound) : nullptr));
   return axis;
+}
+
+StringAttr AxisTable::declareTwin(StringAttr axis, StringRef suffix) {
+  StringAttr twin =
+      declare(axis.getValue() + suffix, getDefinition(axis), getBound(axis));
+  declarations[twin].setModelAttr(getModel(axis));
+  return twin;
 }
 
 StringAttr AxisTable::declareTile(StringAttr axis, Value extent,

@@ -28,8 +28,7 @@ Choices::Choices(Workload workload, const Schedule &base,
   }
   for (Schedule &schedule : listSchedules(work, base, target, exactStrides)) {
     words.applyTo(schedule);
-    if (work.chunk)
-      schedule.chunk = work.chunk;
+    schedule.chunk = work.getChunk(schedule);
     Choice &choice = choices.emplace_back(Choice{std::move(schedule)});
     price(choice);
     // One wave of segments fills the GPU. Without GEMMs, the launches that sum

@@ -96,7 +96,7 @@ SmallVector<int64_t> ssm::getTileSizes(const Workload &work,
     auto tile = schedule.tiles.find(axis.name);
     if (static_cast<int>(number) == work.walked)
       sizes.push_back(static_cast<int64_t>(
-          llvm::PowerOf2Ceil(work.chunk ? work.chunk : schedule.chunk)));
+          llvm::PowerOf2Ceil(work.getChunk(schedule))));
     else if (axis.twin != Workload::noAxis)
       sizes.push_back(int64_t{sizes[axis.twin]});
     else
@@ -222,6 +222,14 @@ void CostEstimator::add(const Workload::Access &access) {
                     access.shifts * getVolume(access.window));
   double bytes = getVolume(axes) * access.elementBytes;
   addTraffic(access, bytes);
+  // Each block stores its share, and another launch adds them up.
+  if (access.isStore &&
+      llvm::any_of(Workload::list(work.separable & ~axes), [&](int axis) {
+        return sizes[axis] < static_cast<double>(work.axes[axis].bound);
+      })) {
+    counts.traffic += 4 * getVolume(axes) * memoryWeight;
+    counts.elsewhere += 4 * getVolume(axes) / target.bytesPerCycle;
+  }
 
   // The elements that one instruction moves, and the lanes that are adjacent.
   double widest = 1, run = 1, adjacent = 1, row = 1;
@@ -641,7 +649,7 @@ Estimate ssm::estimateTime(const Workload &work, const Schedule &schedule,
   double parts = 1, factor = 1, extra = 0;
   if (work.hasIndependentChunks) {
     parts = std::ceil(chunks / independentChunks);
-  } else if (isSplit || !work.scansAlongWalk()) {
+  } else if (isSplit || !(work.chunk || work.scansAlongWalk())) {
     if (work.walked != Workload::noAxis)
       if (auto segment = schedule.tiles.find(work.axes[work.walked].name);
           segment != schedule.tiles.end())
@@ -649,7 +657,8 @@ Estimate ssm::estimateTime(const Workload &work, const Schedule &schedule,
   } else if (schedule.strategy == Strategy::Chunked) {
     parts = std::clamp(std::floor(processors * block.resident / size.blocks),
                        1.0, chunks);
-    factor += summaryShare;
+    // A matrix of decays takes a walk of its own, and neither walk is light.
+    factor += summaryShare * (work.mixesState ? 3 : 1);
     extra = scanNanoseconds + parts * segmentNanoseconds;
   } else if (schedule.strategy == Strategy::LookBack) {
     std::tie(parts, extra) = std::pair(chunks, clearNanoseconds);

@@ -1,7 +1,8 @@
 #include "DescribeWork.h"
 
+#include "Checkpoints.h"
 #include "InPlace.h"
-#include "Rewriting.h"
+#include "Linearity.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "ssm/Schedule/Windows.h"
@@ -34,10 +35,13 @@ private:
   void describeAccess(AccessOp op);
   void describeScan(ScanOp scan);
   void describeContract(ContractOp contract);
+  void describeSolve(SolveOp solve);
+  void describeCarry(CarryOp carry);
   void describeMimo(MimoChunkOp mimo, bool isGradient);
   void countUses(Value value);
   void countKept(ArrayRef<Operation *> earlier, ArrayRef<Operation *> later,
                  int Workload::Arithmetic::*count);
+  bool isSeparable(Operation *op, StringAttr axis);
   void restrictTiles();
 
   Block *body;
@@ -50,6 +54,8 @@ private:
   Workload work;
   DenseMap<StringAttr, int> numbers;
   SmallVector<Operation *> ops;
+  DenseSet<Value> inverted;
+  DenseMap<std::pair<Operation *, StringAttr>, bool> separable;
 };
 } // namespace
 
@@ -88,6 +94,11 @@ int WorkDescriber::getNumber(StringAttr axis) {
     return known->second;
   if (work.axes.size() == Workload::mostAxes)
     return Workload::noAxis;
+  if (work.walked != Workload::noAxis &&
+      numbers.lookup_or(table.getModel(axis), Workload::noAxis) == work.walked) {
+    work.axes.push_back({axis.str(), 1, false, work.walked});
+    return numbers[axis] = static_cast<int>(work.axes.size()) - 1;
+  }
   std::optional<int64_t> bound = table.getBound(axis);
   work.axes.push_back(
       {axis.str(), bound ? static_cast<int64_t>(
@@ -260,6 +271,54 @@ void WorkDescriber::describeContract(ContractOp contract) {
                         isComputed(contract.getRhs())});
 }
 
+/// The inverse takes two GEMMs for each doubling, at the longest chunk.
+void WorkDescriber::describeSolve(SolveOp solve) {
+  AxisMask rows = getMask(solve.getRowsAttr());
+  AxisMask columns = getMask(solve.getColumnsAttr());
+  AxisMask matrix = getMask(solve.getMatrix()) | rows | columns;
+  int bytes = getOperandBytes(solve.getPrecision());
+  work.gemms.push_back({(getMask(solve.getRhs()) & ~rows) | columns |
+                            (matrix & Workload::inLoop),
+                        matrix, columns & ~Workload::inLoop, bytes, true});
+  if (!inverted.insert(solve.getMatrix()).second)
+    return;
+  StringAttr model = table.getModel(solve.getRowsAttr());
+  AxisMask third = addTwins(getMask(model)) & ~Workload::inLoop;
+  AxisMask loop = matrix & Workload::inLoop;
+  for (int64_t width = 2; width < table.getBound(model).value_or(work.chunk);
+       width *= 2) {
+    for (bool computesRight : {false, true})
+      work.gemms.push_back({(matrix & ~columns) | third | loop,
+                            (matrix & ~rows) | third | loop, third, bytes,
+                            computesRight});
+    getArithmetic(matrix).instructions += 4;
+  }
+}
+
+void WorkDescriber::describeCarry(CarryOp carry) {
+  // Those of scans are counted with them.
+  for (auto [state, next] : llvm::zip(carry.getStates(), carry.getNextStates()))
+    if (!next.getDefiningOp<ScanOp>())
+      work.states.push_back(getMask(state));
+  work.mixesState |= !findMixedAxes(carry, analysis).empty();
+  for (OpOperand &input : carry.getInputsMutable()) {
+    BlockArgument state = matchCheckpoint(input);
+    if (!state)
+      continue;
+    Workload::Access &saved = work.accesses.emplace_back(
+        Workload::Access{.axes = getMask(state), .canPrefetch = true, .isAligned = true});
+    for (StringAttr axis : llvm::reverse(analysis.getAxes(state)))
+      saved.order.push_back(getNumber(axis));
+    llvm::erase(saved.order, Workload::noAxis);
+    std::ranges::stable_partition(saved.order,
+                                  [&](int axis) { return work.isStatic(axis); });
+    saved.contiguous = saved.order.empty() ? Workload::noAxis : saved.order[0];
+    saved.spansRow = saved.order.size() > 1 && work.isStatic(saved.order[0]);
+    for (ContractOp gemm : carry.getOps<ContractOp>())
+      saved.elementBytes = getOperandBytes(gemm.getPrecision());
+  }
+}
+
 /// The GEMMs that the op will expand to, and the arithmetic between them.
 void WorkDescriber::describeMimo(MimoChunkOp mimo, bool isGradient) {
   AxisMask keys = getMask(getAxisNames(mimo.getKeys()));
@@ -344,13 +403,8 @@ void WorkDescriber::describe(Operation *op) {
           work.exchanges.push_back(
               {getMask(take.getValue()), getMask(take.getResult())});
       })
-      .Case([&](CarryOp carry) {
-        // Those of scans are counted with them.
-        for (auto [state, next] :
-             llvm::zip(carry.getStates(), carry.getNextStates()))
-          if (!next.getDefiningOp<ScanOp>())
-            work.states.push_back(getMask(state));
-      })
+      .Case([&](SolveOp solve) { describeSolve(solve); })
+      .Case([&](CarryOp carry) { describeCarry(carry); })
       .Default([&](Operation *) {
         if (op->getNumResults() != 1)
           return;
@@ -386,6 +440,20 @@ void WorkDescriber::countKept(ArrayRef<Operation *> earlier,
   }
 }
 
+/// Whether `op` is in a loop that each block can run on a tile of `axis`.
+bool WorkDescriber::isSeparable(Operation *op, StringAttr axis) {
+  if (auto gradient = dyn_cast<MimoGradientOp>(op))
+    return llvm::is_contained(gradient.getForward().getValues(), axis);
+  auto carry = dyn_cast<CarryOp>(op->getParentOp());
+  if (!carry || !table.getBound(axis) ||
+      table.getModel(axis) == carry.getInnerAttr())
+    return false;
+  auto [known, isNew] = separable.try_emplace({carry, axis});
+  if (isNew)
+    known->second = traceShares(carry, axis, analysis).has_value();
+  return known->second;
+}
+
 void WorkDescriber::restrictTiles() {
   auto fix = [&](ArrayRef<StringAttr> axes) {
     for (int axis : Workload::list(getMask(axes)))
@@ -403,8 +471,12 @@ void WorkDescriber::restrictTiles() {
   for (Operation *op : ops) {
     all |= getMask(op);
     // A sum can be put together from those of tiles, in another launch.
-    if (!isa<ReduceOp>(op) || op->getBlock() != body || isInPlace)
-      fix(getCombinedAxes(op));
+    for (StringAttr axis : getCombinedAxes(op)) {
+      if (!isInPlace && isSeparable(op, axis))
+        work.separable |= getMask(axis);
+      else if (!isa<ReduceOp>(op) || op->getBlock() != body || isInPlace)
+        fix(axis);
+    }
     // A block has one position of an axis that another's extent depends on.
     if (auto extent = dyn_cast<ExtentOp>(op))
       fix(analysis.getAxes(extent).getArrayRef());
@@ -437,15 +509,23 @@ static bool isMostlyIdle(ArrayRef<Operation *> ops, StringAttr walked,
 
 Workload WorkDescriber::run() {
   work.walked = getNumber(walked);
+  int64_t longest = 0;
   body->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    auto carry = dyn_cast<CarryOp>(op);
+    // A walk for checkpoints will be a launch of its own.
+    if (carry && onlyGivesCheckpoints(carry))
+      return WalkResult::skip();
     ops.push_back(op);
-    if (auto carry = dyn_cast<CarryOp>(op);
-        carry && carry.getAxisAttr() == walked) {
+    if (carry && carry.getAxisAttr() == walked) {
       numbers[carry.getInnerAttr()] = work.walked;
-      work.chunk = static_cast<int64_t>(carry.getChunk());
+      auto chunk = static_cast<int64_t>(carry.getChunk());
+      carry.getFlexible() ? longest = std::max(longest, chunk)
+                          : work.chunk = chunk;
     }
     return isa<ScanOp>(op) ? WalkResult::skip() : WalkResult::advance();
   });
+  if (longest && !work.chunk)
+    std::tie(work.chunk, work.isChunkFlexible) = std::pair(longest, true);
 
   double largest = 0;
   SmallVector<Operation *> scans;

@@ -1,7 +1,7 @@
 #include "InPlace.h"
 #include "Rewriting.h"
-#include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 #include "ssm/Schedule/Reductions.h"
@@ -107,15 +107,17 @@ SmallVector<Value> CarryFuser::inlineCarry(FoldingBuilder &builder,
     mapping.map(argument, mapping.lookupOrDefault(input));
   mapping.map(carry.getStates(), states);
 
-  AttrTypeReplacer renamer;
-  renamer.addReplacement([&](StringAttr name) {
-    return name == carry.getInnerAttr() ? fused.getInnerAttr() : name;
-  });
+  // Carries share their twins too, so that they can share what they compute.
+  DenseMap<StringAttr, StringAttr> names;
+  for (AxisOp twin : carry.getOps<AxisOp>())
+    if (twin.getModelAttr() == carry.getInnerAttr())
+      names.try_emplace(twin.getNameAttr(),
+                        builder.getStringAttr(fused.getInner() + ".twin" +
+                                              Twine(names.size()) + "of" +
+                                              Twine(chunk)));
+  names[carry.getInnerAttr()] = fused.getInnerAttr();
   for (Operation &op : carry.getBody()->without_terminator())
-    builder.clone(op, mapping)->walk([&](Operation *copy) {
-      copy->setAttrs(
-          cast<DictionaryAttr>(renamer.replace(copy->getAttrDictionary())));
-    });
+    renameAxes(builder.clone(op, mapping), names);
   auto lookup = [&](Value value) { return mapping.lookupOrDefault(value); };
   mapping.map(carry.getOutputs(),
               llvm::map_to_vector(carry.getYieldedOutputs(), lookup));
@@ -271,7 +273,7 @@ namespace {
 struct FuseCarries : ssm::impl::FuseCarriesPassBase<FuseCarries> {
   void runOnOperation() override {
     if (failed(requireLaunches(getOperation(),
-                               {LaunchForm::GradientsExpanded,
+                               {LaunchForm::ChunksSet, LaunchForm::SolvesExpanded, LaunchForm::GradientsExpanded,
                                 LaunchForm::ExtremesSaved,
                                 LaunchForm::MimoExpanded, LaunchForm::Outlined,
                                 LaunchForm::ScansChunked},

@@ -161,6 +161,19 @@ LogicalResult FormChecker::check(LaunchForm form) {
   switch (form) {
   case LaunchForm::Scheduled:
     return success();
+  case LaunchForm::ChunksSet:
+    return requireNone(
+        [](Operation &op) {
+          return isa<CarryOp>(op) && cast<CarryOp>(op).getFlexible();
+        },
+        "a length for each chunk", "ssm-set-chunks");
+  case LaunchForm::SolvesExpanded:
+    return requireNone(
+        [](Operation &op) {
+          return op.walk([](SolveOp) { return WalkResult::interrupt(); })
+              .wasInterrupted();
+        },
+        "a kernel without ssm.solve", "ssm-expand-solve");
   case LaunchForm::GradientsExpanded:
     return requireNone(llvm::IsaPred<MimoGradientOp>,
                        "a kernel without ssm.mimo_gradient",

@@ -261,14 +261,18 @@ void ScheduleLister::listGemmLoops() {
   if (!work.hasIndependentChunks && !work.crowdsRegisters &&
       work.getStaticVolume(state) <= smallState)
     blocks.emplace_back(4, 3);
+  // Blocks that share out a state's rows each repeat the work that lacks them.
+  constexpr size_t fewGemms = 4;
+  int64_t mostRows = work.chunk && work.gemms.size() > fewGemms ? 2 * groupRows : groupRows;
+  int64_t fewestSteps = work.isChunkFlexible || work.hasIndependentChunks ? 4 : warpRows;
   // A loop that only updates the state has room for a warpgroup's rows.
   for (int64_t stateRows :
-       powers(work.gemms.size() == 1 ? groupRows : warpRows, groupRows)) {
+       powers(work.gemms.size() == 1 ? groupRows : warpRows, mostRows)) {
     setSide(row, rows, stateRows);
     for (int64_t chunkRows :
-         powers(warpRows, work.chunk ? warpRows : groupRows)) {
-      current.chunk =
-          work.chunk ? work.chunk : std::max<int64_t>(chunkRows / ranks, 2);
+         powers(fewestSteps, std::max(work.chunk, groupRows))) {
+      current.chunk = work.chunk ? chunkRows : std::max<int64_t>(chunkRows / ranks, 2);
+      current.chunk = work.getChunk(current);
       for (auto [warps, occupancy] : blocks)
         for (auto [stages, stall] : {std::pair(1, 0), {2, 0}, {1, 1}, {0, 0}}) {
           std::tie(current.warps, current.occupancy, current.stages,

@@ -1,4 +1,4 @@
-#include "ChunkTerms.h"
+#include "Checkpoints.h"
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
@@ -53,7 +53,7 @@ struct Group {
 class Outliner {
 public:
   Outliner(LaunchOp launch, const Schedule &schedule)
-      : launch(launch), kernel(launch.getParentOp()), table(kernel),
+      : launch(launch), kernel(launch.getParentOp()), table(kernel), checkpoints(table),
         sharesWalk(schedule.strategy == Strategy::Parallel ||
                    schedule.strategy == Strategy::LookBack) {}
 
@@ -70,6 +70,7 @@ private:
   LaunchOp launch;
   KernelOp kernel;
   AxisTable table;
+  Checkpoints checkpoints;
   /// Whether threads lie side by side along the walk.
   bool sharesWalk;
   DenseMap<Value, Sweep> sweeps;
@@ -83,6 +84,8 @@ private:
   IRMapping replayed;
   /// The carries that save their states, and those that load them.
   DenseSet<Operation *> savers, loaders;
+  /// The carries that save them for a carry of the source, not for a replay.
+  DenseSet<Operation *> sweepers;
   DenseMap<Value, Value> passedOn;
 };
 } // namespace
@@ -96,6 +99,17 @@ static bool hasGemmOutputs(Operation *op) {
   auto carry = dyn_cast<CarryOp>(op);
   return carry && !carry.getOps<ContractOp>().empty() &&
          !carry.getOutputs().use_empty();
+}
+
+/// Whether each of two carries sums up a segment into a state that takes a
+/// block's registers.
+static bool areLargeSummaries(Operation *a, Operation *b) {
+  return a != b && llvm::all_of(std::array{a, b}, [](Operation *op) {
+           auto carry = dyn_cast_if_present<CarryOp>(op);
+           return carry && carry.getSummary() &&
+                  llvm::any_of(carry.getOps<ContractOp>(),
+                               [](ContractOp gemm) { return !gemm->use_empty(); });
+         });
 }
 
 static Operation *findInPlaceAccess(Operation *root) {
@@ -112,14 +126,8 @@ static Operation *findInPlaceAccess(Operation *root) {
 /// Makes `carry` save its states before each chunk, and builds one that loads
 /// them instead, so that it can run in either direction.
 void Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
-  AxisAnalysis analysis(kernel);
-  FoldingBuilder host = table.getHostBuilder();
-  Value chunk = host.i64(carry.getChunk());
-  StringAttr counter = table.declarePackedBlocks(
-      carry.getInnerAttr(),
-      host.ceilDiv(table.buildLargestExtent(host, carry.getAxisAttr()), chunk),
-      carry.getAxisAttr(), chunk);
-
+  SmallVector<Operation *> body(
+      llvm::make_pointer_range(carry.getBody()->without_terminator()));
   auto inputs = llvm::map_to_vector(carry.getInputs(), [&](Value input) {
     return replayed.lookupOrDefault(input);
   });
@@ -131,20 +139,10 @@ void Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
   replayed.map(carry.getOutputs(), copy.getOutputs());
   replayed.map(carry.getBody()->getArguments(), copy.getBody()->getArguments());
 
-  SmallVector<Operation *> body(
-      llvm::make_pointer_range(carry.getBody()->without_terminator()));
-  FoldingBuilder saver(&carry.getBody()->front());
   FoldingBuilder loader(carry.getLoc(), carry.getContext());
   loader.setInsertionPointToStart(copy.getBody());
-  for (auto [state, last] : llvm::zip(carry.getStates(), carry.getFinals())) {
-    Scratch saved(table, last.getType(), analysis.getAxes(last), {}, counter);
-    saved.narrowLikeOutput();
-    saved.store(saver, state,
-                arith::DivUIOp::create(saver, carry.getStart(), chunk));
-    replayed.map(state,
-                 saved.load(loader, arith::DivUIOp::create(
-                                        loader, copy.getStart(), chunk)));
-  }
+  for (BlockArgument state : carry.getStates())
+    replayed.map(state, checkpoints.load(loader, state, copy.getStart()));
   for (Operation *op : body)
     if (!isa<StoreOp>(op))
       loader.clone(*op, replayed);
@@ -307,6 +305,7 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
                                         : !table.sizesOthers(group.sweep.axis);
       return single.sweep.stage == group.sweep.stage && fitsLoop &&
              !single.sweep.opposes(group.sweep) &&
+             !areLargeSummaries(single.sweep.leader, group.sweep.leader) &&
              llvm::all_of(single.grid, shares) &&
              llvm::all_of(group.grid, shares);
     });
@@ -332,6 +331,9 @@ void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
                                            return WalkResult::interrupt();
                                          }).wasInterrupted();
       });
+  // Nor does that of a carry suit its summaries, or the walk for its checkpoints.
+  if (auto leader = dyn_cast_if_present<CarryOp>(group.sweep.leader))
+    isLighter |= leader.getSummary() || sweepers.contains(leader);
   auto part =
       LaunchOp::create(builder, group.sweep.axis == mainAxis && !isLighter
                                     ? launch.getScheduleAttr()
@@ -346,6 +348,12 @@ void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
 }
 
 LogicalResult Outliner::run() {
+  for (CarryOp carry : llvm::to_vector(launch.getOps<CarryOp>()))
+    checkpoints.loadInputs(carry);
+  for (CarryOp carry : launch.getOps<CarryOp>())
+    if (checkpoints.areSavedBy(carry))
+      sweepers.insert(carry);
+
   // A replacement adds ops and stores ahead of its user, so start again.
   std::optional<AxisAnalysis> analysis;
   auto settle = [&] {
@@ -390,7 +398,7 @@ namespace {
 struct OutlineLaunches : ssm::impl::OutlineLaunchesPassBase<OutlineLaunches> {
   void runOnOperation() override {
     if (failed(requireLaunches(getOperation(),
-                               {LaunchForm::GradientsExpanded,
+                               {LaunchForm::ChunksSet, LaunchForm::GradientsExpanded,
                                 LaunchForm::ExtremesSaved,
                                 LaunchForm::MimoExpanded},
                                getArgument())))

@@ -4,7 +4,7 @@
 
 #include "Choices.h"
 #include "DescribeWork.h"
-#include "Rewriting.h"
+#include "SplitCarry.h"
 
 #include <cmath>
 
@@ -22,10 +22,20 @@ static bool scansWithoutGemms(const Workload &work) {
 /// The strategies that a variant offers, and a call may therefore pin.
 static SmallVector<Strategy> listStrategies(KernelOp kernel,
                                             const Workload &work) {
-  if (work.chunk || !work.scansAlongWalk())
+  if (!work.chunk && !work.scansAlongWalk())
     return {Strategy::Serial};
+  AxisTable table(kernel);
+  AxisAnalysis analysis(kernel);
+  Block *body = findMainWork(kernel, table);
   bool isSplittable =
-      llvm::all_of(findMainWork(kernel, AxisTable(kernel))->getOps<ScanOp>(),
+      llvm::all_of(body->getOps<CarryOp>(),
+                   [&](CarryOp carry) {
+                     return (carry.getFlexible()
+                                 ? work.chunk > 1
+                                 : work.chunk % carry.getChunk() == 0) &&
+                            !findObstacleToSplit(carry, table, analysis);
+                   }) &&
+      llvm::all_of(body->getOps<ScanOp>(),
                    [&](ScanOp scan) {
                      return scan.getAxis() != work.axes[work.walked].name ||
                             llvm::all_of(scan.getResultTypes(),

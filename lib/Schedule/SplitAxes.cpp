@@ -1,4 +1,6 @@
+#include "Cuts.h"
 #include "InPlace.h"
+#include "SplitCarry.h"
 #include "SplitMimo.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
@@ -51,7 +53,7 @@ LogicalResult LaunchSplitter::splitTiles() {
       used.insert(index.getAxisAttr());
     for (StringAttr axis : getCombinedAxes(op)) {
       used.insert(axis);
-      if (!isa<SumOpInterface>(op) || op->getParentOp() != launch)
+      if (!isa<SumOpInterface>(op))
         needWhole.try_emplace(axis, op);
     }
   });
@@ -75,6 +77,18 @@ LogicalResult LaunchSplitter::splitTiles() {
                 declareSegments(table, axis, table.getHostBuilder().i64(size)));
       continue;
     }
+    SmallVector<std::pair<CarryOp, Linearity>> shares;
+    for (CarryOp carry : launch.getOps<CarryOp>()) {
+      auto sum = llvm::find_if(*carry.getBody(), [&](Operation &op) {
+        return llvm::is_contained(getCombinedAxes(&op), axis);
+      });
+      if (sum == carry.getBody()->end())
+        continue;
+      if (auto found = traceShares(carry, axis, AxisAnalysis(kernel)))
+        shares.emplace_back(carry, std::move(*found));
+      else
+        needWhole.try_emplace(axis, &*sum);
+    }
     if (axis == walked || needWhole.contains(axis))
       return needWhole.lookup_or(axis, launch)->emitError()
              << "the schedule tiles " << axis << ", which this op needs whole";
@@ -85,6 +99,8 @@ LogicalResult LaunchSplitter::splitTiles() {
                                   << ", which gives the extent of " << other;
     splitAxis(axis, declareSplit(table, axis, table.getHostBuilder().i64(size),
                                  size));
+    for (auto &[carry, found] : shares)
+      splitSums(carry, found, axis, splits[axis]);
   }
   return success();
 }
@@ -96,8 +112,9 @@ Value LaunchSplitter::buildRowCount() {
   AxisSet grid;
   for (Operation &op : *launch.getBody())
     if (llvm::is_contained(getCombinedAxes(&op), walked) &&
-        (isa<ScanOp, MimoChunkOp>(op) || launch.getWalk()))
-      grid.set_union(analysis.getAxes(op.getResult(0)));
+        (isa<WalkOpInterface>(op) || launch.getWalk()))
+      for (Value result : op.getResults())
+        grid.set_union(analysis.getAxes(result));
 
   for (StringAttr axis : llvm::to_vector(grid))
     if (std::optional<Packing> packing = table.getPacking(axis))
@@ -152,9 +169,18 @@ FailureOr<SmallVector<Operation *>> LaunchSplitter::splitWalkedAxis() {
   for (Operation &op : *launch.getBody()) {
     if (!isa<WalkOpInterface>(op) || getCombinedAxes(&op).front() != walked)
       continue;
-    if (isa<CarryOp>(op) || (lookBack && isa<MimoChunkOp>(op)))
-      return op.emitError() << "the '" << getStrategyName(schedule.strategy)
-                            << "' schedule cannot split " << op.getName();
+    if (lookBack && !isa<ScanOp>(op))
+      return op.emitError("the 'lookback' schedule cannot split ")
+             << op.getName();
+    if (auto carry = dyn_cast<CarryOp>(op)) {
+      std::optional<StringRef> obstacle =
+          findObstacleToSplit(carry, table, AxisAnalysis(kernel));
+      if (!obstacle && schedule.chunk % carry.getChunk())
+        obstacle = "the launch has chunks of another length";
+      if (obstacle)
+        return op.emitError("the 'chunked' schedule cannot split ssm.carry: ")
+               << *obstacle;
+    }
     if (lookBack &&
         !llvm::all_of(op.getResultTypes(), llvm::IsaPred<FloatType>))
       return op.emitError("the 'lookback' schedule takes scans of floats only");
@@ -240,25 +266,31 @@ LogicalResult LaunchSplitter::run() {
   bool reverse =
       !scans->empty() && cast<WalkOpInterface>(scans->back()).getReverse();
 
-  SmallVector<MimoChunkOp> mimos;
+  SmallVector<Value> lastStates;
   // In program order: a value's axes are only right once its sources are split.
   for (Operation *op :
        llvm::to_vector(llvm::make_pointer_range(*launch.getBody()))) {
-    if (isa<SumOpInterface>(op))
-      splitSum(op);
-    else if (!llvm::is_contained(*scans, op))
+    if (!llvm::is_contained(*scans, op)) {
+      if (isa<SumOpInterface>(op))
+        splitSum(op);
       continue;
-    else if (auto scan = dyn_cast<ScanOp>(op))
+    }
+    if (auto scan = dyn_cast<ScanOp>(op)) {
       splitScan(scan, splits.at(walked),
                 schedule.strategy == Strategy::LookBack &&
                     scan.getReverse() == reverse,
                 table);
-    else
-      splitMimo(mimos.emplace_back(cast<MimoChunkOp>(op)), splits.at(walked),
-                table);
+    } else if (auto carry = dyn_cast<CarryOp>(op)) {
+      splitCarry(carry, splits.at(walked), table);
+      llvm::append_range(lastStates, carry.getFinals());
+    } else {
+      splitMimo(cast<MimoChunkOp>(op), splits.at(walked), table);
+      lastStates.push_back(cast<MimoChunkOp>(op).getLast());
+    }
   }
-  for (MimoChunkOp mimo : mimos)
-    keepLastState(mimo, splits.at(walked), table);
+  for (Value last : lastStates)
+    if (!last.use_empty())
+      keepLastState(last, splits.at(walked), table);
   return success();
 }
 
@@ -267,7 +299,7 @@ struct SplitAxes : ssm::impl::SplitAxesPassBase<SplitAxes> {
   void runOnOperation() override {
     if (failed(requireLaunches(
             getOperation(),
-            {LaunchForm::GradientsExpanded, LaunchForm::ExtremesSaved},
+            {LaunchForm::ChunksSet, LaunchForm::GradientsExpanded, LaunchForm::ExtremesSaved},
             getArgument())))
       return signalPassFailure();
     if (failed(forEachScheduled(getOperation(),

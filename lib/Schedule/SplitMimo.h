@@ -12,10 +12,6 @@ namespace mlir::ssm {
 /// of one segment passes nothing through scratch.
 void splitMimo(MimoChunkOp mimo, Split split, AxisTable &table);
 
-/// Makes the users of a split `mimo`'s last state see that of the last segment
-/// alone. All other ops along the axis must have been split.
-void keepLastState(MimoChunkOp mimo, Split split, AxisTable &table);
-
 } // namespace mlir::ssm
 
 #endif // SSM_LIB_SCHEDULE_SPLITMIMO_H

@@ -1,6 +1,5 @@
+#include "Rewriting.h"
 #include "ssm/Analysis/Axes.h"
-#include "ssm/Analysis/AxisAnalysis.h"
-#include "ssm/Schedule/AxisTable.h"
 #include "ssm/Schedule/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -20,6 +19,7 @@ public:
   void visit(ContractOp contract);
   void visit(MimoChunkOp mimo);
   void visit(MimoGradientOp gradient);
+  void visit(CarryOp carry);
 
 private:
   bool isSide(ArrayRef<StringAttr> axes) const;
@@ -89,10 +89,43 @@ void OperandSpreader::visit(MimoGradientOp gradient) {
   spread(gradient.getDOutputMutable(), mimo, mimo.getValues());
 }
 
+/// The axes that the buffers behind `value` have stride 0 along.
+static AxisSet findBroadcastAxes(Value value) {
+  AxisSet axes;
+  Operation *op = value.getDefiningOp();
+  for (Operation *source :
+       op ? getCone(op->getBlock(), op) : SmallVector<Operation *>())
+    if (auto load = dyn_cast<LoadOp>(source))
+      if (ArgumentAttr info = getArgumentInfo(load.getBuffer()))
+        axes.insert_range(llvm::make_filter_range(
+            load.getBuffer().getType().getAxes(),
+            [&](StringAttr axis) { return info.isBroadcast(axis); }));
+  return axes;
+}
+
+/// Which side of a GEMM an input reaches no longer shows, so it gets back every
+/// tile axis that it had in the source.
+void OperandSpreader::visit(CarryOp carry) {
+  if (carry.getOps<ContractOp>().empty())
+    return;
+  for (OpOperand &input : carry.getInputsMutable()) {
+    SmallVector<StringAttr> axes;
+    for (StringAttr axis : findBroadcastAxes(input.get()))
+      if (table.getBound(axis))
+        axes.push_back(axis);
+      else if (axis == getSourceAxis(carry.getAxis()))
+        axes.push_back(carry.getAxisAttr());
+    if (input.get().getType().isF32())
+      spread(input, axes);
+  }
+}
+
 namespace {
 struct SpreadOperands : ssm::impl::SpreadOperandsPassBase<SpreadOperands> {
   void runOnOperation() override {
     OperandSpreader spreader(getOperation());
+    getOperation().walk([&](CarryOp carry) { spreader.visit(carry); });
+    spreader = OperandSpreader(getOperation());
     getOperation().walk([&](Operation *op) {
       TypeSwitch<Operation *>(op).Case<ContractOp, MimoChunkOp, MimoGradientOp>(
           [&](auto gemm) { spreader.visit(gemm); });

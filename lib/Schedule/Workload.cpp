@@ -5,6 +5,13 @@
 
 using namespace mlir::ssm;
 
+int64_t Workload::getChunk(const Schedule &schedule) const {
+  if (isChunkFlexible)
+    return std::clamp<int64_t>(llvm::bit_floor<uint64_t>(schedule.chunk), 2,
+                               chunk);
+  return chunk ? chunk : schedule.chunk;
+}
+
 int64_t Workload::getStaticVolume(AxisMask mask) const {
   constexpr int64_t most = int64_t{1} << 30;
   int64_t volume = 1;

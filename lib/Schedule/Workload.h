@@ -105,8 +105,15 @@ struct Workload {
   /// The axis along which windows slide, and all of their taps.
   int slid = noAxis;
   AxisMask taps = 0;
-  /// The length of a chunk, if a carry fixes it.
+  /// The length of a chunk, if a carry gives it, and whether a schedule may
+  /// choose a shorter one.
   int64_t chunk = 0;
+  bool isChunkFlexible = false;
+  /// The axes that a carry sums over, but can be cut along all the same: each
+  /// block then gives a part of some outputs.
+  AxisMask separable = 0;
+  /// Whether a carry's state has a matrix for its decay.
+  bool mixesState = false;
   /// The axes of the value with the most elements.
   AxisMask largest = 0;
   /// Whether the loop's work is shared out so that each chunk has a block, and
@@ -129,6 +136,7 @@ struct Workload {
     return numbers;
   }
 
+  int64_t getChunk(const Schedule &schedule) const;
   bool isStatic(int axis) const { return axes[axis].bound && axis != walked; }
   /// The elements of a value at one position of the run-time axes.
   int64_t getStaticVolume(AxisMask mask) const;

@@ -33,6 +33,29 @@ bool isPadded(KernelOp kernel, StringAttr axis);
 /// The axes whose positions `op` combines or permutes.
 SmallVector<StringAttr> getCrossedAxes(Operation *op);
 
+/// The op that declares `axis` as a twin where `user` is, or null.
+AxisOp findTwin(Operation *user, StringAttr axis);
+
+/// The axis that `axis` is a twin of where `user` is, or else itself.
+StringAttr getModelAxis(Operation *user, StringAttr axis);
+
+/// The carry around `user` whose chunk `axis` or its model is, or null.
+CarryOp findCarryOfChunk(Operation *user, StringAttr axis);
+
+/// Whether `take` only gives its operand's axis a twin's name.
+bool isRename(TakeOp take);
+
+/// Builds `value` with the name `to` for its axis `from`.
+Value createRename(ImplicitLocOpBuilder &builder, Value value, StringAttr from,
+                   StringAttr to);
+
+/// The twin of `axis` whose name ends in `suffix`, for ops beside `user`. It is
+/// declared if need be.
+StringAttr getOrCreateTwin(Operation *user, StringAttr axis, StringRef suffix);
+
+/// Gives axes other names in `root` and in the ops within it.
+void renameAxes(Operation *root, const DenseMap<StringAttr, StringAttr> &names);
+
 /// Builds `0 <= index < extent(axis)`.
 Value createInBounds(OpBuilder &builder, Location loc, Value index,
                      StringAttr axis);

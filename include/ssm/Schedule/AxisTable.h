@@ -51,6 +51,8 @@ public:
   /// The value that defines the extent, or null if the buffers give it.
   Value getDefinition(StringAttr axis) const;
   std::optional<int64_t> getBound(StringAttr axis) const;
+  /// The axis that `axis` is a twin of, or else itself.
+  StringAttr getModel(StringAttr axis) const;
   /// Whether an op that works across `axis` walks it.
   bool needsWalk(StringAttr axis) const;
   /// Whether the extent of another axis depends on the position along `axis`.
@@ -73,6 +75,8 @@ public:
   /// Declares an axis named `name`, with a number added if that is taken.
   StringAttr declare(const Twine &name, Value extent,
                      std::optional<int64_t> bound = std::nullopt);
+  /// Declares a twin of the static `axis`.
+  StringAttr declareTwin(StringAttr axis, StringRef suffix);
   /// Declares the part of `axis` that one block has.
   StringAttr declareTile(StringAttr axis, Value extent,
                          std::optional<int64_t> bound);

@@ -12,6 +12,8 @@ namespace mlir::ssm {
 enum class LaunchForm : uint8_t {
   /// Every launch has a schedule.
   Scheduled,
+  ChunksSet,
+  SolvesExpanded,
   GradientsExpanded,
   ExtremesSaved,
   /// The walked axis is cut up, if the strategy says so.

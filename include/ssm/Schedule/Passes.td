@@ -24,6 +24,33 @@ def SpreadOperandsPass : KernelPass<"ssm-spread-operands"> {
   }];
 }
 
+def ArrangeGemmsPass : KernelPass<"ssm-arrange-gemms"> {
+  let summary = "Orders the operands of a carry's GEMMs, and chains their sums (internal)";
+  let description = [{
+    Takes a kernel in core form. The left operand of a contraction gives the rows
+    that warps share out. In a carry, the axes are ranked once: the state's
+    independent rows, its other axes, the chunk, and its twins. Each contraction
+    has its highest axis on the left, so values over the same axes are in the same
+    threads. A contraction that is added to a value accumulates into it instead.
+  }];
+}
+
+def SetChunksPass : KernelPass<"ssm-set-chunks"> {
+  let summary = "Gives each carry with `chunk max` the schedule's length (internal)";
+  let description = [{
+    Takes scheduled launches. The twins of a chunk get the same limit.
+  }];
+}
+
+def ExpandSolvePass : KernelPass<"ssm-expand-solve"> {
+  let summary = "Rewrites each ssm.solve as GEMMs (internal)";
+  let description = [{
+    Takes scheduled launches whose chunks are set. The inverse of the diagonal
+    blocks is doubled in size by two GEMMs at a time, and then multiplies the
+    right-hand side. A solve and its transpose build the same inverse.
+  }];
+}
+
 def SaveStagesPass : KernelPass<"ssm-save-stages"> {
   let summary = "Saves values that cost more to recompute than to load (internal)";
   let description = [{
@@ -78,7 +105,8 @@ def SplitAxesPass : KernelPass<"ssm-split-axes"> {
   let description = [{
     An axis `a` becomes `a.block`, spread over the grid, and `a.tile`. A sum over
     it becomes a sum of partial sums. A scan along it becomes a sum of each
-    segment, a scan of those sums, and a scan of each segment from there. Values
+    segment, a scan of those sums, and a scan of each segment from there, and so
+    does a carry that is affine in its states. Values
     that cross blocks go through scratch buffers, except under a look-back.
   }];
 }

@@ -16,6 +16,8 @@ bool LaunchTiler::isRename(TakeOp take) {
   if (!index || analysis.variesOver(take.getValue(), index.getAxisAttr()) ||
       getSize(index.getAxisAttr()) != getSize(take.getAxisAttr()))
     return false;
+  if (table.getModel(index.getAxisAttr()) == table.getModel(take.getAxisAttr()))
+    return true;
   Value twin = table.getDefinition(index.getAxisAttr());
   auto extent = twin ? twin.getDefiningOp<ExtentOp>() : nullptr;
   return (extent && extent.getAxisAttr() == take.getAxisAttr()) ||

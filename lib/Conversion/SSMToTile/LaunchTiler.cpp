@@ -230,7 +230,7 @@ Value LaunchTiler::getIndex(StringAttr axis) {
 }
 
 Value LaunchTiler::getExtent(StringAttr axis) {
-  if (Value extent = extents.lookup(axis))
+  if (Value extent = extents.lookup(table.getModel(axis)))
     return extent;
   Value definition = table.getDefinition(axis);
   return definition ? get(definition) : host.getExtent(axis);
@@ -359,7 +359,7 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
 
 LogicalResult LaunchTiler::convertBlock(Block &block) {
   return success(llvm::all_of(block, [&](Operation &op) {
-    if (!isa<MimoChunkOp, RecurrenceOp, PresentOp, FactorOp, RequireOp>(op))
+    if (!isa<MimoChunkOp, SolveOp, RecurrenceOp, PresentOp, FactorOp, RequireOp>(op))
       return succeeded(convertOp(&op));
     op.emitOpError("must be expanded before tiling");
     return false;

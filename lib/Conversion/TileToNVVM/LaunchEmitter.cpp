@@ -163,6 +163,9 @@ void LaunchEmitter::interleaveSteps(Operation *first) {
         roots.push_back(reduce);
       else if (!partialSums.contains({reduce, 0}))
         sums.push_back(reduce);
+      // What uses a sum of the steps must wait for the last of them.
+      if (llvm::is_contained(sums, reduce))
+        blocked.insert(op);
     }
     if (isa<StoreOp, WriteOp>(op) && isReady(op->getOperand(0)))
       roots.push_back(op->getOperand(0));

@@ -1,0 +1,82 @@
+#include "Checkpoints.h"
+
+#include "Linearity.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+BlockArgument ssm::matchCheckpoint(OpOperand &input) {
+  auto reader = dyn_cast<CarryOp>(input.getOwner());
+  auto source = input.get().getDefiningOp<CarryOp>();
+  if (!reader || !source || reader.getAxis() != source.getAxis() ||
+      reader.getChunk() != source.getChunk() ||
+      reader.getFlexible() != source.getFlexible() ||
+      reader.getReverse() == source.getReverse())
+    return {};
+  unsigned number = cast<OpResult>(input.get()).getResultNumber();
+  if (number >= source.getOutputs().size() ||
+      !llvm::is_contained(source.getStates(), source.getYieldedOutputs()[number]))
+    return {};
+  return cast<BlockArgument>(source.getYieldedOutputs()[number]);
+}
+
+bool ssm::onlyGivesCheckpoints(CarryOp carry) {
+  return !carry->use_empty() && carry.getOps<StoreOp>().empty() &&
+         llvm::all_of(carry->getUses(),
+                      [](OpOperand &use) { return matchCheckpoint(use); });
+}
+
+/// Elsewhere a rounded state could take another branch than the forward did.
+bool ssm::allowsNarrowCheckpoints(CarryOp carry) {
+  return llvm::all_of(carry.getNextStates(),
+                      [](Value next) { return next.getDefiningOp<ScanOp>(); }) ||
+         !carry.getOps<ContractOp>().empty() || isAffine(carry);
+}
+
+Value Checkpoints::load(FoldingBuilder &builder, BlockArgument state,
+                        Value start) {
+  auto carry = cast<CarryOp>(state.getOwner()->getParentOp());
+  FoldingBuilder host = table.getHostBuilder();
+  Value chunk = host.i64(static_cast<int64_t>(carry.getChunk()));
+  StringAttr &counter = counters[carry];
+  if (!counter)
+    counter = table.declarePackedBlocks(
+        carry.getInnerAttr(),
+        host.ceilDiv(table.buildLargestExtent(host, carry.getAxisAttr()), chunk),
+        carry.getAxisAttr(), chunk);
+  if (!buffers.contains(state)) {
+    Value last = carry.getFinals()[llvm::find(carry.getStates(), state) -
+                                   carry.getStates().begin()];
+    AxisAnalysis analysis(carry->getParentOfType<KernelOp>());
+    Scratch saved(table, last.getType(), analysis.getAxes(last), {}, counter);
+    if (allowsNarrowCheckpoints(carry))
+      saved.narrowLikeOutput();
+    FoldingBuilder saver(&carry.getBody()->front());
+    saved.store(saver, state,
+                arith::DivUIOp::create(saver, carry.getStart(), chunk));
+    buffers.try_emplace(state, saved);
+  }
+  return buffers.at(state).load(builder,
+                                arith::DivUIOp::create(builder, start, chunk));
+}
+
+void Checkpoints::loadInputs(CarryOp carry) {
+  for (auto [input, argument] :
+       llvm::zip(carry.getInputsMutable(), carry.getChunkInputs())) {
+    BlockArgument state = matchCheckpoint(input);
+    if (!state)
+      continue;
+    FoldingBuilder builder(&carry.getBody()->front());
+    Value loaded = load(builder, state, carry.getStart());
+    argument.replaceAllUsesWith(loaded);
+    // It is the same at each step of a chunk, and no chunk is empty.
+    for (Operation *user : llvm::to_vector(loaded.getUsers()))
+      if (auto take = dyn_cast<TakeOp>(user);
+          take && take.getValue() == loaded &&
+          take.getAxisAttr() == carry.getInnerAttr() &&
+          matchPattern(take.getIndex(), m_Zero()))
+        take.replaceAllUsesWith(loaded);
+    input.set(FoldingBuilder(carry).zero(argument.getType()));
+  }
+}

@@ -1,0 +1,89 @@
+// Let T be the inverse of the diagonal blocks of I + A, each s wide. Two of them
+// and the block C of A between them have the inverse
+//
+//   |  T1         0  |
+//   | -T2 C T1   T2  |
+//
+// so two GEMMs double s. Each T is part of the whole inverse, so no term is
+// larger than that. The powers of A in a series would be, and would cancel.
+
+#include "Rewriting.h"
+#include "ssm/Analysis/Axes.h"
+#include "ssm/Schedule/LaunchForm.h"
+#include "ssm/Schedule/Passes.h"
+
+namespace mlir::ssm {
+#define GEN_PASS_DEF_EXPANDSOLVEPASS
+#include "ssm/Schedule/Passes.h.inc"
+} // namespace mlir::ssm
+
+using namespace mlir;
+using namespace mlir::ssm;
+using Predicate = FoldingBuilder::Predicate;
+
+/// The inverse of the unit triangular matrix that has the entries of the
+/// solve's where `high` is past `low`.
+static Value buildInverse(FoldingBuilder &b, SolveOp solve, StringAttr high,
+                          StringAttr low, int64_t size) {
+  StringAttr third = getOrCreateTwin(
+      solve, high, (".third" + Twine(size)).str());
+  // f16 has three more bits than bf16, at the same speed.
+  bool isNarrow =
+      solve.getPrecision().value_or(b.getF32Type()).getIntOrFloatBitWidth() == 16;
+  auto precision = TypeAttr::get(isNarrow ? b.getF16Type() : b.getF32Type());
+  auto multiply = [&](Value left, Value right, Value into) -> Value {
+    left = createRename(b, left, low, third);
+    return ContractOp::create(b, left, createRename(b, right, high, third), into,
+                              Value(), getAxesAttr(b.getContext(), third),
+                              precision);
+  };
+  Value row = IndexOp::create(b, high), column = IndexOp::create(b, low);
+  Value zero = b.f32(0);
+  Value negated = b.select(b.compare(Predicate::sgt, row, column),
+                           arith::NegFOp::create(b, solve.getMatrix()), zero);
+  auto keepBetween = [&](int64_t width, Value matrix) {
+    Value distance = arith::ShRUIOp::create(b, b.bitXor(row, column),
+                                            b.i64(llvm::Log2_64(width)));
+    return b.select(b.equals(distance, 1), matrix, zero);
+  };
+  Value inverse = b.select(b.compare(Predicate::eq, row, column), b.f32(1),
+                           keepBetween(1, negated));
+  for (int64_t width = 2; width < size; width *= 2)
+    inverse = multiply(keepBetween(width, multiply(inverse, negated, {})),
+                       inverse, inverse);
+  return inverse;
+}
+
+static void expandSolve(SolveOp solve) {
+  auto kernel = solve->getParentOfType<KernelOp>();
+  StringAttr rows = solve.getRowsAttr(), columns = solve.getColumnsAttr();
+  CarryOp carry = findCarryOfChunk(solve, rows);
+  int64_t size = carry ? static_cast<int64_t>(carry.getChunk())
+                       : *getStaticExtent(kernel, rows);
+  Value solution = solve.getRhs();
+  if (size > 1) {
+    FoldingBuilder b(solve);
+    Value inverse = solve.getReverse()
+                        ? buildInverse(b, solve, columns, rows, size)
+                        : buildInverse(b, solve, rows, columns, size);
+    // The right-hand side stays in the registers of the warps that own its rows.
+    solution = ContractOp::create(
+        b, createRename(b, solution, rows, columns), inverse, Value(), Value(),
+        getAxesAttr(b.getContext(), columns), solve.getPrecisionAttr());
+  }
+  solve.replaceAllUsesWith(solution);
+  solve.erase();
+}
+
+namespace {
+struct ExpandSolve : ssm::impl::ExpandSolvePassBase<ExpandSolve> {
+  void runOnOperation() override {
+    if (failed(requireLaunches(getOperation(), {LaunchForm::ChunksSet},
+                               getArgument())))
+      return signalPassFailure();
+    for (LaunchOp launch : getOperation().getOps<LaunchOp>())
+      if (launch.getSchedule())
+        launch.walk(expandSolve);
+  }
+};
+} // namespace
