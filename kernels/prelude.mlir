@@ -233,3 +233,14 @@ ssm.func @attention_chunk[i, u, n](%q: f32, %k: f32, %v: f32, %log_decay: f32, %
   %next = arith.addf %kept, %left : f32
   ssm.yield %read, %next : f32, f32
 }
+
+// Whether a row's slot is in the pool, and is not the one that marks padding.
+ssm.func @is_live[slot](%own: i64, %has_slots: i1, %pad_slot: i64) {
+  %true = arith.constant true
+  %differs = arith.cmpi ne, %own, %pad_slot : i64
+  %unmarked = arith.select %has_slots, %differs, %true : i1
+  %size = ssm.extent slot
+  %in_pool = arith.cmpi ult, %own, %size : i64
+  %live = arith.andi %unmarked, %in_pool : i1
+  ssm.yield %live : i1
+}

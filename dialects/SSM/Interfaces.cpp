@@ -34,6 +34,7 @@ Names MimoChunkOp::getCrossedAxes() {
 Names AxisOp::getInternalAttrNames() {
   return {getBlocksAttrName(), getTileAttrName()};
 }
+Names RequireOp::getInternalAttrNames() { return {getAssumedAttrName()}; }
 Names StoreOp::getInternalAttrNames() { return {getEachChunkAttrName()}; }
 Names ScanOp::getInternalAttrNames() { return {getLookBackAttrName()}; }
 Names CarryOp::getInternalAttrNames() { return {getSummaryAttrName()}; }

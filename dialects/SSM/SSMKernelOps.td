@@ -168,7 +168,8 @@ def SSM_PresentOp : SSM_Op<"present", [Pure]> {
   let hasCustomAssemblyFormat = 1;
 }
 
-def SSM_RequireOp : SSM_Op<"require"> {
+def SSM_RequireOp : SSM_Op<"require", [
+    DeclareOpInterfaceMethods<SSM_InternalAttrsOpInterface>]> {
   let summary = "Refuses a call unless a condition holds";
   let description = [{
     The condition may depend on extents, options and the presence of buffers,
@@ -177,8 +178,10 @@ def SSM_RequireOp : SSM_Op<"require"> {
     ```mlir
     ssm.require %fits, "t must not exceed the cache's steps"
     ```
+
+    The compiler sets `assumed` where another candidate takes the call instead.
   }];
-  let arguments = (ins I1:$condition, StrAttr:$message);
+  let arguments = (ins I1:$condition, StrAttr:$message, UnitAttr:$assumed);
   let assemblyFormat = "$condition `,` $message attr-dict";
 }
 

@@ -143,8 +143,9 @@ ParseResult CarryOp::parse(OpAsmParser &parser, OperationState &result) {
   if (parser.parseKeyword("chunk"))
     return failure();
   properties.flexible = parseFlag(parser, "max");
-  if (parser.parseInteger(chunk) || parser.parseKeyword("as") || parseAxis(parser, properties.inner) ||
-      parser.parseKeyword("at") || parser.parseArgument(arguments.front()) ||
+  if (parser.parseInteger(chunk) || parser.parseKeyword("as") ||
+      parseAxis(parser, properties.inner) || parser.parseKeyword("at") ||
+      parser.parseArgument(arguments.front()) ||
       parseBoundArguments(parser, "inputs", arguments, result.operands))
     return failure();
   auto numInputs = static_cast<int32_t>(result.operands.size());
@@ -168,8 +169,8 @@ ParseResult CarryOp::parse(OpAsmParser &parser, OperationState &result) {
 void CarryOp::print(OpAsmPrinter &printer) {
   printer << " along ";
   printAxis(printer, *this, getAxisAttr());
-  printer << (getReverse() ? " reverse" : "") << " chunk " << (getFlexible() ? "max " : "") << getChunk()
-          << " as ";
+  printer << (getReverse() ? " reverse" : "") << " chunk "
+          << (getFlexible() ? "max " : "") << getChunk() << " as ";
   printAxis(printer, *this, getInnerAttr());
   printer << " at " << getStart();
   printBoundArguments(printer, "inputs", getChunkInputs(), getInputs());
@@ -285,11 +286,10 @@ LogicalResult CarryOp::canonicalize(CarryOp carry, PatternRewriter &rewriter) {
       rewriter.eraseOp(op);
   body->eraseArguments(deadArguments);
 
-  auto pruned =
-      CarryOp::create(rewriter, carry.getLoc(), TypeRange(yield->getOperands()),
-                      inputs, inits, carry.getAxisAttr(), carry.getInnerAttr(),
-                      carry.getChunkAttr(), carry.getReverseAttr(),
- carry.getFlexibleAttr(), carry.getSummaryAttr());
+  auto pruned = CarryOp::create(
+      rewriter, carry.getLoc(), TypeRange(yield->getOperands()), inputs, inits,
+      carry.getAxisAttr(), carry.getInnerAttr(), carry.getChunkAttr(),
+      carry.getReverseAttr(), carry.getFlexibleAttr(), carry.getSummaryAttr());
   pruned->setDiscardableAttrs(carry->getDiscardableAttrDictionary());
   rewriter.inlineRegionBefore(carry.getRegion(), pruned.getRegion(),
                               pruned.getRegion().end());

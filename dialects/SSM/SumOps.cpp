@@ -8,7 +8,8 @@ using namespace mlir::ssm;
 
 /// (`like` buffer)? `wide`? (`precision` type)?
 static ParseResult parseRounding(OpAsmParser &parser, Value &like,
-                                 TypeAttr &precision, UnitAttr *wide = nullptr) {
+                                 TypeAttr &precision,
+                                 UnitAttr *wide = nullptr) {
   if (succeeded(parser.parseOptionalKeyword("like")) &&
       parseBuffer(parser, like))
     return failure();

@@ -131,7 +131,8 @@ StringAttr ssm::getOrCreateTwin(Operation *user, StringAttr axis,
     limit = carry.getChunkAttr();
   } else if (AxisOp model = findDeclaration(kernel, axis)) {
     b.setInsertionPointAfter(model);
-    std::tie(extent, limit) = std::pair(model.getExtent(), model.getLimitAttr());
+    std::tie(extent, limit) =
+        std::pair(model.getExtent(), model.getLimitAttr());
   } else {
     // Whatever else gives the axis its extent comes before its first use.
     b.setInsertionPoint(kernel.getBody()->findAncestorOpInBlock(*user));

@@ -25,8 +25,8 @@ public:
     for (Operation &op : block)
       llvm::TypeSwitch<Operation *>(&op)
           .Case<AxisOp, ExtentOp, IndexOp, LoadOp, TakeOp, ReduceOp, ContractOp,
-                SolveOp, ScanOp, RecurrenceOp, MimoChunkOp, MimoGradientOp, CarryOp>(
-              [&](auto typed) { visit(typed); })
+                SolveOp, ScanOp, RecurrenceOp, MimoChunkOp, MimoGradientOp,
+                CarryOp>([&](auto typed) { visit(typed); })
           .Default([&](Operation *other) { visitElementwise(other); });
   }
 
@@ -79,8 +79,9 @@ private:
   }
 
   void visit(AxisOp op) {
-    extentAxes[op.getNameAttr()] = op.getModel() ? extentAxes.lookup(op.getModelAttr())
-        : unite(op->getOperands());
+    extentAxes[op.getNameAttr()] = op.getModel()
+                                       ? extentAxes.lookup(op.getModelAttr())
+                                       : unite(op->getOperands());
   }
 
   void visit(ExtentOp op) { axes[op] = extentAxes[op.getAxisAttr()]; }

@@ -64,7 +64,8 @@ private:
   SmallVector<Result> outputs, states;
 };
 
-/// Makes the forward walk give out its states, the same at each step of a chunk.
+/// Makes the forward walk give out its states, the same at each step of a
+/// chunk.
 ValueRange Derivation::ReverseWalk::giveOutStates() {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(forward);
@@ -203,8 +204,9 @@ Value Derivation::ReverseWalk::lift(Value inside) {
     return IndexOp::create(b, axis);
   Operation *op = inside.getDefiningOp();
   if (auto index = dyn_cast_if_present<IndexOp>(op))
-    return findCarryOfChunk(op, index.getAxisAttr()) ? Value()
-                                                     : b.clone(*op)->getResult(0);
+    return findCarryOfChunk(op, index.getAxisAttr())
+               ? Value()
+               : b.clone(*op)->getResult(0);
   if (!op || !op->hasTrait<OpTrait::Elementwise>())
     return isa_and_present<arith::ConstantOp>(op) ? b.clone(*op)->getResult(0)
                                                   : Value();
@@ -294,8 +296,7 @@ LogicalResult Derivation::ReverseWalk::run() {
 
   for (auto [load, term] : std::exchange(d.loadsInCarry, {})) {
     term.value = fromLoads.front();
-    SmallVector<Value> indices =
-        fromLoads.slice(1, load.getIndices().size());
+    SmallVector<Value> indices = fromLoads.slice(1, load.getIndices().size());
     fromLoads = fromLoads.drop_front(1 + indices.size());
     for (auto [index, inside] : llvm::zip(indices, load.getIndices()))
       if (Value lifted = lift(inside))

@@ -63,7 +63,8 @@ static bool shareFactors(KernelOp kernel, ArrayRef<StringAttr> axes) {
 /// Turns the adjoint of `source[axis = index]` into a term for `source`, whose
 /// other positions vary over the `pinned` axes.
 void Derivation::undoIndex(Operation *op, Term &term, StringAttr axis,
-                           Value index, const AxisSet &pinned, Targets &targets) {
+                           Value index, const AxisSet &pinned,
+                           Targets &targets) {
   AxisSet leaves = getLeafAxes(kernel, axis);
   auto isFreeOfAxis = [&](const AxisSet &domain) {
     return llvm::none_of(
@@ -117,8 +118,9 @@ LogicalResult Derivation::seed(StoreOp op) {
   if (isSavedOutput(buffer))
     return success();
   if (op->getParentOp() != kernel)
-    return emitError(op.getLoc(), "cannot differentiate a store inside a carry; "
-                                  "yield the value, and store it outside");
+    return emitError(op.getLoc(),
+                     "cannot differentiate a store inside a carry; "
+                     "yield the value, and store it outside");
   if (llvm::count_if(buffer.getUsers(), llvm::IsaPred<StoreOp>) > 1)
     return emitError(op.getLoc(), "cannot differentiate an output that has "
                                   "several stores; select the value instead");

@@ -24,8 +24,8 @@ public:
           return failure();
       LogicalResult result =
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
-              .Case<AxisOp, FactorOp, ExtentOp, IndexOp, SolveOp, CarryOp, MimoChunkOp>(
-                  [&](auto typed) { return check(typed); })
+              .Case<AxisOp, FactorOp, ExtentOp, IndexOp, SolveOp, CarryOp,
+                    MimoChunkOp>([&](auto typed) { return check(typed); })
               .Case([&](SequencesOp sequences) {
                 known.insert(sequences.getSequenceAttr());
                 return success();

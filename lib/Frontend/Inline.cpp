@@ -40,7 +40,8 @@ nameAxes(FunctionCallOp call, FunctionOp callee, Operation *caller) {
   DenseSet<StringAttr> inCallee = collectNames(callee);
   callee.walk([&](Operation *op) {
     StringAttr own;
-    if (auto axis = dyn_cast<AxisOp>(op); axis && (axis.getModel() || axis.getExtent()))
+    if (auto axis = dyn_cast<AxisOp>(op);
+        axis && (axis.getModel() || axis.getExtent()))
       own = axis.getNameAttr();
     else if (auto carry = dyn_cast<CarryOp>(op))
       own = carry.getInnerAttr();
@@ -147,7 +148,8 @@ private:
     auto type = FunctionType::get(call.getContext(),
                                   callee.getBody()->getArgumentTypes(),
                                   callee.getBody()->back().getOperandTypes());
-    if (type != FunctionType::get(call.getContext(), call.getValues().getTypes(),
+    if (type != FunctionType::get(call.getContext(),
+                                  call.getValues().getTypes(),
                                   call.getResultTypes()))
       return emitError(call.getLoc())
              << "'" << call.getCallee() << "' has type " << type;

@@ -79,8 +79,9 @@ Error Evaluator::evaluate(SolveOp op) {
         {arrays.map(op.getReverse() ? "arith.cmpi.slt" : "arith.cmpi.sgt",
                     {getPositions(rows), Array(row)}),
          arrays.map("arith.cmpi.slt", {Array(row), rows.extent})});
-    Array term = arrays.map("arith.mulf", {matrix.at(columns, row),
-                                           solution.at(rows.dimension.axis, row)});
+    Array term =
+        arrays.map("arith.mulf", {matrix.at(columns, row),
+                                  solution.at(rows.dimension.axis, row)});
     solution = arrays.map(
         "arith.select",
         {follows, arrays.map("arith.subf", {solution, term}), solution});
@@ -115,7 +116,8 @@ Error Evaluator::evaluate(CarryOp op) {
     return error;
   const Axis walked = getAxis(op.getAxisAttr());
   Dimension whole = walked.dimension;
-  Dimension part{axisCount++, op.getFlexible() ? 1 : static_cast<int64_t>(op.getChunk())};
+  Dimension part{axisCount++,
+                 op.getFlexible() ? 1 : static_cast<int64_t>(op.getChunk())};
   int64_t chunks = llvm::divideCeilSigned(whole.size, part.size);
   SmallVector<Array> inputs = get(op.getInputs()), states = get(op.getInits());
   SmallVector<SmallVector<Array>> outputs(op.getOutputs().size());

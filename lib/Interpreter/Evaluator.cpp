@@ -209,8 +209,8 @@ Error Evaluator::evaluateOp(Operation *op) {
   Error error =
       llvm::TypeSwitch<Operation *, Error>(op)
           .Case<AxisOp, ExtentOp, IndexOp, RequireOp, LaunchOp, ScratchOp,
-                LoadOp, StoreOp, TakeOp, ReduceOp, ContractOp, SolveOp, ScanOp, CarryOp,
-                MimoChunkOp, MimoGradientOp>(
+                LoadOp, StoreOp, TakeOp, ReduceOp, ContractOp, SolveOp, ScanOp,
+                CarryOp, MimoChunkOp, MimoGradientOp>(
               [&](auto typed) { return evaluate(typed); })
           .Case([](PositionOp) { return Error::success(); })
           .Default([&](Operation *) { return evaluateElementwise(op); });

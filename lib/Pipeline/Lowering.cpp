@@ -16,10 +16,13 @@ using namespace mlir::ssm;
 /// Adds the passes from a source kernel to the form that is scheduled.
 static void addPreparingPasses(OpPassManager &passes,
                                const LoweringOptions &options,
-                               bool exactStrides) {
+                               const Recipe &recipe) {
   passes.addPass(createInlinePass());
   passes.addPass(createCheckPass());
-  addCoreFormPasses(passes, options.bindings, options.backward, exactStrides);
+  addCoreFormPasses(passes, options.bindings, options.backward,
+                    recipe.exactStrides);
+  if (!recipe.unitAxis.empty())
+    passes.addNestedPass<KernelOp>(createAssumeUnitPass({recipe.unitAxis}));
   passes.addPass(createApproximateMathPass());
   passes.addNestedPass<KernelOp>(createMergeLoadsPass());
   passes.addNestedPass<KernelOp>(createSpreadOperandsPass());
@@ -81,11 +84,11 @@ LogicalResult ssm::runAlone(OpPassManager &passes, ModuleOp module) {
 
 static FailureOr<OwningOpRef<ModuleOp>> prepare(ModuleOp source,
                                                 const LoweringOptions &options,
-                                                bool exactStrides,
+                                                const Recipe &recipe,
                                                 PipelineRunner run) {
   OwningOpRef<ModuleOp> module = source.clone();
   OpPassManager passes(ModuleOp::getOperationName());
-  addPreparingPasses(passes, options, exactStrides);
+  addPreparingPasses(passes, options, recipe);
   if (failed(run(passes, *module)) || failed(getOnlyKernel(*module)))
     return failure();
   return module;
@@ -108,8 +111,7 @@ static std::map<int64_t, Footprint> measureLaunches(ModuleOp module) {
 FailureOr<OwningOpRef<ModuleOp>>
 ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
                     const Recipe &recipe, bool isNeeded, PipelineRunner run) {
-  FailureOr<OwningOpRef<ModuleOp>> core =
-      prepare(source, options, recipe.exactStrides, run);
+  FailureOr<OwningOpRef<ModuleOp>> core = prepare(source, options, recipe, run);
   if (failed(core))
     return failure();
   Scheduler scheduler(options.target, recipe);
@@ -167,7 +169,7 @@ ssm::listCandidates(ModuleOp source, const LoweringOptions &options) {
   if (failed(pinned))
     return failure();
   FailureOr<OwningOpRef<ModuleOp>> core =
-      prepare(source, options, /*exactStrides=*/true, runAlone);
+      prepare(source, options, Recipe(), runAlone);
   if (failed(core))
     return failure();
 

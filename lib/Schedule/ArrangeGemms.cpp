@@ -28,13 +28,13 @@ static AxisSet rankAxes(CarryOp carry, const AxisTable &table,
   found.remove_if(
       [&](StringAttr axis) { return axis != inner && !table.getBound(axis); });
   auto rank = [&](StringAttr axis) {
-    return std::tuple(table.getModel(axis) == inner, table.getModel(axis) != axis,
-                      !inStates.contains(axis), mixed.contains(axis),
-                      sums.contains(axis));
+    return std::tuple(table.getModel(axis) == inner,
+                      table.getModel(axis) != axis, !inStates.contains(axis),
+                      mixed.contains(axis), sums.contains(axis));
   };
   SmallVector<StringAttr> axes = llvm::to_vector(found);
-  llvm::stable_sort(axes,
-                    [&](StringAttr a, StringAttr b) { return rank(a) < rank(b); });
+  llvm::stable_sort(
+      axes, [&](StringAttr a, StringAttr b) { return rank(a) < rank(b); });
   return {llvm::from_range, axes};
 }
 

@@ -16,7 +16,8 @@ BlockArgument ssm::matchCheckpoint(OpOperand &input) {
     return {};
   unsigned number = cast<OpResult>(input.get()).getResultNumber();
   if (number >= source.getOutputs().size() ||
-      !llvm::is_contained(source.getStates(), source.getYieldedOutputs()[number]))
+      !llvm::is_contained(source.getStates(),
+                          source.getYieldedOutputs()[number]))
     return {};
   return cast<BlockArgument>(source.getYieldedOutputs()[number]);
 }
@@ -29,9 +30,22 @@ bool ssm::onlyGivesCheckpoints(CarryOp carry) {
 
 /// Elsewhere a rounded state could take another branch than the forward did.
 bool ssm::allowsNarrowCheckpoints(CarryOp carry) {
-  return llvm::all_of(carry.getNextStates(),
-                      [](Value next) { return next.getDefiningOp<ScanOp>(); }) ||
+  return llvm::all_of(
+             carry.getNextStates(),
+             [](Value next) { return next.getDefiningOp<ScanOp>(); }) ||
          !carry.getOps<ContractOp>().empty() || isAffine(carry);
+}
+
+bool ssm::isCheaperToSave(Value value, Value state, const AxisTable &table,
+                          const AxisAnalysis &analysis) {
+  constexpr double leastRatio = 8;
+  auto getVolume = [&](Value each) {
+    double volume = 1;
+    for (StringAttr axis : analysis.getAxes(each))
+      volume *= static_cast<double>(table.getBound(axis).value_or(1));
+    return volume;
+  };
+  return getVolume(state) >= leastRatio * getVolume(value);
 }
 
 Value Checkpoints::load(FoldingBuilder &builder, BlockArgument state,
@@ -43,7 +57,8 @@ Value Checkpoints::load(FoldingBuilder &builder, BlockArgument state,
   if (!counter)
     counter = table.declarePackedBlocks(
         carry.getInnerAttr(),
-        host.ceilDiv(table.buildLargestExtent(host, carry.getAxisAttr()), chunk),
+        host.ceilDiv(table.buildLargestExtent(host, carry.getAxisAttr()),
+                     chunk),
         carry.getAxisAttr(), chunk);
   if (!buffers.contains(state)) {
     Value last = carry.getFinals()[llvm::find(carry.getStates(), state) -

@@ -18,6 +18,10 @@ bool onlyGivesCheckpoints(CarryOp carry);
 /// Whether the checkpoints of `carry` may be rounded as its outputs are.
 bool allowsNarrowCheckpoints(CarryOp carry);
 
+/// Whether saving `value` at each step beats a replay of the `state` behind it.
+bool isCheaperToSave(Value value, Value state, const AxisTable &table,
+                     const AxisAnalysis &analysis);
+
 class Checkpoints {
 public:
   explicit Checkpoints(AxisTable &table) : table(table) {}

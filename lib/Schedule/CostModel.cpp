@@ -85,7 +85,7 @@ private:
   Resources resources;
   /// How many iterations ahead the loop's inputs are on their way.
   double depth;
-  double gemmResults = 0, partialSums = 0;
+  double gemmResults = 0, partialSums = 0, slowdown = 1;
 };
 } // namespace
 
@@ -95,8 +95,8 @@ SmallVector<int64_t> ssm::getTileSizes(const Workload &work,
   for (auto [number, axis] : llvm::enumerate(work.axes)) {
     auto tile = schedule.tiles.find(axis.name);
     if (static_cast<int>(number) == work.walked)
-      sizes.push_back(static_cast<int64_t>(
-          llvm::PowerOf2Ceil(work.getChunk(schedule))));
+      sizes.push_back(
+          static_cast<int64_t>(llvm::PowerOf2Ceil(work.getChunk(schedule))));
     else if (axis.twin != Workload::noAxis)
       sizes.push_back(int64_t{sizes[axis.twin]});
     else
@@ -199,8 +199,10 @@ void CostEstimator::addTraffic(const Workload::Access &access, double bytes) {
   }
   constexpr double sector = 32;
   double overhead = access.isStore ? storedRunBytes : loadedRunBytes;
+  // The next iteration finds the rest of a sector in the cache.
   if (outermost == work.walked && hasLoop)
-    overhead += walkedRunBytes;
+    std::tie(run, overhead) =
+        std::pair(std::max(run, sector), overhead + walkedRunBytes);
   if (!schedule.aligned && !access.isAligned)
     overhead += access.isStore ? unalignedStoreBytes : unalignedRunBytes;
   double weight = (std::max(run, sector) + overhead) / run +
@@ -371,6 +373,15 @@ void CostEstimator::add(const Workload::Sum &sum) {
     result &= ~Workload::inLoop;
     resources.registers += partial;
   }
+  if (hasLayout && work.scansAlongWalk() && !(sum.summed & grid) &&
+      work.getStaticVolume(sum.summed) > 1) {
+    double shares = work.replays()
+                        ? replayedTerms * lanesAlong / getVolume(sum.summed)
+                        : lanesAlong;
+    slowdown =
+        std::max(slowdown, 1 + sharedSumSlowdown *
+                                   std::log2(std::min(shares, lanesAlong)));
+  }
   if (lanesAlong > 1)
     partialSums = std::max(partialSums, partial);
   // Each round of shuffles halves what a lane holds.
@@ -460,6 +471,7 @@ void CostEstimator::addStrategy() {
     each.elsewhere += each.prefetched * sweptShare / target.bytesPerCycle;
   if (!work.hasIndependentChunks)
     return;
+  each.stalls += gradientCycles;
   for (AxisMask state : work.states) {
     double bytes = 2 * work.gemms.front().elementBytes * getVolume(state);
     each.traffic += 2 * bytes * memoryWeight;
@@ -477,10 +489,10 @@ static double overlap(double a, double b, double share = unitOverlap) {
 
 double CostEstimator::getBusyCycles(const Counts &counts) const {
   double warps = static_cast<double>(schedule.warps);
-  return overlap(
-      overlap(overlap(counts.issued, counts.sfu) * warps / schedulers,
-              counts.shared * warps),
-      counts.tensor);
+  return slowdown * overlap(overlap(overlap(counts.issued, counts.sfu) * warps /
+                                        schedulers,
+                                    counts.shared * warps),
+                            counts.tensor);
 }
 
 double CostEstimator::getLatencyCycles(const Counts &counts) const {

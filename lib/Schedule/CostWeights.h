@@ -50,6 +50,11 @@ constexpr double cappedSlowdown = 0.17;
 constexpr double stageSlowdown = 0.0102;
 constexpr double smallBlockSlowdown = 0.0332;
 
+// The same for each doubling of the lanes that share a sum of a scan's states.
+// In a replay it shows only once a thread holds fewer terms than this.
+constexpr double sharedSumSlowdown = 0.065;
+constexpr double replayedTerms = 4;
+
 // Cycles for each instruction of a warp that has its scheduler to itself.
 constexpr double cyclesAlone = 1.07;
 constexpr double replayCyclesAlone = 1.28;
@@ -80,6 +85,9 @@ constexpr double awaitedLoadCycles = 36;
 constexpr double loneLoadCycles = 350;
 constexpr double lookBackCycles = 450;
 constexpr double recordCycles = 370;
+
+// The barriers and sums of a chunk's gradients, beside its GEMMs.
+constexpr double gradientCycles = 4000;
 
 // For each doubling of the warps beyond those that the rows give work.
 constexpr double crowdedGemmCycles = 68;

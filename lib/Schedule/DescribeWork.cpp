@@ -41,6 +41,7 @@ private:
   void countUses(Value value);
   void countKept(ArrayRef<Operation *> earlier, ArrayRef<Operation *> later,
                  int Workload::Arithmetic::*count);
+  bool savesAcrossDirections();
   bool isSeparable(Operation *op, StringAttr axis);
   void restrictTiles();
 
@@ -95,7 +96,8 @@ int WorkDescriber::getNumber(StringAttr axis) {
   if (work.axes.size() == Workload::mostAxes)
     return Workload::noAxis;
   if (work.walked != Workload::noAxis &&
-      numbers.lookup_or(table.getModel(axis), Workload::noAxis) == work.walked) {
+      numbers.lookup_or(table.getModel(axis), Workload::noAxis) ==
+          work.walked) {
     work.axes.push_back({axis.str(), 1, false, work.walked});
     return numbers[axis] = static_cast<int>(work.axes.size()) - 1;
   }
@@ -305,13 +307,13 @@ void WorkDescriber::describeCarry(CarryOp carry) {
     BlockArgument state = matchCheckpoint(input);
     if (!state)
       continue;
-    Workload::Access &saved = work.accesses.emplace_back(
-        Workload::Access{.axes = getMask(state), .canPrefetch = true, .isAligned = true});
+    Workload::Access &saved = work.accesses.emplace_back(Workload::Access{
+        .axes = getMask(state), .canPrefetch = true, .isAligned = true});
     for (StringAttr axis : llvm::reverse(analysis.getAxes(state)))
       saved.order.push_back(getNumber(axis));
     llvm::erase(saved.order, Workload::noAxis);
-    std::ranges::stable_partition(saved.order,
-                                  [&](int axis) { return work.isStatic(axis); });
+    std::ranges::stable_partition(
+        saved.order, [&](int axis) { return work.isStatic(axis); });
     saved.contiguous = saved.order.empty() ? Workload::noAxis : saved.order[0];
     saved.spansRow = saved.order.size() > 1 && work.isStatic(saved.order[0]);
     for (ContractOp gemm : carry.getOps<ContractOp>())
@@ -440,6 +442,28 @@ void WorkDescriber::countKept(ArrayRef<Operation *> earlier,
   }
 }
 
+/// Whether walks in opposite directions meet only in values that are saved.
+bool WorkDescriber::savesAcrossDirections() {
+  DenseMap<Value, ScanOp> leaders;
+  for (Operation *op : ops) {
+    auto leader = dyn_cast<ScanOp>(op);
+    if (leader && (leader.getAxisAttr() != walked || op->getBlock() != body))
+      leader = {};
+    for (Value operand : op->getOperands())
+      if (ScanOp source = leaders.lookup(operand);
+          source && (!leader || leader->isBeforeInBlock(source)))
+        leader = source;
+    for (Value operand : op->getOperands())
+      if (ScanOp source = leaders.lookup(operand);
+          source && source.getReverse() != leader.getReverse() &&
+          !isCheaperToSave(operand, source.getFinals().back(), table, analysis))
+        return false;
+    for (Value result : op->getResults())
+      leaders[result] = leader;
+  }
+  return true;
+}
+
 /// Whether `op` is in a loop that each block can run on a tile of `axis`.
 bool WorkDescriber::isSeparable(Operation *op, StringAttr axis) {
   if (auto gradient = dyn_cast<MimoGradientOp>(op))
@@ -544,6 +568,8 @@ Workload WorkDescriber::run() {
       std::tie(largest, work.largest) = std::pair(volume, getMask(op));
   }
   countKept(scans, scans, &Workload::Arithmetic::keptByScan);
+  work.savesAcrossDirections =
+      work.replays() && !work.chunk && savesAcrossDirections();
   if (work.replays()) {
     auto *turn = std::stable_partition(
         scans.begin(), scans.end(), [first = scans.front()](Operation *op) {

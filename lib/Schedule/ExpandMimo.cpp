@@ -74,8 +74,7 @@ static Scaled unpack(ValueRange parts) {
                            : Scaled{parts[0], parts[1], parts[2]};
 }
 
-static void expandMimo(MimoChunkOp mimo, int64_t chunk,
-                       const AxisTable &table) {
+static void expandMimo(MimoChunkOp mimo, int64_t chunk, AxisTable &table) {
   FoldingBuilder b(mimo);
   Value init = mimo.getInit() ? mimo.getInit() : b.f32(0);
   SmallVector<Value> operands = {mimo.getQ(),      mimo.getK(),
@@ -95,6 +94,11 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
     operands[0] = scaling.makeRoom(operands[0], qRoom);
     operands[1] = scaling.makeRoom(operands[1], kRoom);
   }
+  // Without an output, a walk has the time to find the sizes itself.
+  bool hasSizes = !mimo.getOutput().use_empty() && scaling.sharesKeys(table);
+  if (hasSizes)
+    for (Value key : {mimo.getQ(), mimo.getK()})
+      operands.push_back(scaling.saveSize(key, table));
   CarryOp carry =
       buildCarry(b, mimo.getAxisAttr(), chunk, mimo.getReverse(), operands,
                  pack(scaling.fitState(init)), b.getF32Type());
@@ -136,8 +140,10 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk,
                    b.getI64IntegerAttr(bound));
   }
   ChunkTerms terms(b, mimo, rows, columns, logDecay, weight, selfWeight);
-  Scaled queries = scaling.measureKeys(q, qRoom, terms);
-  Scaled keys = scaling.measureKeys(k, kRoom, terms);
+  Scaled queries =
+      scaling.measureKeys(q, qRoom, terms, hasSizes ? inputs[6] : Value());
+  Scaled keys =
+      scaling.measureKeys(k, kRoom, terms, hasSizes ? inputs[7] : Value());
   Scaled values = scaling.fitValues(v, mimo.getV(), terms);
   WeightSizes weights = scaling.measureWeights(terms);
   Scaled scores = scaling.fitScores(

@@ -1,5 +1,5 @@
-// Let T be the inverse of the diagonal blocks of I + A, each s wide. Two of them
-// and the block C of A between them have the inverse
+// Let T be the inverse of the diagonal blocks of I + A, each s wide. Two of
+// them and the block C of A between them have the inverse
 //
 //   |  T1         0  |
 //   | -T2 C T1   T2  |
@@ -25,16 +25,17 @@ using Predicate = FoldingBuilder::Predicate;
 /// solve's where `high` is past `low`.
 static Value buildInverse(FoldingBuilder &b, SolveOp solve, StringAttr high,
                           StringAttr low, int64_t size) {
-  StringAttr third = getOrCreateTwin(
-      solve, high, (".third" + Twine(size)).str());
+  StringAttr third =
+      getOrCreateTwin(solve, high, (".third" + Twine(size)).str());
   // f16 has three more bits than bf16, at the same speed.
   bool isNarrow =
-      solve.getPrecision().value_or(b.getF32Type()).getIntOrFloatBitWidth() == 16;
+      solve.getPrecision().value_or(b.getF32Type()).getIntOrFloatBitWidth() ==
+      16;
   auto precision = TypeAttr::get(isNarrow ? b.getF16Type() : b.getF32Type());
   auto multiply = [&](Value left, Value right, Value into) -> Value {
     left = createRename(b, left, low, third);
-    return ContractOp::create(b, left, createRename(b, right, high, third), into,
-                              Value(), getAxesAttr(b.getContext(), third),
+    return ContractOp::create(b, left, createRename(b, right, high, third),
+                              into, Value(), getAxesAttr(b.getContext(), third),
                               precision);
   };
   Value row = IndexOp::create(b, high), column = IndexOp::create(b, low);
@@ -66,7 +67,8 @@ static void expandSolve(SolveOp solve) {
     Value inverse = solve.getReverse()
                         ? buildInverse(b, solve, columns, rows, size)
                         : buildInverse(b, solve, rows, columns, size);
-    // The right-hand side stays in the registers of the warps that own its rows.
+    // The right-hand side stays in the registers of the warps that own its
+    // rows.
     solution = ContractOp::create(
         b, createRename(b, solution, rows, columns), inverse, Value(), Value(),
         getAxesAttr(b.getContext(), columns), solve.getPrecisionAttr());

@@ -272,12 +272,13 @@ static void sinkLargeLoads(CarryOp carry, const AxisTable &table) {
 namespace {
 struct FuseCarries : ssm::impl::FuseCarriesPassBase<FuseCarries> {
   void runOnOperation() override {
-    if (failed(requireLaunches(getOperation(),
-                               {LaunchForm::ChunksSet, LaunchForm::SolvesExpanded, LaunchForm::GradientsExpanded,
-                                LaunchForm::ExtremesSaved,
-                                LaunchForm::MimoExpanded, LaunchForm::Outlined,
-                                LaunchForm::ScansChunked},
-                               getArgument())))
+    if (failed(requireLaunches(
+            getOperation(),
+            {LaunchForm::ChunksSet, LaunchForm::SolvesExpanded,
+             LaunchForm::GradientsExpanded, LaunchForm::ExtremesSaved,
+             LaunchForm::MimoExpanded, LaunchForm::Outlined,
+             LaunchForm::ScansChunked},
+            getArgument())))
       return signalPassFailure();
     auto rewrite = [&](LaunchOp launch, Schedule &schedule) {
       // Fusing replaces the declarations inside carries.

@@ -40,6 +40,13 @@ private:
   bool isAlongWalk() const {
     return heaviest && heaviest->contiguous == work.walked;
   }
+  /// Whether rows along the walk are copied two bytes at a time.
+  bool copiesHalfWords() const {
+    return !current.aligned && exactStrides && isAlongWalk() &&
+           heaviest->elementBytes < 4;
+  }
+  bool updatesNarrowState() const;
+  int64_t getMostUnrolled() const;
   bool hasLoop() const { return work.hasLoop(current.strategy); }
   bool isSummed(int axis) const;
   bool isInState(int axis) const;
@@ -77,6 +84,29 @@ static SmallVector<int64_t, 16> powers(int64_t first, int64_t last) {
   for (int64_t value = first; value <= last; value *= 2)
     values.push_back(value);
   return values;
+}
+
+/// Whether a block reads a state of 16 bits, takes single steps on it and
+/// writes it back. It takes many such blocks to keep memory busy.
+bool ScheduleLister::updatesNarrowState() const {
+  return work.chunk == 1 && exactStrides && isStreamed() &&
+         heaviest->elementBytes == 2 &&
+         llvm::none_of(work.accesses, [&](const Workload::Access &access) {
+           return access.axes & Workload::inLoop &&
+                  !(work.largest & ~access.axes);
+         });
+}
+
+/// The most elements that a thread's steps in a chunk may add up to. The
+/// assembler works ahead on all of them, and runs out of registers.
+int64_t ScheduleLister::getMostUnrolled() const {
+  constexpr double mostInstructions = 1024;
+  double each = 1;
+  for (const Workload::Arithmetic &group : work.arithmetic)
+    if (!(work.largest & ~group.axes))
+      each += group.instructions + 3 * group.special;
+  return static_cast<int64_t>(llvm::bit_floor(
+      static_cast<uint64_t>(std::max(mostInstructions / each, 4.0))));
 }
 
 bool ScheduleLister::isSummed(int axis) const {
@@ -158,6 +188,10 @@ void ScheduleLister::add() {
       2 * cost.times.busy.each > cost.times.memory.each &&
       (!isStreamed() || cost.resources.instructions < shortLoop))
     schedule.peel = 1;
+  if (updatesNarrowState() && schedule.warps == 4) {
+    schedule.occupancy = registerFile / (64 * lanesInWarp * schedule.warps);
+    return listed.push_back(schedule);
+  }
   listed.push_back(schedule);
   // Under a cap, the assembler waits for each load before it issues the next.
   bool loadsDirectly = hasLoop() && !schedule.stages && schedule.chunk > 1;
@@ -187,6 +221,8 @@ void ScheduleLister::addPipelines() {
   // Single steps are too short for a few to cover a trip to memory. Copies of
   // single elements pass through registers, which a deeper ring cannot spare.
   int64_t deepest = current.chunk == 1 ? 8 : isStreamed() ? 4 : 2;
+  if (deepest == 2 && work.replays() && heaviest && heaviest->elementBytes == 4)
+    deepest = 3;
   if (!exactStrides && heaviest && heaviest->elementBytes < 4)
     deepest = 2;
   // A scan's threads can load for themselves only if their steps are adjacent.
@@ -259,25 +295,34 @@ void ScheduleLister::listGemmLoops() {
   if (!work.hasIndependentChunks)
     blocks.insert(blocks.begin(), {4, 2});
   if (!work.hasIndependentChunks && !work.crowdsRegisters &&
-      work.getStaticVolume(state) <= smallState)
+      work.getStaticVolume(state) <= smallState) {
+    // More segments are worth their summaries, as each block mostly waits.
+    if (current.strategy == Strategy::Chunked)
+      blocks.clear();
     blocks.emplace_back(4, 3);
+  }
   // Blocks that share out a state's rows each repeat the work that lacks them.
   constexpr size_t fewGemms = 4;
-  int64_t mostRows = work.chunk && work.gemms.size() > fewGemms ? 2 * groupRows : groupRows;
-  int64_t fewestSteps = work.isChunkFlexible || work.hasIndependentChunks ? 4 : warpRows;
+  int64_t mostRows =
+      work.chunk && work.gemms.size() > fewGemms ? 2 * groupRows : groupRows;
+  int64_t fewestSteps =
+      work.isChunkFlexible || work.hasIndependentChunks ? 4 : warpRows;
   // A loop that only updates the state has room for a warpgroup's rows.
   for (int64_t stateRows :
        powers(work.gemms.size() == 1 ? groupRows : warpRows, mostRows)) {
     setSide(row, rows, stateRows);
     for (int64_t chunkRows :
          powers(fewestSteps, std::max(work.chunk, groupRows))) {
-      current.chunk = work.chunk ? chunkRows : std::max<int64_t>(chunkRows / ranks, 2);
+      current.chunk =
+          work.chunk ? chunkRows : std::max<int64_t>(chunkRows / ranks, 2);
       current.chunk = work.getChunk(current);
       for (auto [warps, occupancy] : blocks)
         for (auto [stages, stall] : {std::pair(1, 0), {2, 0}, {1, 1}, {0, 0}}) {
           std::tie(current.warps, current.occupancy, current.stages,
                    current.stall) = std::tuple(warps, occupancy, stages, stall);
-          if (!llvm::is_contained(listed, current))
+          // A ring's copies would pass through registers that GEMMs need.
+          if (!(stages && copiesHalfWords()) &&
+              !llvm::is_contained(listed, current))
             listed.push_back(current);
         }
     }
@@ -313,7 +358,9 @@ void ScheduleLister::listTiles(size_t next, int64_t volume) {
       current.chunk = chunk;
     for (int64_t warps : {4, 8, 32}) {
       current.warps = warps;
-      if (warps == 4 || volume * chunk > warps * 8 * mostElements * 2)
+      constexpr int64_t mostHeld = 1024;
+      if ((warps == 4 || volume * chunk > warps * 8 * mostElements * 2) &&
+          (warps == 32 || volume * chunk <= warps * lanesInWarp * mostHeld))
         addPipelines();
     }
   }
@@ -348,6 +395,11 @@ void ScheduleLister::listThreads(size_t next, int64_t threads,
       if (isStreamed() && share.axis == heaviest->contiguous &&
           share.size < std::min(bound, line / heaviest->elementBytes))
         continue;
+      // Four lanes side by side fill a burst from memory.
+      if (work.chunk == 1 && isStreamed() &&
+          share.axis == heaviest->contiguous && count < 4 &&
+          held * heaviest->elementBytes > 16)
+        continue;
       listThreads(next + 1, threads * count, elements * held);
     }
   }
@@ -357,7 +409,9 @@ void ScheduleLister::listThreads(size_t next, int64_t threads,
 void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
   constexpr int64_t mostSteps = 32;
   // A scan unrolls its steps, so it has fewer elements at each.
-  int64_t most = work.chunk ? mostElements : mostElements / 4;
+  int64_t most = mostElements / (!work.chunk            ? 4
+                                 : updatesNarrowState() ? 2
+                                                        : 1);
   if (elements > std::max(most, fixedVolume / mostThreads))
     return;
   bool isSerial = !work.scansAlongWalk() ||
@@ -408,13 +462,16 @@ void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
         (hasLoop() ? mostInChunk : mostElements) / elements, 1, mostSteps);
     if (!exactStrides)
       longest = std::min<int64_t>(longest, 4);
+    if (isStreamed())
+      longest = std::clamp<int64_t>(getMostUnrolled() / elements, 1, longest);
     int64_t shortest = std::max<int64_t>(longest / 4, 1);
     // Where arithmetic is the limit, a chunk is just long enough to pay for its
     // copies and barriers. A longer one outgrows the registers.
     if (!isStreamed() && along == 1)
       shortest = longest = std::min<int64_t>(
-          longest, work.replays() ? (elements <= 2 ? 16 : 8)
-                                  : (elements <= 4 ? 32 : 16));
+          longest, work.replays()
+                       ? (elements <= 2 ? 16 : 8)
+                       : (elements <= 4 ? 32 : 16) >> copiesHalfWords());
     if (work.chunk)
       shortest = longest = 1;
     for (int64_t steps : powers(shortest, longest)) {

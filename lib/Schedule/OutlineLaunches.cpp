@@ -53,7 +53,8 @@ struct Group {
 class Outliner {
 public:
   Outliner(LaunchOp launch, const Schedule &schedule)
-      : launch(launch), kernel(launch.getParentOp()), table(kernel), checkpoints(table),
+      : launch(launch), kernel(launch.getParentOp()), table(kernel),
+        checkpoints(table),
         sharesWalk(schedule.strategy == Strategy::Parallel ||
                    schedule.strategy == Strategy::LookBack) {}
 
@@ -107,8 +108,9 @@ static bool areLargeSummaries(Operation *a, Operation *b) {
   return a != b && llvm::all_of(std::array{a, b}, [](Operation *op) {
            auto carry = dyn_cast_if_present<CarryOp>(op);
            return carry && carry.getSummary() &&
-                  llvm::any_of(carry.getOps<ContractOp>(),
-                               [](ContractOp gemm) { return !gemm->use_empty(); });
+                  llvm::any_of(carry.getOps<ContractOp>(), [](ContractOp gemm) {
+                    return !gemm->use_empty();
+                  });
          });
 }
 
@@ -209,7 +211,10 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
     if (otherLoop || prefersReplay || sweep.opposes(source)) {
       bool canReplay =
           !otherLoop && !source.finished && isa<CarryOp>(source.leader) &&
-          isa<CarryOp>(sweep.leader) && !sweep.hasOtherChunks(source);
+          isa<CarryOp>(sweep.leader) && !sweep.hasOtherChunks(source) &&
+          (savers.contains(source.leader) ||
+           !isCheaperToSave(value, source.leader->getResults().back(), table,
+                            analysis));
       if (!canReplay && !passedOn.contains(value))
         passedOn[value] = passThroughScratch(value, table);
       use->set(canReplay ? replay(value) : passedOn[value]);
@@ -331,7 +336,8 @@ void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
                                            return WalkResult::interrupt();
                                          }).wasInterrupted();
       });
-  // Nor does that of a carry suit its summaries, or the walk for its checkpoints.
+  // Nor does that of a carry suit its summaries, or the walk for its
+  // checkpoints.
   if (auto leader = dyn_cast_if_present<CarryOp>(group.sweep.leader))
     isLighter |= leader.getSummary() || sweepers.contains(leader);
   auto part =
@@ -397,11 +403,11 @@ LogicalResult Outliner::run() {
 namespace {
 struct OutlineLaunches : ssm::impl::OutlineLaunchesPassBase<OutlineLaunches> {
   void runOnOperation() override {
-    if (failed(requireLaunches(getOperation(),
-                               {LaunchForm::ChunksSet, LaunchForm::GradientsExpanded,
-                                LaunchForm::ExtremesSaved,
-                                LaunchForm::MimoExpanded},
-                               getArgument())))
+    if (failed(requireLaunches(
+            getOperation(),
+            {LaunchForm::ChunksSet, LaunchForm::GradientsExpanded,
+             LaunchForm::ExtremesSaved, LaunchForm::MimoExpanded},
+            getArgument())))
       return signalPassFailure();
     if (failed(forEachScheduled(getOperation(),
                                 [](LaunchOp launch, Schedule &schedule) {

@@ -75,14 +75,45 @@ static bool hasRunTimeRows(KernelOp kernel, const Workload &work) {
          });
 }
 
+/// A derived axis, such as the heads of a group, that a carry's large outputs
+/// are summed over. Each block's share of such a sum goes through memory.
+static StringAttr findSummedFactor(KernelOp kernel, const Workload &work) {
+  constexpr int64_t fewestElements = 16;
+  AxisTable table(kernel);
+  AxisAnalysis analysis(kernel);
+  for (ReduceOp sum : findMainWork(kernel, table)->getOps<ReduceOp>()) {
+    int64_t volume = 1;
+    for (StringAttr axis : analysis.getAxes(sum))
+      volume =
+          std::min(volume * table.getBound(axis).value_or(1), fewestElements);
+    StringAttr axis = getCombinedAxes(sum).size() == 1
+                          ? getCombinedAxes(sum).front()
+                          : StringAttr();
+    if (work.chunk && volume == fewestElements && !table.getBound(axis) &&
+        table.getDefinition(axis) && isHostValue(table.getDefinition(axis)))
+      return axis;
+  }
+  return {};
+}
+
+/// Adds a copy of each recipe for calls in which that axis has one position.
+static void addUnitRecipes(std::vector<Recipe> &recipes, KernelOp kernel,
+                           const Workload &work) {
+  if (StringAttr axis = findSummedFactor(kernel, work))
+    for (Recipe recipe : std::vector(recipes)) {
+      recipe.unitAxis = axis.str();
+      recipes.push_back(recipe);
+    }
+}
+
 /// Picks recipes for one alignment. With `needsEach`, every strategy gets one.
 static std::vector<Recipe> pickRecipes(KernelOp kernel, const Workload &work,
                                        const AxisTable &table,
                                        const Target &target, bool aligned,
                                        bool needsEach) {
   // Each candidate takes its time to compile, so it must gain this somewhere.
-  constexpr double leastGain = 1.15;
-  const size_t mostRecipes = work.replays() || work.carriesGemms() ? 3 : 5;
+  constexpr double leastGain = 1.07;
+  const size_t mostRecipes = work.replays() || work.carriesGemms() ? 4 : 5;
   std::vector<SampleCall> calls = listSampleCalls(kernel, work);
   SmallVector<SampleSizes> sizes;
   for (const SampleCall &call : calls)
@@ -171,6 +202,7 @@ std::vector<Recipe> ssm::listRecipes(KernelOp kernel, const Target &target) {
   Workload work = describeKernel(kernel, table);
   std::vector<Recipe> recipes =
       pickRecipes(kernel, work, table, target, true, /*needsEach=*/true);
+  addUnitRecipes(recipes, kernel, work);
   if (hasRunTimeRows(kernel, work))
     llvm::append_range(recipes, pickRecipes(kernel, work, table, target, false,
                                             /*needsEach=*/false));
@@ -191,8 +223,9 @@ std::vector<Recipe> ssm::listPinnedRecipes(KernelOp kernel,
   ScheduleWords words = given;
   words.append(segments);
   std::vector<Recipe> recipes = {{.strategy = strategy, .words = words}};
-  if (!given.names(&Schedule::aligned) &&
-      hasRunTimeRows(kernel, describeKernel(kernel, AxisTable(kernel))))
+  Workload work = describeKernel(kernel, AxisTable(kernel));
+  addUnitRecipes(recipes, kernel, work);
+  if (!given.names(&Schedule::aligned) && hasRunTimeRows(kernel, work))
     recipes.push_back({.aligned = false, .strategy = strategy, .words = words});
   recipes.push_back({.exactStrides = false,
                      .aligned = false,

@@ -98,14 +98,35 @@ Scaled Scaling::fit(Scaled x, float lowest) const {
   return {apply(x.value, subtract(x.exponent, exponent)), exponent, x.size};
 }
 
+bool Scaling::sharesKeys(const AxisTable &table) const {
+  MimoChunkOp op = mimo;
+  auto kernel = op->getParentOfType<KernelOp>();
+  if (!isF16 || getHeadroom(op.getQ()) || getHeadroom(op.getK()) ||
+      llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace))
+    return false;
+  AxisAnalysis analysis(kernel);
+  return llvm::any_of(analysis.getAxes(op.getLast()), [&](StringAttr axis) {
+    return !table.getBound(axis) && !table.numbersBlocks(axis) &&
+           !analysis.variesOver(op.getQ(), axis) &&
+           !analysis.variesOver(op.getK(), axis);
+  });
+}
+
+Value Scaling::saveSize(Value source, AxisTable &table) const {
+  return passThroughScratch(
+      findLargest(source, getAxisNames(MimoChunkOp(mimo).getKeys())), table);
+}
+
 Scaled Scaling::measureKeys(Value value, Value headroom,
-                            const ChunkTerms &terms) const {
+                            const ChunkTerms &terms, Value savedSize) const {
   if (!isF16)
     return {value};
   // A contraction that is too small for a GEMM sees what rounds to zero too.
   constexpr float smallest = 0x1p-24;
   Value size =
-      b.addF(findLargest(value, joinAxes(terms.rows, terms.keys), mayRound),
+      b.addF(savedSize ? findLargest(savedSize, terms.rows)
+                       : findLargest(value, joinAxes(terms.rows, terms.keys),
+                                     mayRound),
              b.f32(smallest));
   return {value, headroom, headroom ? b.mulF(size, b.f32(2)) : size};
 }

@@ -44,9 +44,14 @@ public:
   /// `value / 2^headroom`, applied to the smallest factors of its terms.
   Value makeRoom(Value value, Value headroom) const;
 
+  /// Whether the blocks of several heads would each measure the same queries
+  /// and keys.
+  bool sharesKeys(const AxisTable &table) const;
+  /// The size of a query or a key at each step, from an earlier launch.
+  Value saveSize(Value source, AxisTable &table) const;
   /// A query or a key that has its headroom, with its size in the chunk.
-  Scaled measureKeys(Value value, Value headroom,
-                     const ChunkTerms &terms) const;
+  Scaled measureKeys(Value value, Value headroom, const ChunkTerms &terms,
+                     Value savedSize = {}) const;
   /// A value over the rows and the value axes, as a GEMM's operand. `source` is
   /// the same outside the chunk.
   Scaled fitValues(Value value, Value source, const ChunkTerms &terms) const;

@@ -21,7 +21,8 @@ static void setChunk(CarryOp carry, uint64_t wanted) {
       twin.setLimit(carry.getChunk());
 }
 
-/// Copies of a carry declare the same twins, and may now differ in their limits.
+/// Copies of a carry declare the same twins, and may now differ in their
+/// limits.
 static void nameTwinsByChunk(CarryOp carry) {
   DenseMap<StringAttr, StringAttr> names;
   for (AxisOp twin : carry.getOps<AxisOp>())
@@ -35,15 +36,15 @@ struct SetChunks : ssm::impl::SetChunksPassBase<SetChunks> {
   void runOnOperation() override {
     if (failed(requireLaunches(getOperation(), {}, getArgument())))
       return signalPassFailure();
-    (void)forEachScheduled(getOperation(), [](LaunchOp launch,
-                                              Schedule &schedule) {
-      for (CarryOp carry : launch.getOps<CarryOp>())
-        if (carry.getFlexible()) {
-          setChunk(carry, schedule.chunk);
-          nameTwinsByChunk(carry);
-        }
-      return success();
-    });
+    (void)forEachScheduled(getOperation(),
+                           [](LaunchOp launch, Schedule &schedule) {
+                             for (CarryOp carry : launch.getOps<CarryOp>())
+                               if (carry.getFlexible()) {
+                                 setChunk(carry, schedule.chunk);
+                                 nameTwinsByChunk(carry);
+                               }
+                             return success();
+                           });
   }
 };
 } // namespace

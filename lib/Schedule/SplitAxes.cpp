@@ -297,10 +297,11 @@ LogicalResult LaunchSplitter::run() {
 namespace {
 struct SplitAxes : ssm::impl::SplitAxesPassBase<SplitAxes> {
   void runOnOperation() override {
-    if (failed(requireLaunches(
-            getOperation(),
-            {LaunchForm::ChunksSet, LaunchForm::GradientsExpanded, LaunchForm::ExtremesSaved},
-            getArgument())))
+    if (failed(requireLaunches(getOperation(),
+                               {LaunchForm::ChunksSet,
+                                LaunchForm::GradientsExpanded,
+                                LaunchForm::ExtremesSaved},
+                               getArgument())))
       return signalPassFailure();
     if (failed(forEachScheduled(getOperation(),
                                 [](LaunchOp launch, Schedule &schedule) {

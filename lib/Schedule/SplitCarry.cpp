@@ -1,8 +1,8 @@
 // Where a chunk maps its state S to S M + N, so does a whole segment. N is what
-// the segment makes of a zero state. M is what the linear part of the body makes
-// of the identity: a matrix over the axes that the body mixes, or else a factor
-// for each element. A walk over the segments' M and N gives each its start.
-// Nothing is dropped for having decayed, so the split is exact.
+// the segment makes of a zero state. M is what the linear part of the body
+// makes of the identity: a matrix over the axes that the body mixes, or else a
+// factor for each element. A walk over the segments' M and N gives each its
+// start. Nothing is dropped for having decayed, so the split is exact.
 
 #include "SplitCarry.h"
 
@@ -199,10 +199,10 @@ void ssm::splitSums(CarryOp carry, const Linearity &shares, StringAttr axis,
 
   FoldingBuilder b(carry);
   b.setInsertionPointAfter(carry);
-  for (auto [result, share] : llvm::zip(
-           carry.getResults(),
-           llvm::concat<Value>(ValueRange(carry.getYieldedOutputs()),
-                               ValueRange(carry.getStates())))) {
+  for (auto [result, share] :
+       llvm::zip(carry.getResults(),
+                 llvm::concat<Value>(ValueRange(carry.getYieldedOutputs()),
+                                     ValueRange(carry.getStates())))) {
     if (!shares.contains(share) || result.use_empty())
       continue;
     auto sum = ReduceOp::create(b, ReduceKind::Add, result,

@@ -48,7 +48,7 @@ bool Workload::replays() const {
       return scan.along == walked && scan.reverse == reverse;
     });
   };
-  return gemms.empty() && goes(false) && goes(true);
+  return gemms.empty() && !savesAcrossDirections && goes(false) && goes(true);
 }
 
 bool Workload::carriesGemms() const {

@@ -122,6 +122,8 @@ struct Workload {
   /// Whether the GEMMs' operands take so much arithmetic that no registers are
   /// left for addresses.
   bool crowdsRegisters = false;
+  /// Whether all that passes from one direction to the other is small.
+  bool savesAcrossDirections = false;
   /// Whether most calls give most blocks nothing to do.
   bool isMostlyIdle = false;
 
@@ -148,8 +150,8 @@ struct Workload {
     return walked != noAxis &&
            (strategy != Strategy::LookBack || !scansAlongWalk());
   }
-  /// Whether it scans the walked axis in both directions, so that a chunk of
-  /// one scan's states is recomputed from a checkpoint and held.
+  /// Whether the states of scans in both directions meet, so that a chunk of
+  /// one's is recomputed from a checkpoint and held.
   bool replays() const;
   /// Whether a state passes from one iteration's GEMMs to the next's.
   bool carriesGemms() const;

@@ -14,6 +14,14 @@ from ._functions import (
 )
 from ._kernel import Kernel, Plan, load
 from ._library import CompileError
+from ._matrix_states import (
+    delta_rule,
+    delta_rule_step,
+    linear_attention,
+    linear_attention_step,
+    rwkv7,
+    rwkv7_step,
+)
 from ._transformers import patch_transformers
 
 __all__ = [
@@ -22,12 +30,18 @@ __all__ = [
     "Plan",
     "chunk_decay",
     "compat",
+    "delta_rule",
+    "delta_rule_step",
+    "linear_attention",
+    "linear_attention_step",
     "linear_scan",
     "load",
     "mamba3",
     "mamba3_step",
     "mimo_forward",
     "patch_transformers",
+    "rwkv7",
+    "rwkv7_step",
     "selective_scan",
     "selective_states",
     "ssd",

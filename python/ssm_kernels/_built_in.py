@@ -19,6 +19,6 @@ def derived_extents(name: str | None, known: Mapping[str, Any]) -> dict[str, Any
     """From extents and options by name, the extents of the axes that only outputs need have."""
     if name == "chunk_decay" and "t" in known and (chunk := known.get("chunk")):
         return {"chunks": (known["t"] + chunk - 1) // chunk, "i": chunk, "j": chunk}
-    if name in ("ssd", "mamba3") and "b" in known:
+    if name in ("ssd", "mamba3", "linear_attention", "delta_rule", "rwkv7") and "b" in known:
         return {"seq": known["bounds"] - 1 if "bounds" in known else known["b"]}
     return {}

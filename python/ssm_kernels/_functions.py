@@ -1,4 +1,4 @@
-"""One typed function for each built-in kernel. docs/kernels.md has the mathematics."""
+"""One typed function for each scan and Mamba kernel. docs/kernels.md has the mathematics."""
 
 import math
 from typing import Any

@@ -66,7 +66,9 @@ class Kernel:
     def plan(self, /, **arguments: Value) -> Plan:
         """What the same call would do. It compiles the variant, but runs nothing."""
         call = Call(self._program.source, arguments, self._program.arch, self._schedule)
-        return Plan(call.variant, call.schedule, call.workspace_size, call.general, call.microseconds)
+        return Plan(
+            call.variant, call.schedule, call.workspace_size, call.general, call.microseconds
+        )
 
     def compile(self, arch: str, /, **arguments: Value) -> str:
         """Puts the variant for such a call on a GPU into the disk cache, and names it.

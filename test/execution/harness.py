@@ -28,6 +28,12 @@ SIZES = {
     "ssd": dict(b=3, t=37, h=4, g=2, n=32, p=32),
     "mamba3": dict(b=3, t=37, h=2, g=1, n=32, p=32, r=2),
     "mamba3_step": dict(b=3, h=4, g=2, n=32, p=16, r=2),
+    "linear_attention": dict(b=3, t=37, h=4, g=2, n=32, p=32),
+    "delta_rule": dict(b=3, t=37, h=4, g=2, n=32, p=32),
+    "rwkv7": dict(b=3, t=37, h=2, n=32, p=32),
+    "linear_attention_step": dict(b=3, t=3, h=4, g=2, n=32, p=16),
+    "delta_rule_step": dict(b=3, t=3, h=4, g=2, n=32, p=16),
+    "rwkv7_step": dict(b=3, t=3, h=2, n=32, p=16),
 }
 OPTIONS = {
     "selective_scan": dict(dt_softplus=True),

@@ -8,12 +8,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 import user_problems
 
 Arguments = dict[str, Any]
 
 _MAMBA3_WEIGHTS = {"mimo_v?": "hrp", "mimo_o?": "hrp", "mimo_z?": "hrp", "D?": "h"}
+_ATTENTION = {"q": "btgn", "k": "btgn", "v": "bthp", "log_decay?": "bth", "key_log_decay?": "bthn"}
+_RAW_GATES = {"A_log?": "h", "dt_bias?": "h", "key_dt_bias?": "hn"}
+MATRIX_STATES = {
+    "linear_attention": _ATTENTION,
+    "delta_rule": {**_ATTENTION, "beta": "bth", **_RAW_GATES},
+    "rwkv7": {"v": "bthp", **dict.fromkeys(["q", "k", "key_log_decay", "read", "write"], "bthn")},
+}
 
 # Each kernel's float inputs and their axes. A "?" marks an optional one. The capitals are
 # Q (sequences), S (slots), K (cache slots) and T (the cache's steps).
@@ -50,6 +58,8 @@ INPUTS = {
         **{"angles": "bhm", "adt": "bh", "dt": "bh", "trap": "bh", "norm_weight?": "hp"},
         **_MAMBA3_WEIGHTS,
     },
+    **{name: {**own, "h0?": "Qhpn"} for name, own in MATRIX_STATES.items()},
+    **{f"{name}_step": {"state": "Shpn", **own} for name, own in MATRIX_STATES.items()},
     "complex_recurrence": dict.fromkeys(["a_re", "a_im", "x_re", "x_im"], "btc"),
     "gated_rnn": {"x": "btc", "forget": "btc", "gate": "btc", "h0?": "bc"},
     "retention": {"q": "bthn", "k": "bthn", "v": "bthp", "log_gamma": "h", "h0?": "Qhpn"},
@@ -58,7 +68,7 @@ INPUTS = {
 IN_PLACE = {"state", "cache", "angle_state", "k_state", "v_state"}
 _EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 _ACTIVATIONS = {"a", "x", "u", "dt", "B", "C", "z", "q", "k", "v", "trap", "forget", "gate"}
-_ACTIVATIONS |= {"k0", "v0", "k_state", "v_state"}
+_ACTIVATIONS |= {"k0", "v0", "k_state", "v_state", "read", "write"}
 
 
 def source(kernel: str) -> str | Path:
@@ -73,8 +83,9 @@ def axes(kernel: str, name: str) -> str:
 
 
 def optionals(kernel: str) -> list[str]:
-    """Those that need no option."""
-    return [name[:-1] for name in INPUTS[kernel] if name.endswith("?") and name != "norm_weight?"]
+    """Those that need no option, and change the meaning of no other argument."""
+    others = _RAW_GATES if "A_log?" in INPUTS[kernel] else ["norm_weight?"]
+    return [name[:-1] for name in INPUTS[kernel] if name.endswith("?") and name not in others]
 
 
 def _is_activation(kernel: str, name: str) -> bool:
@@ -97,7 +108,18 @@ def _draw(kernel: str, name: str, shape: list[int], device: str, softplus: bool)
     def step() -> Tensor:
         return uniform(math.log(1e-3), math.log(0.1)).exp_()
 
+    def unit() -> Tensor:
+        return normalize(torch.randn(shape, device=device), dim=-1)
+
     match name:
+        case "k" if kernel.removesuffix("_step") in MATRIX_STATES:
+            return unit()
+        case "read" | "write":
+            return unit() * 0.5
+        case "beta":
+            return uniform(0, 1)
+        case "A_log":
+            return uniform(-4, 0)
         case "a":
             return step().neg_().exp_()
         case "dt":
@@ -106,7 +128,7 @@ def _draw(kernel: str, name: str, shape: list[int], device: str, softplus: bool)
             return uniform(-0.5, 0.5) if softplus else uniform(0, 0.01)
         case "A":
             return uniform(-16, -1)
-        case "adt":
+        case "adt" | "log_decay" | "key_log_decay":
             return step() * uniform(-16, -1)
         case "log_gamma":
             return step().neg_()

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, silu
 
+import matrix_reference
 import problems
 import user_reference
 
@@ -304,6 +305,7 @@ KERNELS: dict[str, Callable[..., Outputs]] = {
     "complex_recurrence": complex_recurrence,
     "gated_rnn": gated_rnn,
     "retention": retention,
+    **matrix_reference.KERNELS,
     **user_reference.KERNELS,
 }
 
@@ -371,6 +373,7 @@ def bound(kernel: str, arguments: Mapping[str, Any], *, gradient: bool = False) 
     """The largest error allowed, which the narrowest float buffer sets."""
     bounds = {torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1e-2}
     limit = max(bounds[each.dtype] for each in arguments.values() if _is_float(each))
-    if kernel in ("mimo_forward", "ssd", "mamba3", "retention"):  # f32 GEMMs may use tf32.
+    # f32 GEMMs may use tf32.
+    if kernel in ("mimo_forward", "ssd", "mamba3", "retention", *problems.MATRIX_STATES):
         limit = max(limit, 2e-3)
     return 2 * limit if gradient else limit

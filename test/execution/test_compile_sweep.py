@@ -40,6 +40,9 @@ class Kernel:
 MIMO_PARTS = "z={type} mimo_z=f32 mimo_o=f32 D=f32 "
 MAMBA3_PARTS = MIMO_PARTS + "mimo_v=f32 norm_weight=f32 rms_norm=true "
 SCAN_PARTS = "z={type} D=f32 dt_bias=f32 dt_softplus=true "
+MATRIX = dict(n=WIDTHS, p=WIDTHS)
+PACKED = "h0=f32 cu_seqlens=i32"
+DELTA_PARTS = "log_decay=f32 key_log_decay=f32 A_log=f32 l2_norm=true beta_sigmoid=true "
 KERNELS = {
     "linear_scan": Kernel({}, "a x", "h0=f32 reverse=true"),
     "selective_states": Kernel(dict(n=WIDTHS), "u dt B"),
@@ -66,6 +69,12 @@ KERNELS = {
         MAMBA3_PARTS + "slots=i32",
         has_backward=False,
     ),
+    "linear_attention": Kernel(MATRIX, "q k v", "key_log_decay=f32 " + PACKED),
+    "delta_rule": Kernel(MATRIX, "q k v beta", DELTA_PARTS + PACKED),
+    "rwkv7": Kernel(MATRIX, "q k v key_log_decay read write", PACKED),
+    "linear_attention_step": Kernel(MATRIX, "state q k v", "key_log_decay=f32 slots=i32", False),
+    "delta_rule_step": Kernel(MATRIX, "state q k v beta", DELTA_PARTS + "slots=i32", False),
+    "rwkv7_step": Kernel(MATRIX, "state q k v key_log_decay read write", "slots=i32", False),
 }
 
 

@@ -24,6 +24,16 @@ def SpreadOperandsPass : KernelPass<"ssm-spread-operands"> {
   }];
 }
 
+def AssumeUnitPass : KernelPass<"ssm-assume-unit"> {
+  let summary = "Compiles for calls in which a derived axis has one position (internal)";
+  let description = [{
+    Takes a kernel in core form, and makes `axis` static. Where each group has one
+    head, the sums over a group's heads then need no scratch and no launch. Other
+    calls go to another candidate.
+  }];
+  let options = [Option<"axis", "axis", "std::string", [{""}], "The axis">];
+}
+
 def ArrangeGemmsPass : KernelPass<"ssm-arrange-gemms"> {
   let summary = "Orders the operands of a carry's GEMMs, and chains their sums (internal)";
   let description = [{

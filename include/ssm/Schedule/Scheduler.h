@@ -35,6 +35,8 @@ struct Recipe {
   ScheduleWords words;
   /// The calls that it is meant for; with none, any.
   std::vector<SampleCall> calls;
+  /// A run-time axis that it assumes to have one position, if any.
+  std::string unitAxis;
 };
 
 /// The aligned and unaligned candidates that between them serve every size of

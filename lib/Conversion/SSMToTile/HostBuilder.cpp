@@ -31,7 +31,10 @@ HostBuilder::HostBuilder(KernelOp kernel, const AxisTable &table)
         axis && axis.getExtent() && isBufferAxis(kernel, axis.getNameAttr()))
       plan::DefineOp::create(builder, axis.getNameAttr(),
                              convert(axis.getExtent()));
-    if (auto require = dyn_cast<RequireOp>(op))
+    auto require = dyn_cast<RequireOp>(op);
+    if (require && require.getAssumed())
+      plan::AssumeOp::create(builder, convert(require.getCondition()));
+    else if (require)
       plan::RequireOp::create(builder, convert(require.getCondition()),
                               require.getMessageAttr());
   }

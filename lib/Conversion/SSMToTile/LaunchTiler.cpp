@@ -359,7 +359,8 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
 
 LogicalResult LaunchTiler::convertBlock(Block &block) {
   return success(llvm::all_of(block, [&](Operation &op) {
-    if (!isa<MimoChunkOp, SolveOp, RecurrenceOp, PresentOp, FactorOp, RequireOp>(op))
+    if (!isa<MimoChunkOp, SolveOp, RecurrenceOp, PresentOp, FactorOp,
+             RequireOp>(op))
       return succeeded(convertOp(&op));
     op.emitOpError("must be expanded before tiling");
     return false;

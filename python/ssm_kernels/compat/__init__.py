@@ -10,14 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, rms_norm, silu
 
-from . import _functions
-from ._dispatch import refuse_tangents
-from ._operators import run
-from ._shortcut import Buffers, Shortcut
-from ._transpose import rows_contiguous
+from .. import _functions
+from .._dispatch import refuse_tangents
+from .._operators import run
+from .._shortcut import Buffers, Shortcut
+from .._transpose import rows_contiguous
+from . import fla
 
 __all__ = [
     "compute_dacs_segsum_triton",
+    "fla",
     "fused_ssm_scan",
     "mamba3_mimo",
     "mamba3_siso_combined",
