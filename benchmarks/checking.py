@@ -56,7 +56,7 @@ def corner(row: Row) -> Corner:
     for length in reversed(row.lengths):
         if (room := small["t"] - sum(lengths)) > 0:
             lengths.insert(0, min(length, room))
-    same = "dtype present options unwanted tied state_dtype backward summed"
+    same = "dtype present options unwanted tied state_dtype narrow backward summed"
     settings = {name: getattr(row, name) for name in same.split()}
     cut = "".join(axis for axis in "tch" if small.get(axis) != sizes.get(axis))
     return Corner(Row("", row.kernel, small, 0, None, lengths=tuple(lengths), **settings), cut)

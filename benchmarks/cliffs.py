@@ -108,7 +108,7 @@ def _users() -> Iterator[Row]:
         yield from both_ways(_user(kernel, sizes, *forward), *both)
 
     carry = replace(_user("ssd_carry", heads, 97, None), baseline=("ssd/8x4096x32", 1.15))
-    yield from both_ways(replace(carry, if_differentiable=True), 420, None)
+    yield from both_ways(carry, 420, None)
     yield _user("viterbi", dict(b=1024, t=1024, i=32, j=32), 75, 800)
     yield _user("gdn_decode", dict(b=256, h=32, g=16, n=128, p=128), 356, 370)
     # Their target is to compile. The floor counts a step's products for each element of the state.

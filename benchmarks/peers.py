@@ -194,6 +194,33 @@ def _mamba_siso(q: Tensor, k: Tensor, q_bias: Tensor, k_bias: Tensor, **rest: An
     return y.unsqueeze(2)
 
 
+def _fla(family: str, order: str, **arguments: Tensor) -> Any:
+    """`order` has its leading arguments, by our names."""
+    chunk = getattr(import_module(f"fla.ops.{family}"), f"chunk_{family}")
+    return chunk(*(arguments[name] for name in order.split()), scale=1.0)[0]
+
+
+def _fla_step(state: Tensor, log_decay: Tensor, **arguments: Tensor) -> Any:
+    """It writes the new state elsewhere, which moves as many bytes."""
+    step = import_module("fla.ops.gated_delta_rule").fused_recurrent_gated_delta_rule
+    states = dict(initial_state=state, output_final_state=True, state_v_first=True)
+    y, last = step(**arguments, g=log_decay, scale=1.0, **states)
+    if not (state.is_cuda and torch.cuda.is_current_stream_capturing()):
+        state.copy_(last)  # For the check; timed calls are captured.
+    return y
+
+
+def _fla_rival(row: Row) -> Rival:
+    family, order = {
+        ("delta_rule", "log_decay"): ("gated_delta_rule", "q k v log_decay beta"),
+        ("delta_rule", "key_log_decay"): ("kda", "q k v key_log_decay beta"),
+        ("linear_attention", "log_decay"): ("simple_gla", "q k v log_decay"),
+        ("linear_attention", "key_log_decay"): ("gla", "q k v key_log_decay"),
+        ("rwkv7", ""): ("rwkv7", "q key_log_decay k v read write"),
+    }[row.kernel, " ".join(row.present)]
+    return Rival("peer", "fla", functools.partial(_fla, family, order))
+
+
 def rivals(row: Row) -> list[Rival]:
     """Those that compute this row's function."""
     peer, original = functools.partial(Rival, "peer"), functools.partial(Rival, "original")
@@ -216,6 +243,10 @@ def rivals(row: Row) -> list[Rival]:
             if one_token and row.tied and row.sizes["p"] % 64 == 0:
                 one_token.append(peer("flashinfer", _flashinfer_update))
             return [*one_token, original("speculative", _speculative_update)]
+        case "linear_attention" | "delta_rule" | "rwkv7":
+            return [_fla_rival(row)]
+        case "delta_rule_step":
+            return [peer("fla", _fla_step)]
         case "chunk_decay":
             return [original("triton", _chunk_decay)]
         case "ssd":

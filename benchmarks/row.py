@@ -28,13 +28,13 @@ class Row:
     tied: dict[str, str] = field(default_factory=dict)
     """The axes of stride 0."""
     state_dtype: torch.dtype = F32
+    narrow: tuple[str, ...] = ()
+    """Gates that are stored like the activations, and not in f32."""
     lengths: tuple[int, ...] = ()
     """Those of a packed batch's sequences."""
     backward: bool = False
     summed: bool = False
     """The loss is the outputs' sum, so their gradients have stride 0."""
-    if_differentiable: bool = False
-    """The row is left out if the compiler has no derivative for its kernel."""
     has_rivals: bool = True
     speedup: float | None = None
     """A target: how many times as fast as the fastest rival."""
@@ -54,7 +54,7 @@ class Row:
         """Rows for which this is equal are expected to share their forward's compiled code."""
         static = {axis: size for axis, size in self.sizes.items() if axis not in "btchg"}
         layout = self.contiguous, self.tied, bool(self.lengths)
-        buffers = self.dtype, self.state_dtype, self.present, self.unwanted
+        buffers = self.dtype, self.state_dtype, self.narrow, self.present, self.unwanted
         return repr((self.kernel, static, layout, buffers, self.options))
 
     def draw(self, device: str) -> dict[str, torch.Tensor]:
@@ -64,6 +64,7 @@ class Row:
         )
         for name in made.keys() & {"state", "cache"}:
             made[name] = made[name].to(self.state_dtype)
+        made |= {name: made[name].to(self.dtype) for name in self.narrow}
         return {name: each for name, each in made.items() if name not in self.options}
 
     def arrange(self, drawn: dict[str, torch.Tensor]) -> problems.Arguments:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 import cliffs
+import delta_rows
 import families
 from families import DEPLOYED
 from row import BF16, COPY_BYTES_PER_US, DRAFT_TREE, F16, F32, Row, both_ways
@@ -169,4 +170,5 @@ def _examples() -> Iterator[Row]:
         yield from both_ways(replace(row, unwanted=unwanted), both, 1.5 * both)
 
 
-ROWS = [*_scans(), *_examples(), *_decode(), *_ssd(), *_mamba3(), *cliffs.ROWS]
+ROWS = [*_scans(), *_examples(), *_decode(), *_ssd(), *_mamba3()]
+ROWS += [*cliffs.ROWS, *delta_rows.ROWS]

@@ -59,9 +59,6 @@ class Table:
         yield session.needs(row, self._schedule)
         ours = session.ours(row, self._schedule)
         self._timed[row.name].set_result(ours)
-        if row.if_differentiable and "cannot differentiate" in ours.get("failure", ""):
-            print(f"{row.name} is left out, as its kernel has no derivative", flush=True)
-            return
         others: list[Result] = []
         record = {"row": row.name, **row.limits(), "ours": ours, "others": others}
         self._log.put(row.name, record)

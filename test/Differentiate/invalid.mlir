@@ -15,21 +15,10 @@ ssm.kernel @taken(in %x[c], in %d_x[c]) {
 
 // -----
 
-ssm.kernel @carry(in %x[t], out %y[t]) {
-  %v = ssm.load %x
-  // expected-error @+1 {{cannot differentiate ssm.carry}}
-  %w = ssm.carry along t chunk 1 as i at %start inputs(%vi = %v : f32) {
-    ssm.yield %vi : f32
-  }
-  ssm.store %w, %y
-}
-
-// -----
-
 ssm.kernel @store_in_carry(in %x[t], out %y[t]) {
-  // expected-error @+1 {{cannot differentiate ssm.carry}}
   ssm.carry along t chunk 1 as i at %start {
     %v = ssm.load %x[t = %start]
+    // expected-error @+1 {{cannot differentiate a store inside a carry}}
     ssm.store %v, %y[t = %start]
     ssm.yield
   }
@@ -37,20 +26,18 @@ ssm.kernel @store_in_carry(in %x[t], out %y[t]) {
 
 // -----
 
-ssm.kernel @gather(in %x[row], in %rows[b] : int, out %y[b]) {
-  %row = ssm.load %rows
-  // expected-error @+1 {{cannot differentiate this gather along axis 'row'}}
-  %v = ssm.load %x[row = %row]
-  ssm.store %v, %y
-}
-
-// -----
-
-ssm.kernel @scatter(in %x[b], in %rows[b] : int, out %y[b]) {
-  %row = ssm.load %rows
-  %v = ssm.load %x
-  // expected-error @+1 {{cannot differentiate a scatter}}
-  ssm.store %v, %y[b = %row]
+ssm.kernel @load_at_twins(in %x[t], out %y[t]) {
+  %w = ssm.carry along t chunk 4 as i at %start {
+    ssm.axis u like i
+    %row = ssm.index i
+    %column = ssm.index u
+    %at = arith.addi %row, %column : i64
+    // expected-error @+1 {{cannot differentiate a load at two positions of a chunk}}
+    %v = ssm.load %x[t = %at]
+    %sum = ssm.reduce add %v over [u]
+    ssm.yield %sum : f32
+  }
+  ssm.store %w, %y
 }
 
 // -----

@@ -21,7 +21,7 @@ LOCATION = re.compile(r"\S*random\.mlir:\d+:\d+: (error: )?")
 # What a valid program may be refused for. Any other error is the compiler's fault.
 LIMITS = [
     # Only what has no rule: any other op that cannot be differentiated is a fault.
-    "cannot differentiate (ssm.carry|this gather|a scatter|an output that has several stores)",
+    "cannot differentiate an output that has several stores",
     "cannot differentiate (a load from a buffer whose axes share|a kernel that updates)",
     "a gradient cannot pass through one ssm.mimo_chunk and then another",
     "cannot be recomputed at another position",
@@ -75,7 +75,7 @@ def _make(tensor: Tensor) -> torch.Tensor:
 
 def _bound(call: Call) -> float:
     bounds = [BOUNDS.get(each.dtype, 0) for each in call.tensors]
-    if "ssm.contract" in call.source or "ssm.mimo_chunk" in call.source:
+    if re.search(r"ssm\.(contract|solve|mimo_chunk)", call.source):
         bounds.append(TF32_BOUND)
     return max(bounds) * (2 if call.backward else 1)
 

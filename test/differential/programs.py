@@ -203,6 +203,36 @@ $out, $last = ssm.carry along {along} chunk {chunk} as {inner} at $start
   $next = math.fma $half, $state, $sum : f32
   ssm.yield $shifted, $next : f32, f32
 }}"""
+# These two leave the chunk's length to the schedule, and are affine in their states.
+TWIN_CARRY = """\
+$out, $last = ssm.carry along {along} chunk max 16 as {inner} at $start
+    inputs($xi = $x : f32) states($state = $init : f32) {{
+  ssm.axis {inner}_twin like {inner}
+  $row = ssm.index {inner}
+  $column = ssm.index {inner}_twin
+  $is_seen = arith.cmpi {seen}, $row, $column : i64
+  $other = ssm.take $xi[{inner} = $column] : f32
+  $zero = arith.constant 0.0 : f32
+  $term = arith.select $is_seen, $other, $zero : f32
+  $so_far = ssm.reduce add $term over [{inner}_twin]
+  $running = arith.addf $so_far, $state : f32
+  $sum = ssm.reduce add $xi over [{inner}]
+  $next = arith.addf $state, $sum : f32
+  ssm.yield $running, $next : f32, f32
+}}"""
+# Each step writes its input less a share of all that was written before.
+SOLVE_CARRY = """\
+$out, $last = ssm.carry along {along} chunk max 16 as {inner} at $start
+    inputs($xi = $x : f32) states($state = $init : f32) {{
+  ssm.axis {inner}_twin like {inner}
+  $share = arith.constant 0.25 : f32
+  $known = arith.mulf $share, $state : f32
+  $wanted = arith.subf $xi, $known : f32
+  $written = ssm.solve $share, $wanted along {inner}{reverse} over {inner}_twin
+  $sum = ssm.reduce add $written over [{inner}]
+  $next = arith.addf $state, $sum : f32
+  ssm.yield $written, $next : f32, f32
+}}"""
 MIMO = """\
 $square = arith.mulf $decay, $decay : f32
 $rate = arith.constant -0.1 : f32
@@ -233,10 +263,8 @@ class Generator:
             self.reduce: 2,
             self.contract: 2,
             self.scan: 4,
-            self.carry: 1,
+            self.carry: 2,
         }
-        if self.differentiable:
-            del steps[self.gather], steps[self.carry]
         if {"t", "n", "p"} <= set(self.axes):
             steps[self.mimo_chunk] = 5
         self.load(frozenset(self.axes) if self.chance(0.5) else self.subset(self.axes))
@@ -421,12 +449,18 @@ class Generator:
         x = self.latest()
         axis = self.pick_axis(x)
         init = self.operand(frozenset(self.axes) - {axis})
-        text = self.random.choice([STEP_CARRY, CHUNK_CARRY]).format(
-            along=self.direction(axis),
+        form = self.random.choice([STEP_CARRY, CHUNK_CARRY, TWIN_CARRY, SOLVE_CARRY])
+        along = self.direction(axis)
+        text = form.format(
+            along=along,
+            reverse=along.removeprefix(axis),
+            seen="sge" if along == axis else "sle",
             chunk=self.random.choice([2, 5, 16]),
             inner=f"inner{len(self.statements)}",
         )
-        self.emit_walk(text, axis, x=x, init=init)
+        self.emit_walk(
+            text, axis, x=replace(x, rounded=x.rounded or form == SOLVE_CARRY), init=init
+        )
 
     def mimo_chunk(self) -> None:
         axes = frozenset(self.axes)

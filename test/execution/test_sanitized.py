@@ -34,6 +34,18 @@ def test_chunked_gradients(harness, kernel):
     harness.check_gradients(kernel, typical(kernel, BF16, b=1, t=150))
 
 
+@pytest.mark.gradient
+@pytest.mark.parametrize(
+    ("kernel", "decay"),
+    [("linear_attention", "key_log_decay"), ("delta_rule", "log_decay"), ("rwkv7", "")],
+)
+def test_carries_of_gemms(harness, kernel, decay):
+    sizes = dict(b=1, t=150, h=1, n=64, p=64)
+    arguments = problems.make(kernel, sizes, BF16, [decay, "h0"])
+    harness.check(kernel, arguments, "chunked segment=1")
+    harness.check_gradients(kernel, arguments)
+
+
 def test_bad_slots_and_parents(harness):
     arguments = typical("state_update", BF16, b=4, t=3, S=3, K=3)
     tables = dict(slots=[2, -1, 3, 0], cache_slots=[2, 0, 1, 3], parents=[[9, -5, 0]] * 4)

@@ -24,8 +24,8 @@ CASES = {
     "gla_scan": (F32, dict(b=2, t=37, h=2, n=16, p=8)),
     "gdn_step": (F32, dict(b=2, t=37, h=2, n=16, p=8)),
 }
-# A carry has no derivative, nor has an update in place.
-FORWARD_ONLY = {"ssd_carry", "viterbi", "gdn_decode", "gdn_step"}
+# An update in place has no derivative.
+FORWARD_ONLY = {"gdn_decode"}
 
 
 def arguments_of(kernel):
