@@ -70,15 +70,14 @@ void Choices::price(Choice &choice) const {
             1.0);
   choice.cost = estimateCost(work, choice.schedule, target, scale);
 
-  // An estimate may be a little too high, so only a footprint rules one out.
-  constexpr double doubt = 1.15, steepness = 20, ruledOut = 1000;
+  constexpr double steepness = 20, ruledOut = 1000;
   const Resources &resources = choice.cost.resources;
   auto getExcess = [](double used, double limit) {
     return std::log(std::max(used / limit, 1.0));
   };
   double penalty =
       steepness *
-      (getExcess(resources.sharedBytes, doubt * target.sharedMemoryLimit) +
+      (getExcess(resources.sharedBytes, sharedShare * target.sharedMemoryLimit) +
        getExcess(resources.instructions * codeScale, mostElements));
   if (choice.footprint &&
       (choice.footprint->sharedBytes > target.sharedMemoryLimit ||
@@ -144,4 +143,10 @@ void Choices::record(size_t number, Footprint footprint) {
       choice.footprint = footprint;
     price(choice);
   }
+}
+
+void Choices::leaveRoom() {
+  sharedShare = 2.0 / 3;
+  for (Choice &choice : choices)
+    price(choice);
 }

@@ -34,6 +34,9 @@ public:
   /// Prices them all again, in the light of what one turned out to take.
   void record(size_t number, Footprint footprint);
 
+  /// Prices them all again, with room for an estimate that is too low.
+  void leaveRoom();
+
   /// Beyond this the assembler takes minutes, for code that spills anyway.
   static constexpr int64_t mostElements = 20000;
 
@@ -49,6 +52,9 @@ private:
   std::vector<Choice> choices;
   /// What the estimates of shared memory and of code must be multiplied by.
   double sharedScale = 1, codeScale = 1;
+  /// The share of the limit that an estimate of shared memory may reach. It may
+  /// be a little too high, so only a footprint rules a schedule out.
+  double sharedShare = 1.15;
 };
 
 } // namespace mlir::ssm

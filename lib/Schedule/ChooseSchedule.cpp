@@ -30,7 +30,8 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
         *target, {.exactStrides = kernel.getExactStrides(),
                   .aligned = kernel.getExactStrides(),
                   .strategy = pinned->getStrategy().value_or(Strategy::Serial),
-                  .words = *pinned});
+                  .words = *pinned,
+ .isFinal = true});
     return scheduler.schedule(kernel);
   }
 

@@ -145,10 +145,11 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
     } else if (isFirstRound && work.scansAlongWalk()) {
       base.strategy = main.strategy;
     }
-    return std::make_unique<Decision>(
-        Choices(std::move(work), base, words, samples->calls, table, target,
-                kernel.getExactStrides(), !isFirstRound && !launch.getSweep()),
-        launch.getLoc());
+    Choices choices(std::move(work), base, words, samples->calls, table, target,
+                    kernel.getExactStrides(), !isFirstRound && !launch.getSweep());
+    if (recipe.isFinal)
+      choices.leaveRoom();
+    return std::make_unique<Decision>(std::move(choices), launch.getLoc());
   };
 
   size_t next = 0;

@@ -10,6 +10,9 @@ constexpr int64_t sharedAccessCost = 2;
 constexpr int64_t heldRegisterCost = 4;
 constexpr int64_t specialFunctionCost = 4;
 constexpr int64_t shuffleCost = 4;
+/// A larger tile would not fit in a consumer card's shared memory.
+constexpr uint64_t mostConverted = 16384;
+constexpr int64_t oversizedTripCost = 1024;
 
 void LayoutSearch::noteContiguous(ViewOp view) {
   uint64_t volume = countPositions(launch.space.getBits(view.getType()));
@@ -126,7 +129,9 @@ int64_t LayoutSearch::getCost(const LinearLayout &layout) const {
   for (Value source : sources)
     if (Coord own = space.getBits(source);
         layout.restrictTo(own) != homes.at(source))
-      cost += sharedAccessCost * countHeld(own);
+      cost += countHeld(own) * (countPositions(own) > mostConverted
+                                    ? oversizedTripCost
+                                    : sharedAccessCost);
   uint64_t crossing = layout.getInputsReaching(crossed);
   if (scanned && crossing >> laneBits)
     return std::numeric_limits<int32_t>::max();

@@ -37,6 +37,8 @@ struct Recipe {
   std::vector<SampleCall> calls;
   /// A run-time axis that it assumes to have one position, if any.
   std::string unitAxis;
+  /// Whether no review follows, so that the first choice must fit.
+  bool isFinal = false;
 };
 
 /// The aligned and unaligned candidates that between them serve every size of
