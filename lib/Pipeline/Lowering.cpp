@@ -21,6 +21,9 @@ static void addPreparingPasses(OpPassManager &passes,
   passes.addPass(createCheckPass());
   addCoreFormPasses(passes, options.bindings, options.backward,
                     recipe.exactStrides);
+  Schedule pinned{.aligned = recipe.aligned};
+  recipe.words.applyTo(pinned);
+  bool isAligned = pinned.aligned;
   if (!recipe.unitAxis.empty())
     passes.addNestedPass<KernelOp>(createAssumeUnitPass({recipe.unitAxis}));
   passes.addPass(createApproximateMathPass());
@@ -28,7 +31,8 @@ static void addPreparingPasses(OpPassManager &passes,
   passes.addNestedPass<KernelOp>(createSpreadOperandsPass());
   passes.addPass(createCSEPass());
   passes.addNestedPass<KernelOp>(createArrangeGemmsPass());
-  passes.addNestedPass<KernelOp>(createSaveStagesPass());
+  passes.addNestedPass<KernelOp>(
+      createSaveStagesPass({.unaligned = recipe.exactStrides && !isAligned}));
 }
 
 /// Adds the passes from there to tiles with barriers.

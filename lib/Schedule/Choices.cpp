@@ -37,7 +37,7 @@ Choices::Choices(Workload workload, const Schedule &base,
         !words.names(&Schedule::waves))
       choice.schedule.waves =
           std::max<int64_t>(static_cast<int64_t>(choice.cost.times.resident),
-                            work.gemms.empty() ? 4 : 1);
+                            work.gemms.empty() ? 4 : choice.schedule.occupancy);
   }
 }
 
@@ -76,9 +76,9 @@ void Choices::price(Choice &choice) const {
     return std::log(std::max(used / limit, 1.0));
   };
   double penalty =
-      steepness *
-      (getExcess(resources.sharedBytes, sharedShare * target.sharedMemoryLimit) +
-       getExcess(resources.instructions * codeScale, mostElements));
+      steepness * (getExcess(resources.sharedBytes,
+                             sharedShare * target.sharedMemoryLimit) +
+                   getExcess(resources.instructions * codeScale, mostElements));
   if (choice.footprint &&
       (choice.footprint->sharedBytes > target.sharedMemoryLimit ||
        choice.footprint->elements > mostElements))
@@ -113,6 +113,21 @@ std::pair<size_t, size_t> Choices::findBest() const {
     best[1] = std::min(best[1], own);
   }
   return {best[0].second, best[1].second};
+}
+
+std::optional<size_t> Choices::findWithFewerSlots(size_t number) const {
+  Schedule wanted = choices[number].schedule;
+  if (!wanted.stages || wanted.stall)
+    return std::nullopt;
+  wanted.stall = wanted.stages == 1;
+  wanted.stages = 1;
+  auto found = llvm::find_if(choices, [&](const Choice &choice) {
+    wanted.waves = choice.schedule.waves;
+    return choice.schedule == wanted && !choice.footprint;
+  });
+  if (found == choices.end())
+    return std::nullopt;
+  return found - choices.begin();
 }
 
 size_t Choices::findSmallest() const {

@@ -29,6 +29,8 @@ public:
   std::pair<size_t, size_t> findBest() const;
   /// The one that is most likely to fit.
   size_t findSmallest() const;
+  /// The same choice with shallower rings, if it has not been lowered yet.
+  std::optional<size_t> findWithFewerSlots(size_t number) const;
   Estimate getEstimate(const Choice &choice, size_t call) const;
 
   /// Prices them all again, in the light of what one turned out to take.

@@ -31,7 +31,7 @@ struct ChooseSchedule : ssm::impl::ChooseSchedulePassBase<ChooseSchedule> {
                   .aligned = kernel.getExactStrides(),
                   .strategy = pinned->getStrategy().value_or(Strategy::Serial),
                   .words = *pinned,
- .isFinal = true});
+                  .isFinal = true});
     return scheduler.schedule(kernel);
   }
 

@@ -25,6 +25,7 @@ struct Counts {
   /// The bytes that it waits for, those that arrive meanwhile, and the weight
   /// of all that it moves.
   double awaited = 0, prefetched = 0, traffic = 0;
+  double stored = 0;
   /// The cycles of an SM that it adds to other launches.
   double elsewhere = 0;
 };
@@ -66,6 +67,7 @@ private:
   void add(const Workload::Access &access);
   void addLookBack(const Workload::Scan &scan);
   void add(const Workload::Scan &scan);
+  double getSumSlowdown(const Workload::Sum &sum, double lanes) const;
   void add(const Workload::Sum &sum);
   void add(const Workload::Gemm &gemm);
   void addStrategy();
@@ -76,7 +78,7 @@ private:
   const Schedule &schedule;
   const Target &target;
   double threadCount;
-  bool hasLayout, hasLoop, usesWarpgroups = false;
+  bool hasLayout, hasLoop, usesWarpgroups = false, hasNarrowCopies = false;
   /// For each axis: a block's positions, its threads, and the lanes among them.
   SmallVector<double, 16> sizes, threads, lanes;
   /// The axes along which other blocks do other work.
@@ -211,7 +213,12 @@ void CostEstimator::addTraffic(const Workload::Access &access, double bytes) {
     weight = cachedWeight * std::max(sector / run, 1.0);
   else
     weight *= memoryWeight;
+  // Under a cap on its registers, a thread has fewer loads on their way.
+  if (hasLoop && !schedule.stages && schedule.occupancy > 1 &&
+      schedule.aligned && work.scansAlongWalk())
+    weight *= cappedWeight;
   getCounts(access.axes).traffic += bytes * weight;
+  getCounts(access.axes).stored += access.isStore ? bytes : 0;
 }
 
 void CostEstimator::add(const Workload::Access &access) {
@@ -278,8 +285,10 @@ void CostEstimator::add(const Workload::Access &access) {
     // The first iterations' copies are issued ahead of the loop.
     once.issued += (viewInstructions + copies * copyInstructions) *
                    primingShare * static_cast<double>(schedule.stages);
-    if (isNarrow && bytes > threadCount * access.elementBytes)
+    if (isNarrow && bytes > threadCount * access.elementBytes) {
       depth = 1;
+      hasNarrowCopies = true;
+    }
     counts.issued += held / run * sharedInstructions + held * widenInstructions;
     counts.shared += held * access.elementBytes / 4 * sharedCycles *
                      multiply(axes, lanes) / lanesInWarp;
@@ -311,7 +320,7 @@ void CostEstimator::add(const Workload::Access &access) {
     if (work.carriesGemms())
       counts.stalls += loneLoadCycles;
     counts.stalls += (isScattered ? copies : direct) * awaitedLoadCycles;
-    if (&counts == &each || !hasLoop)
+    if ((&counts == &each || !hasLoop) && !work.carriesGemms())
       resources.registers +=
           fetchedRegisters *
           (isScattered
@@ -363,6 +372,21 @@ void CostEstimator::add(const Workload::Scan &scan) {
       chains * (passes > 1 ? 2 * scan.members : scan.carried);
 }
 
+/// What it costs a scan that `lanes` share the sum of its states.
+double CostEstimator::getSumSlowdown(const Workload::Sum &sum,
+                                     double lanes) const {
+  // Two lanes halve the runs that each would hold along the walk.
+  if (!work.replays())
+    return 1 +
+           sharedSumSlowdown *
+               std::log2(std::max(work.isAlongWalk() ? lanes / 2 : lanes, 1.0));
+  double shares =
+      std::clamp(replayedTerms * lanes / getVolume(sum.summed), 1.0, lanes);
+  double states = getHeld(sum.axes & ~Workload::getBit(work.walked));
+  return (1 + replayedSumSlowdown * std::log2(shares)) *
+         (states < replayedStates ? 1 + fewStatesSlowdown : 1);
+}
+
 void CostEstimator::add(const Workload::Sum &sum) {
   Counts &counts = getCounts(sum.axes);
   AxisMask result = sum.axes & ~sum.summed;
@@ -375,12 +399,7 @@ void CostEstimator::add(const Workload::Sum &sum) {
   }
   if (hasLayout && work.scansAlongWalk() && !(sum.summed & grid) &&
       work.getStaticVolume(sum.summed) > 1) {
-    double shares = work.replays()
-                        ? replayedTerms * lanesAlong / getVolume(sum.summed)
-                        : lanesAlong;
-    slowdown =
-        std::max(slowdown, 1 + sharedSumSlowdown *
-                                   std::log2(std::min(shares, lanesAlong)));
+    slowdown = std::max(slowdown, getSumSlowdown(sum, lanesAlong));
   }
   if (lanesAlong > 1)
     partialSums = std::max(partialSums, partial);
@@ -420,10 +439,14 @@ void CostEstimator::add(const Workload::Gemm &gemm) {
     std::swap(rows, columns);
     std::swap(left, right);
   }
-  if (rows < 16 || columns < 8 || getVolume(gemm.summed) < 16)
-    return add(Workload::Sum{all, gemm.summed});
-
   Counts &counts = getCounts(all);
+  if (rows < 16 || columns < 8 || getVolume(gemm.summed) < 16) {
+    // Its operands and its result leave the tensor cores' layouts.
+    if (work.carriesGemms())
+      counts.stalls += narrowGemmCycles;
+    return add(Workload::Sum{all, gemm.summed});
+  }
+
   bool byWarpgroups = schedule.wgmma && target.hasWarpgroupMma() &&
                       gemm.elementBytes == 2 && rows >= 64 &&
                       schedule.warps >= 4;
@@ -451,7 +474,10 @@ void CostEstimator::add(const Workload::Gemm &gemm) {
   }
   if (gemm.computesRight)
     exchange(right, 0, gemm.elementBytes);
-  gemmResults += getShare(all & ~gemm.summed);
+  // Warps add to a state in place.
+  AxisMask result = all & ~gemm.summed;
+  bool isInPlace = !byWarpgroups && llvm::is_contained(work.states, result);
+  gemmResults += getShare(result) / (isInPlace ? gemmRegisters : 1);
 }
 
 /// What later passes will add to a launch that still has its scans whole.
@@ -539,6 +565,9 @@ LaunchCost CostEstimator::run(double sharedScale) {
     if (work.gemms.empty())
       exchange(take.source, take.result);
   addStrategy();
+  // A replay has no registers in which to start those early.
+  if (hasNarrowCopies && work.replays())
+    each.stalls += lateCopyCycles;
   // No ring hides the wait for its first copies.
   if (each.prefetched)
     once.stalls += firstCopyCycles * (1 - 1 / (depth + 1));
@@ -605,8 +634,12 @@ LaunchCost CostEstimator::run(double sharedScale) {
                           hasLoop ? getCycles(each) * nanoseconds : 0};
   };
   return {resources,
-          {getPhases([&](const Counts &c) { return getBusyCycles(c); },
-                     dispatchCycles),
+          {getPhases(
+               [&](const Counts &c) {
+                 return std::max(getBusyCycles(c),
+                                 c.stored / storedBytesPerCycle);
+               },
+               dispatchCycles),
            getPhases([&](const Counts &c) { return getLatencyCycles(c); }),
            getPhases([&](const Counts &c) {
              return c.traffic / target.bytesPerCycle;
@@ -618,68 +651,4 @@ LaunchCost CostEstimator::run(double sharedScale) {
 LaunchCost ssm::estimateCost(const Workload &work, const Schedule &schedule,
                              const Target &target, double sharedScale) {
   return CostEstimator(work, schedule, target).run(sharedScale);
-}
-
-namespace {
-/// Arithmetic for a call that stands for its neighbours too.
-struct SmoothMath {
-  static double constant(double a) { return a; }
-  static double add(double a, double b) { return a + b; }
-  static double mul(double a, double b) { return a * b; }
-  static double div(double a, double b) { return a / b; }
-  static double ceilDiv(double a, double b) { return std::ceil(a / b); }
-  static double min(double a, double b) { return std::min(a, b); }
-  static double max(double a, double b) { return std::max(a, b); }
-  static double bound(double a) { return a; }
-  /// Rounding up adds about a half, once there are enough to go round.
-  static double share(double a, double b) {
-    double share = a / b;
-    return std::max(share + std::min(share * share / 4, 0.5) * (1 - 1 / b),
-                    1.0);
-  }
-};
-} // namespace
-
-Estimate ssm::estimateTime(const Workload &work, const Schedule &schedule,
-                           const LaunchCost &cost, ArrayRef<int64_t> tiles,
-                           ArrayRef<double> extents, const Target &target,
-                           bool isSplit) {
-  const BlockTimes<double> &block = cost.times;
-  auto processors = static_cast<double>(target.processors);
-  LaunchSize<double> size{1, processors, 0, 1, 0};
-  for (int axis : Workload::list(work.largest))
-    if (axis != work.walked && work.axes[axis].twin == Workload::noAxis)
-      size.blocks *=
-          std::ceil(extents[axis] / static_cast<double>(tiles[axis]));
-  if (work.walked != Workload::noAxis) {
-    size.length = extents[work.walked];
-    size.chunk = static_cast<double>(tiles[work.walked]);
-  }
-
-  constexpr double independentChunks = 8;
-  double chunks = std::ceil(size.length / size.chunk);
-  double parts = 1, factor = 1, extra = 0;
-  if (work.hasIndependentChunks) {
-    parts = std::ceil(chunks / independentChunks);
-  } else if (isSplit || !(work.chunk || work.scansAlongWalk())) {
-    if (work.walked != Workload::noAxis)
-      if (auto segment = schedule.tiles.find(work.axes[work.walked].name);
-          segment != schedule.tiles.end())
-        parts = std::ceil(size.length / static_cast<double>(segment->second));
-  } else if (schedule.strategy == Strategy::Chunked) {
-    parts = std::clamp(std::floor(processors * block.resident / size.blocks),
-                       1.0, chunks);
-    // A matrix of decays takes a walk of its own, and neither walk is light.
-    factor += summaryShare * (work.mixesState ? 3 : 1);
-    extra = scanNanoseconds + parts * segmentNanoseconds;
-  } else if (schedule.strategy == Strategy::LookBack) {
-    std::tie(parts, extra) = std::pair(chunks, clearNanoseconds);
-  }
-  extra += size.blocks / processors *
-           (parts * cost.elsewhere.once + chunks * cost.elsewhere.each);
-  size.blocks *= parts;
-  size.length /= parts;
-  SmoothMath math;
-  Limits<double> limits = getLimits(math, block, size);
-  return {factor * getLaunchTime(math, limits) + extra, limits};
 }

@@ -52,8 +52,14 @@ constexpr double smallBlockSlowdown = 0.0332;
 
 // The same for each doubling of the lanes that share a sum of a scan's states.
 // In a replay it shows only once a thread holds fewer terms than this.
-constexpr double sharedSumSlowdown = 0.065;
+constexpr double sharedSumSlowdown = 0.19;
+constexpr double replayedSumSlowdown = 0.065;
 constexpr double replayedTerms = 4;
+
+// A replay's sums across lanes cost a thread the same for any number of states.
+// This is the slowdown with fewer than so many.
+constexpr double fewStatesSlowdown = 0.17;
+constexpr double replayedStates = 8;
 
 // Cycles for each instruction of a warp that has its scheduler to itself.
 constexpr double cyclesAlone = 1.07;
@@ -75,6 +81,7 @@ constexpr double shuffleCycles = 8.4;
 constexpr double stepCycles = 2.9;
 constexpr double gemmCycles = 61;
 constexpr double warpGemmCycles = 120;
+constexpr double narrowGemmCycles = 800;
 constexpr double copyCycles = 5.9;
 constexpr double engineCycles = 52;
 constexpr double firstCopyCycles = 1600;
@@ -83,6 +90,7 @@ constexpr double memoryCycles = 690;
 constexpr double awaitedCycles = 38;
 constexpr double awaitedLoadCycles = 36;
 constexpr double loneLoadCycles = 350;
+constexpr double lateCopyCycles = 900;
 constexpr double lookBackCycles = 450;
 constexpr double recordCycles = 370;
 
@@ -95,8 +103,9 @@ constexpr double crowdedGemmCycles = 68;
 // Copies that start an iteration hold up its first GEMM.
 constexpr double earlyIssueCycles = 1100;
 
-// How fast one block's loads arrive.
+// How fast one block's loads arrive, and an SM's stores leave.
 constexpr double fetchedBytesPerCycle = 37;
+constexpr double storedBytesPerCycle = 13;
 
 // How much of the shorter of two overlapping times still shows.
 constexpr double unitOverlap = 0.0904;
@@ -118,6 +127,9 @@ constexpr double cachedWeight = 0.0715;
 constexpr double partialWeight = 0.531;
 constexpr double checkpointWeight = 1.48;
 
+// The factor on all of them in a loop with a cap on registers and no ring.
+constexpr double cappedWeight = 1.1;
+
 // A sweep for checkpoints reads this share of the inputs, and takes these
 // cycles for each state.
 constexpr double sweptShare = 0.161;
@@ -127,6 +139,9 @@ constexpr double sweepCycles = 0.163;
 constexpr double summaryShare = 0.437;
 constexpr double scanNanoseconds = 13000;
 constexpr double segmentNanoseconds = 22;
+
+// A chunk of the walk that saves a backward pass's states, at two blocks an SM.
+constexpr double savingNanoseconds = 2000;
 
 // Clearing a look-back's records.
 constexpr double clearNanoseconds = 2300;

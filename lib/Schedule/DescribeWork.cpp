@@ -275,6 +275,7 @@ void WorkDescriber::describeContract(ContractOp contract) {
 
 /// The inverse takes two GEMMs for each doubling, at the longest chunk.
 void WorkDescriber::describeSolve(SolveOp solve) {
+  work.solves = true;
   AxisMask rows = getMask(solve.getRowsAttr());
   AxisMask columns = getMask(solve.getColumnsAttr());
   AxisMask matrix = getMask(solve.getMatrix()) | rows | columns;
@@ -307,6 +308,7 @@ void WorkDescriber::describeCarry(CarryOp carry) {
     BlockArgument state = matchCheckpoint(input);
     if (!state)
       continue;
+    work.readsCheckpoints = true;
     Workload::Access &saved = work.accesses.emplace_back(Workload::Access{
         .axes = getMask(state), .canPrefetch = true, .isAligned = true});
     for (StringAttr axis : llvm::reverse(analysis.getAxes(state)))
@@ -495,10 +497,12 @@ void WorkDescriber::restrictTiles() {
   for (Operation *op : ops) {
     all |= getMask(op);
     // A sum can be put together from those of tiles, in another launch.
+    bool isCuttable =
+        isa<ReduceOp>(op) || (isa<ContractOp>(op) && work.hasIndependentChunks);
     for (StringAttr axis : getCombinedAxes(op)) {
       if (!isInPlace && isSeparable(op, axis))
         work.separable |= getMask(axis);
-      else if (!isa<ReduceOp>(op) || op->getBlock() != body || isInPlace)
+      else if (!isCuttable || op->getBlock() != body || isInPlace)
         fix(axis);
     }
     // A block has one position of an axis that another's extent depends on.

@@ -90,9 +90,11 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk, AxisTable &table) {
   Scaling scaling(b, mimo);
   Value qRoom = scaling.getHeadroom(mimo.getQ());
   Value kRoom = scaling.getHeadroom(mimo.getK());
-  if (!mimo.getAngle()) {
-    operands[0] = scaling.makeRoom(operands[0], qRoom);
-    operands[1] = scaling.makeRoom(operands[1], kRoom);
+  operands[0] = scaling.makeRoom(operands[0], qRoom);
+  operands[1] = scaling.makeRoom(operands[1], kRoom);
+  if (mimo.getAngle()) {
+    operands[6] = scaling.makeRoom(operands[6], qRoom);
+    operands[7] = scaling.makeRoom(operands[7], kRoom);
   }
   // Without an output, a walk has the time to find the sizes itself.
   bool hasSizes = !mimo.getOutput().use_empty() && scaling.sharesKeys(table);
@@ -115,8 +117,6 @@ static void expandMimo(MimoChunkOp mimo, int64_t chunk, AxisTable &table) {
                                !mimo.getReverse());
     rest.setExclusive(!turnsKeys);
     Pair rotation = turns.getRotation(rest.getPrefixes().front());
-    rotation = {scaling.makeRoom(rotation.x, kRoom),
-                scaling.makeRoom(rotation.y, kRoom)};
     q = turns.turnOperand({q, inputs[6]}, rotation);
     k = turns.turnOperand({k, inputs[7]}, rotation);
     state.value = turns.turnState(

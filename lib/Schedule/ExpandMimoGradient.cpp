@@ -154,10 +154,12 @@ void GradientExpander::expand(MimoChunkOp mimo) {
                      .getPrefixes()[0];
     Pair back = turns.getRotation(arith::NegFOp::create(b, sums));
     rotations[mimo] = turns.invert(back);
-    back = {scaling.makeRoom(back.x, k.exponent),
-            scaling.makeRoom(back.y, k.exponent)};
-    for (Scaled *key : {&q, &k})
-      key->value = turns.turnOperand(turns.recompute(key->value), back);
+    for (Scaled *key : {&q, &k}) {
+      auto [x, y] = turns.recompute(key->value);
+      key->value = turns.turnOperand({scaling.makeRoom(x, key->exponent),
+                                      scaling.makeRoom(y, key->exponent)},
+                                     back);
+    }
   } else {
     for (Scaled *key : {&q, &k})
       key->value = scaling.makeRoom(key->value, key->exponent);

@@ -297,14 +297,22 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
     return demands(a) > demands(b);
   });
 
+  bool hasCostlyOps =
+      llvm::any_of(llvm::make_pointer_range(*launch.getBody()), isMarkedCostly);
   SmallVector<Group> groups;
   for (const Group &single : singles) {
     auto *host = llvm::find_if(groups, [&](const Group &group) {
+      // Each of its blocks would repeat a store that lacks their axis, and
+      // those of a gradient's chunks have no room to.
+      bool isFull = !group.sweep.axis && hasCostlyOps &&
+                    llvm::any_of(getCone(launch.getBody(), group.sinks),
+                                 llvm::IsaPred<ContractOp>);
       // An empty axis of the grid must not cancel a store that lacks it.
       auto shares = [&](StringAttr axis) {
         return axis == group.sweep.axis ||
                (group.grid.contains(axis) &&
-                (single.grid.contains(axis) || table.numbersBlocks(axis)));
+                (single.grid.contains(axis) ||
+                 (table.numbersBlocks(axis) && !isFull)));
       };
       bool fitsLoop = single.sweep.axis ? single.sweep.axis == group.sweep.axis
                                         : !table.sizesOthers(group.sweep.axis);

@@ -112,8 +112,8 @@ static std::vector<Recipe> pickRecipes(KernelOp kernel, const Workload &work,
                                        const Target &target, bool aligned,
                                        bool needsEach) {
   // Each candidate takes its time to compile, so it must gain this somewhere.
-  constexpr double leastGain = 1.07;
-  const size_t mostRecipes = work.replays() || work.carriesGemms() ? 4 : 5;
+  const double leastGain = work.isStreamed() ? 1.05 : 1.07;
+  constexpr size_t mostRecipes = 5;
   std::vector<SampleCall> calls = listSampleCalls(kernel, work);
   SmallVector<SampleSizes> sizes;
   for (const SampleCall &call : calls)
@@ -170,12 +170,21 @@ static std::vector<Recipe> pickRecipes(KernelOp kernel, const Workload &work,
          (work.chunk > 1 ||
           !llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace))) {
     SmallVector<double> reached = getReached(nullptr);
-    const Choice *next = findAddition(all, reached);
-    if (llvm::none_of(llvm::zip(reached, next->logTimes), [&](auto times) {
-          return std::get<0>(times) - std::get<1>(times) > std::log(leastGain);
-        }))
+    std::pair<double, const Choice *> best(0, nullptr);
+    for (const Choices &choices : all) {
+      const Choice *next = findAddition(choices, reached);
+      double total = 0, most = 0;
+      for (auto [call, least, time] :
+           llvm::zip(calls, reached, next->logTimes)) {
+        total += call.getWeight() * std::max(least - time, 0.0);
+        most = std::max(most, least - time);
+      }
+      if (most > std::log(leastGain) && total > best.first)
+        best = {total, next};
+    }
+    if (!best.second)
       break;
-    picked.push_back(next);
+    picked.push_back(best.second);
     improve();
   }
 

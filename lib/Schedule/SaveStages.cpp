@@ -46,8 +46,8 @@ struct Cut {
 /// Finds the next value of a block to save.
 class CutFinder {
 public:
-  CutFinder(KernelOp kernel, Block *body)
-      : body(body), table(kernel), analysis(kernel),
+  CutFinder(KernelOp kernel, Block *body, bool isUnaligned)
+      : body(body), isUnaligned(isUnaligned), table(kernel), analysis(kernel),
         time(table.getWalkedAxis(body)),
         windows(findWindows(body, table, analysis)) {}
 
@@ -65,12 +65,18 @@ private:
   void trace(Operation *op);
   bool canSave(Value value) const;
   bool spreads(Operation *op) const;
+  bool fitsBlock(MimoChunkOp mimo) const;
+  bool isWorthAligning(Value operand, Operation *loop) const;
 
   Block *body;
+  bool isUnaligned;
   AxisTable table;
   AxisAnalysis analysis;
   StringAttr time;
   bool hasGemms = false;
+  /// The value axes of states that several blocks must share out, and the ranks
+  /// of their outputs.
+  AxisSet sharedOut, ranks;
   Windows windows;
   DenseMap<Operation *, Origin> origins;
 };
@@ -125,6 +131,7 @@ Operation *CutFinder::findStream(Value value) const {
     if (auto window = windows.find(&op); window != windows.end())
       for (auto [tap, step] : window->second.taps)
         axes.remove(tap);
+    axes.set_union(ranks);
     if (llvm::all_of(analysis.getAxes(value),
                      [&](StringAttr axis) { return axes.contains(axis); }))
       return &op;
@@ -132,7 +139,8 @@ Operation *CutFinder::findStream(Value value) const {
   return nullptr;
 }
 
-/// No saved value is larger than an argument, as a state at each step would be.
+/// But for those ranks, no saved value is larger than an argument, as a state
+/// at each step would be.
 bool CutFinder::canSave(Value value) const {
   return value.getType().isF32() && analysis.variesOver(value, time) &&
          findStream(value);
@@ -144,6 +152,18 @@ bool CutFinder::spreads(Operation *op) const {
     return !isBehind(operand) || analysis.getAxes(operand).size() <
                                      analysis.getAxes(op->getResult(0)).size();
   });
+}
+
+/// Whether the smallest GPU's blocks can hold the state, with its gradient if
+/// it has one.
+bool CutFinder::fitsBlock(MimoChunkOp mimo) const {
+  constexpr int64_t mostElements = 8192;
+  int64_t volume = 1;
+  for (StringAttr axis : analysis.getAxes(mimo.getLast()))
+    volume =
+        std::min(volume * table.getBound(axis).value_or(1), mostElements + 1);
+  return volume <= mostElements ||
+         llvm::none_of(mimo->getUsers(), llvm::IsaPred<MimoGradientOp>);
 }
 
 void CutFinder::trace(Operation *op) {
@@ -170,6 +190,9 @@ void CutFinder::trace(Operation *op) {
     own.isLate |= origins.lookup(gradient.getDOutput().getDefiningOp()).gemms;
   if (isa<ReduceOp, ContractOp>(op) && variesOver(time)) {
     SmallVector<StringAttr> axes = table.getWalkedAxes(op);
+    for (StringAttr axis : getCombinedAxes(op))
+      if (sharedOut.contains(axis))
+        axes.push_back(axis);
     own.distantSum |= !axes.empty();
     if (own.recurrence)
       own.summed.insert_range(axes);
@@ -178,6 +201,10 @@ void CutFinder::trace(Operation *op) {
     own.recurrence = true;
     own.gemms |= loopsOverGemms(op);
     own.window = own.distantSum = false;
+  }
+  if (auto mimo = dyn_cast<MimoChunkOp>(op); mimo && !fitsBlock(mimo)) {
+    sharedOut.insert_range(getAxisNames(mimo.getValues()));
+    ranks.insert_range(getAxisNames(mimo.getRanks()));
   }
   origins[op] = own;
 }
@@ -232,14 +259,35 @@ Cut CutFinder::cut(Value value, bool onlyLateUses) const {
   return found;
 }
 
+/// Whether the blocks of several heads would each copy the same tiles of
+/// `operand`, an element at a time.
+bool CutFinder::isWorthAligning(Value operand, Operation *loop) const {
+  auto load = operand.getDefiningOp<LoadOp>();
+  ArgumentAttr info = load ? getArgumentInfo(load.getBuffer()) : nullptr;
+  if (!isUnaligned || !info || !time || load.getFallback() ||
+      info.getContiguous() != getSourceAxis(time) ||
+      llvm::none_of(analysis.getAxes(operand),
+                    [&](StringAttr axis) { return table.getBound(axis); }))
+    return false;
+  return llvm::any_of(
+      analysis.getAxes(loop->getResult(0)), [&](StringAttr axis) {
+        return !table.getBound(axis) && !analysis.variesOver(operand, axis);
+      });
+}
+
 std::optional<Cut> CutFinder::cutBeforeGemms() {
   for (Operation &op : llvm::make_filter_range(
            *body, [](Operation &each) { return loopsOverGemms(&each); }))
     for (Value operand : op.getOperands())
       if (Origin source = origins.lookup(operand.getDefiningOp());
           (source.window || source.distantSum) && !source.gemms &&
-          canSave(operand))
+          canSave(operand)) {
         return cut(operand, /*onlyLateUses=*/false);
+      } else if (isWorthAligning(operand, &op) && canSave(operand)) {
+        Cut copy = cut(operand, /*onlyLateUses=*/false);
+        copy.stream = operand.getDefiningOp();
+        return copy;
+      }
   return std::nullopt;
 }
 
@@ -279,17 +327,21 @@ static void save(const Cut &cut, KernelOp kernel) {
   AxisAnalysis analysis(kernel);
   AxisSet axes = getIndexAxes(stream, analysis);
   bool isWhole = axes.size() == analysis.getAxes(value).size();
+  isWhole &= !axes.set_union(analysis.getAxes(value));
   axes.remove_if(
       [&](StringAttr axis) { return !analysis.variesOver(value, axis); });
   Scratch scratch(table, value.getType(), axes,
                   getArgumentInfo(getBuffer(stream)).getContiguous());
   // What is stored more exactly, such as a step size, stays so.
-  if (isWhole && getArgumentInfo(getBuffer(stream)).getStorage().isBF16() &&
-      llvm::all_of(value.getUses(), [](OpOperand &use) {
-        constexpr unsigned gemmOperands = 3;
-        return !isa<MimoChunkOp>(use.getOwner()) ||
-               use.getOperandNumber() < gemmOperands;
-      }))
+  if (value.getDefiningOp() == stream)
+    scratch.setStorage(getArgumentInfo(getBuffer(stream)).getStorage());
+  else if (isWhole &&
+           getArgumentInfo(getBuffer(stream)).getStorage().isBF16() &&
+           llvm::all_of(value.getUses(), [](OpOperand &use) {
+             constexpr unsigned gemmOperands = 3;
+             return !isa<MimoChunkOp>(use.getOwner()) ||
+                    use.getOperandNumber() < gemmOperands;
+           }))
     scratch.narrowLikeOutput();
   FoldingBuilder builder(value.getDefiningOp());
   builder.setInsertionPointAfterValue(value);
@@ -391,15 +443,18 @@ static void separateStages(KernelOp kernel, LaunchOp launch) {
 
 namespace {
 struct SaveStages : ssm::impl::SaveStagesPassBase<SaveStages> {
+  using Base::Base;
+
   void runOnOperation() override {
     KernelOp kernel = getOperation();
     // A kernel with an in-place buffer must stay one launch.
     if (!kernel.getOps<LaunchOp>().empty() ||
         llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace) ||
-        !CutFinder(kernel, kernel.getBody()).find())
+        !CutFinder(kernel, kernel.getBody(), unaligned).find())
       return;
     LaunchOp launch = createLaunch(kernel);
-    while (std::optional<Cut> cut = CutFinder(kernel, launch.getBody()).find())
+    while (std::optional<Cut> cut =
+               CutFinder(kernel, launch.getBody(), unaligned).find())
       save(*cut, kernel);
     recomputeShifts(kernel, launch.getBody());
     separateStages(kernel, launch);

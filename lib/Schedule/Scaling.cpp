@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
+#include "ssm/Analysis/Rounding.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -41,6 +42,12 @@ Value Scaling::getHeadroom(Value source) const {
   return isF16 && isComputed ? b.f32(1) : Value();
 }
 
+static bool isLoadedF16(Value value) {
+  auto load = value.getDefiningOp<LoadOp>();
+  ArgumentAttr info = load ? getArgumentInfo(load.getBuffer()) : nullptr;
+  return info && !load.getFallback() && info.getStorage().isF16();
+}
+
 /// Half of `value`. `budget` bounds the ops that are copied for it.
 static Value halve(FoldingBuilder &b, Value value, int &budget) {
   Operation *op = value.getDefiningOp();
@@ -53,12 +60,19 @@ static Value halve(FoldingBuilder &b, Value value, int &budget) {
     // In a rotation this is the cosine or the sine, which many products share.
     linear = {1};
   if (linear.empty() || --budget < 0)
-    return b.mulF(value, b.f32(0.5));
+    return arith::MulFOp::create(
+        b, value, b.f32(0.5),
+        isLoadedF16(value) ? staysInF16 : arith::FastMathFlags::none);
   SmallVector<Value> operands(op->getOperands());
   for (unsigned number : linear)
     operands[number] = halve(b, operands[number], budget);
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
+  // If f16 holds a sum and one of its terms, it holds half of the other.
+  if (auto sum = dyn_cast<arith::AddFOp>(copy);
+      sum && sum.getFastmath() == mayRound &&
+      llvm::any_of(op->getOperands(), isLoadedF16))
+    sum.setFastmath(staysInF16);
   return copy->getResult(0);
 }
 
@@ -136,9 +150,7 @@ Scaled Scaling::fitValues(Value value, Value source,
   if (!isF16)
     return {value};
   SmallVector<StringAttr> axes = joinAxes(terms.rows, values);
-  auto load = source.getDefiningOp<LoadOp>();
-  ArgumentAttr info = load ? getArgumentInfo(load.getBuffer()) : nullptr;
-  bool isInRange = info && !load.getFallback() && info.getStorage().isF16();
+  bool isInRange = isLoadedF16(source);
   // A weight that is divided by the size must stay finite.
   constexpr float smallest = 0x1p-60;
   Scaled x{

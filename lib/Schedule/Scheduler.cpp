@@ -21,11 +21,19 @@ public:
 
   const Choices::Choice &get() const { return choices.getAll()[chosen]; }
   Verdict review(Footprint footprint, const Target &target);
+  /// Returns false if it has the smallest schedule already.
+  bool takeSmallest() {
+    size_t smallest = choices.findSmallest();
+    revisions = mostRevisions + 1;
+    return std::exchange(chosen, smallest) != smallest;
+  }
   void explain(ArrayRef<SampleSizes> calls, const Twine &subject) const;
 
   int64_t number = 0;
 
 private:
+  static constexpr int mostRevisions = 9;
+
   Choices choices;
   Location loc;
   size_t chosen;
@@ -34,7 +42,6 @@ private:
 
 Scheduler::Verdict Scheduler::Decision::review(Footprint footprint,
                                                const Target &target) {
-  constexpr int mostRevisions = 6;
   Verdict verdict = Verdict::Fits;
   if (footprint.sharedBytes > target.sharedMemoryLimit)
     verdict = Verdict::TooLarge;
@@ -51,7 +58,12 @@ Scheduler::Verdict Scheduler::Decision::review(Footprint footprint,
 
   Schedule lowered = get().schedule;
   choices.record(chosen, footprint);
-  chosen = choices.findBest().first;
+  // Slots cost a loop of GEMMs far less than smaller tiles would.
+  std::optional<size_t> leaner;
+  if (verdict == Verdict::TooLarge &&
+      footprint.sharedBytes < 2 * target.sharedMemoryLimit)
+    leaner = choices.findWithFewerSlots(chosen);
+  chosen = leaner.value_or(choices.findBest().first);
   if (++revisions > mostRevisions ||
       (verdict != Verdict::Fits && get().footprint &&
        get().footprint->sharedBytes > target.sharedMemoryLimit))
@@ -146,7 +158,8 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
       base.strategy = main.strategy;
     }
     Choices choices(std::move(work), base, words, samples->calls, table, target,
-                    kernel.getExactStrides(), !isFirstRound && !launch.getSweep());
+                    kernel.getExactStrides(),
+                    !isFirstRound && !launch.getSweep());
     if (recipe.isFinal)
       choices.leaveRoom();
     return std::make_unique<Decision>(std::move(choices), launch.getLoc());
@@ -181,6 +194,7 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
 Scheduler::Verdict
 Scheduler::review(const std::map<int64_t, Footprint> &footprints) {
   Verdict worst = Verdict::Fits;
+  Footprint largest;
   for (auto [index, decisions] : llvm::enumerate(rounds)) {
     bool isRevised = false;
     for (const std::unique_ptr<Decision> &decision : decisions) {
@@ -190,6 +204,8 @@ Scheduler::review(const std::map<int64_t, Footprint> &footprints) {
       Verdict verdict = decision->review(footprint->second, target);
       isRevised |= verdict == Verdict::Revised;
       worst = std::max(worst, verdict);
+      if (index && footprint->second.sharedBytes > largest.sharedBytes)
+        largest = footprint->second;
     }
     // The launches of later rounds come from this one's.
     if (isRevised) {
@@ -197,7 +213,17 @@ Scheduler::review(const std::map<int64_t, Footprint> &footprints) {
       return Verdict::Revised;
     }
   }
-  return worst;
+  // A launch that was split off cannot shrink the tiles that it inherited.
+  constexpr int mostRestarts = 2;
+  if (largest.sharedBytes <= target.sharedMemoryLimit)
+    return worst;
+  Decision &main = *rounds.front().front();
+  bool isRevised = restarts++ < mostRestarts &&
+                   main.review(largest, target) == Verdict::Revised;
+  if (!isRevised && !main.takeSmallest())
+    return worst;
+  rounds.resize(1);
+  return Verdict::Revised;
 }
 
 void Scheduler::explain() const {

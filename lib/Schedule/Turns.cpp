@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "ssm/Analysis/Axes.h"
+#include "ssm/Analysis/Rounding.h"
 #include "ssm/Frontend/Rewrites.h"
 
 using namespace mlir;
@@ -58,7 +59,7 @@ Pair Turns::invert(Pair rotation) const {
 }
 
 Value Turns::turnOperand(Pair operand, Pair rotation) const {
-  return join(multiply(b, operand, rotation, arith::FastMathFlags::afn));
+  return join(multiply(b, operand, rotation, staysInF16));
 }
 
 Value Turns::turn(Value value, Pair rotation) const {

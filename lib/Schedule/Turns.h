@@ -30,7 +30,8 @@ public:
   /// then summed over a chunk are small enough for the instructions.
   Pair getRotation(Value angle) const;
   Pair invert(Pair rotation) const;
-  /// Turns a GEMM's operand, which may be done in bf16.
+  /// Turns a GEMM's operand, which may be done in its type. In f16, it needs
+  /// headroom.
   Value turnOperand(Pair operand, Pair rotation) const;
   /// Turns a GEMM's result, in f32.
   Value turn(Value value, Pair rotation) const;

@@ -60,6 +60,8 @@ std::optional<Window> ssm::matchWindow(Value index, const AxisTable &table) {
     return std::nullopt;
   window.along = longest->first;
   window.taps.erase(longest);
+  // A factor of one position, as in groups of one head, slides nothing.
+  llvm::erase_if(window.taps, [&](auto &tap) { return getWidth(tap) == 1; });
   if (llvm::any_of(window.taps, [&](auto &tap) {
         return getWidth(tap) > farthest || !tap.second;
       }))

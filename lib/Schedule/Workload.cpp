@@ -37,6 +37,18 @@ const Workload::Access *Workload::findHeaviestAccess() const {
   return heaviest;
 }
 
+bool Workload::isStreamed() const {
+  const Access *heaviest = findHeaviestAccess();
+  // A state that single steps update is moved once for all of them.
+  AxisMask steps = chunk == 1 ? inLoop | getBit(walked) : 0;
+  return heaviest && !(largest & ~heaviest->axes & ~steps);
+}
+
+bool Workload::isAlongWalk() const {
+  const Access *heaviest = findHeaviestAccess();
+  return heaviest && heaviest->contiguous == walked;
+}
+
 bool Workload::scansAlongWalk() const {
   return llvm::any_of(scans,
                       [&](const Scan &scan) { return scan.along == walked; });

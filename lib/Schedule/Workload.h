@@ -114,6 +114,9 @@ struct Workload {
   AxisMask separable = 0;
   /// Whether a carry's state has a matrix for its decay.
   bool mixesState = false;
+  /// Whether a carry solves a triangular system, and whether it reads the
+  /// states that an earlier walk saved.
+  bool solves = false, readsCheckpoints = false;
   /// The axes of the value with the most elements.
   AxisMask largest = 0;
   /// Whether the loop's work is shared out so that each chunk has a block, and
@@ -144,6 +147,10 @@ struct Workload {
   int64_t getStaticVolume(AxisMask mask) const;
   /// The access that moves the most bytes, or null if there is none.
   const Access *findHeaviestAccess() const;
+  /// Whether the largest value goes to or from memory.
+  bool isStreamed() const;
+  /// Whether the heaviest access is contiguous along the walk.
+  bool isAlongWalk() const;
   bool scansAlongWalk() const;
   /// A look-back gives each chunk of a scan a block instead.
   bool hasLoop(Strategy strategy) const {

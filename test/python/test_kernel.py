@@ -106,7 +106,7 @@ def test_invalid_file_is_located(tmp_path):
 
 
 def test_missing_file():
-    with pytest.raises(FileNotFoundError, match=r"no_such_kernel.* chunk_decay, linear_scan, "):
+    with pytest.raises(FileNotFoundError, match=r"no_such_kernel.* chunk_decay, .* linear_scan, "):
         ssm_kernels.load("no_such_kernel")
 
 

@@ -68,12 +68,16 @@ def SaveStagesPass : KernelPass<"ssm-save-stages"> {
 
     - an operand of a loop of GEMMs that needs a convolution, or a sum across
       blocks;
+    - with `unaligned`, such an operand that several heads share, if its rows lie
+      along the walk. The copy's rows are aligned;
     - a value behind a recurrence that is needed again at other steps, or after a
       sum across blocks, as by a convolution's gradient or a norm over heads.
 
     The work between them becomes launches without schedules. A kernel with no
     such value stays as it is.
   }];
+  let options = [Option<"unaligned", "unaligned", "bool", "false",
+                        "Whether rows may have any length and address">];
 }
 
 def ChooseSchedulePass : KernelPass<"ssm-choose-schedule"> {

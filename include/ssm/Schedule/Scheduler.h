@@ -91,6 +91,8 @@ private:
   /// The decisions of each call of `schedule`.
   std::vector<std::vector<std::unique_ptr<Decision>>> rounds;
   size_t round = 0;
+  /// How often a later launch has made the main one choose again.
+  int restarts = 0;
 };
 
 /// `ssm-choose-schedule`, with `scheduler` in place of its options.

@@ -105,7 +105,7 @@ int64_t LaunchTiler::chooseVector(StringAttr axis, Coord bits,
   bool isArgument = place.address.getDefiningOp<plan::AddressOp>();
   bool mayAssume =
       isArgument && schedule.aligned && launch.getParentOp().getExactStrides();
-  if (isSmall || (isArgument && !mayAssume))
+  if (isSmall || place.isMinor || (isArgument && !mayAssume))
     return 1;
   int64_t bytes = tile::getElementBytes(place.storage);
   for (int64_t vector = std::min(16 / bytes, getSize(axis)); vector > 1;

@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
+#include "ssm/Analysis/Rounding.h"
 #include "ssm/Schedule/Reductions.h"
 
 using namespace mlir;
@@ -191,16 +192,20 @@ void LaunchTiler::findSummedAxes() {
   });
 }
 
-/// Whether the kernel allows `value` to be computed in bf16.
-static bool isApproximate(Value value) {
+/// Whether the kernel allows `value` to be computed in `precision`.
+static bool isApproximate(Value value, Type precision) {
   Operation *op = value.getDefiningOp();
   if (isa_and_nonnull<arith::SelectOp>(op))
-    return llvm::any_of(op->getOperands().drop_front(), isApproximate);
-  return isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
-         arith::bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op)
-                                       .getFastMathFlagsAttr()
-                                       .getValue(),
-                                   arith::FastMathFlags::afn);
+    return llvm::any_of(op->getOperands().drop_front(), [&](Value operand) {
+      return isApproximate(operand, precision);
+    });
+  if (!isa_and_nonnull<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+    return false;
+  arith::FastMathFlags flags =
+      cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue();
+  return precision.isBF16()
+             ? arith::bitEnumContainsAll(flags, arith::FastMathFlags::afn)
+             : flags == staysInF16;
 }
 
 Value LaunchTiler::narrow(Value value, Type precision) {
@@ -214,8 +219,7 @@ Value LaunchTiler::narrow(Value value, Type precision) {
     return convertTake(
         take, narrow(take.getValue(), precision),
         take.getFallback() ? narrow(take.getFallback(), precision) : Value());
-  // Intermediate values might leave the range of f16.
-  if (!precision.isBF16() || !isApproximate(value))
+  if (!isApproximate(value, precision))
     return map(arith::TruncFOp::getOperationName(), precision, tile);
   if (Value known = narrowed.lookup(value))
     return known;

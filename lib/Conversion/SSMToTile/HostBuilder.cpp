@@ -75,11 +75,35 @@ Value HostBuilder::convert(Value value) {
   return result;
 }
 
+/// Whether the rows of `buffer` have a run-time length, and another argument
+/// has many elements for each of its own, as `x[b, t, h, p]` for `dt[b, t, h]`.
+static bool isMinor(Value buffer, KernelOp kernel, const AxisTable &table) {
+  constexpr int64_t many = 32;
+  StringAttr contiguous = getArgumentInfo(buffer).getContiguous();
+  ArrayRef<StringAttr> own = cast<BufferType>(buffer.getType()).getAxes();
+  if (!contiguous || table.getBound(contiguous))
+    return false;
+  return llvm::any_of(kernel.getBody()->getArguments(), [&](Value other) {
+    auto type = dyn_cast<BufferType>(other.getType());
+    if (!type || !getArgumentInfo(other).getStorage())
+      return false;
+    int64_t volume = 1;
+    size_t shared = 0;
+    for (StringAttr axis : type.getAxes())
+      if (llvm::is_contained(own, axis))
+        ++shared;
+      else
+        volume = std::min(volume * table.getBound(axis).value_or(1), many);
+    return shared == own.size() && volume == many;
+  });
+}
+
 BufferPlace HostBuilder::placeArgument(Value buffer) {
   ArgumentAttr info = getArgumentInfo(buffer);
   BufferPlace place;
   place.address = plan::AddressOp::create(builder, info.getName());
   place.storage = info.getStorage();
+  place.isMinor = isMinor(buffer, kernel, table);
   if (info.getKind() == ArgumentKind::InOut)
     place.inPlace = info.getName();
   for (auto [dimension, axis] :

@@ -15,6 +15,8 @@ struct BufferPlace {
   Type storage;
   /// The buffer's name if it is updated in place.
   StringAttr inPlace;
+  /// Whether it is too small to be worth a demand on the length of its rows.
+  bool isMinor = false;
   /// The axis of a scratch buffer along which the sequences lie side by side.
   StringAttr packed;
 };

@@ -1,0 +1,61 @@
+"""Sizes that need candidates or launches of their own get them, with the right values."""
+
+import pytest
+import torch
+
+import problems
+import ssm_kernels
+from harness import BF16, F16, packed, typical
+
+pytestmark = pytest.mark.compiled
+
+
+def along_time(kernel, arguments):
+    """As `arguments`, with `t` contiguous in every tensor that has it."""
+    sequences = {k: v for k, v in arguments.items() if "t" in problems.axes(kernel, k)}
+    return arguments | problems.with_contiguous(kernel, sequences, "t")
+
+
+@pytest.mark.gradient
+@pytest.mark.parametrize(
+    ("kernel", "present", "sizes"),
+    [
+        ("ssd", ["D", "dt_bias"], dict(p=128, n=64)),
+        ("mamba3", ["D"], dict(p=64, n=64, r=1)),
+        ("linear_attention", ["log_decay"], dict(p=256, n=64)),
+    ],
+    ids=["ssd", "mamba3", "linear_attention"],
+)
+def test_no_length_or_count_of_heads_is_general(harness, kernel, present, sizes):
+    loaded = ssm_kernels.load(kernel)
+    for t, h, g in [(64, 4, 1), (33, 4, 4), (33, 6, 2)]:
+        sizes = sizes | dict(b=1, t=t, h=h, g=g)
+        arguments = problems.make(kernel, sizes, BF16, present, harness.device)
+        outputs = loaded(**arguments)
+        name = next(iter(outputs))
+        seed = {f"d_{name}": torch.ones_like(outputs[name])}
+        assert not loaded.plan(**arguments).general, sizes
+        assert not loaded.backward.plan(**arguments, **seed).general, sizes
+
+
+@pytest.mark.parametrize("dtype", [BF16, F16], ids=["bf16", "f16"])
+def test_keys_along_an_odd_length(harness, dtype):
+    arguments = along_time("ssd", typical("ssd", dtype, b=2, t=75, h=4, g=2, p=32, n=32))
+    harness.check("ssd", arguments)
+    harness.check_gradients("ssd", arguments)
+
+
+def test_packed_keys_along_an_odd_length(harness):
+    arguments = packed("ssd", [3, 0, 70], BF16, spare=2, h=2, g=1, p=32, n=32)
+    harness.check("ssd", along_time("ssd", arguments))
+
+
+@pytest.mark.gradient
+def test_norm_over_a_state_that_blocks_share_out(harness):
+    arguments = typical("mamba3", BF16, b=1, t=20, h=1, g=1, r=2, p=128, n=128)
+    harness.check_gradients("mamba3", arguments | {"rms_norm": True})
+
+
+def test_step_with_a_norm_over_the_largest_state(harness):
+    arguments = typical("mamba3_step", b=1, h=1, g=1, r=2, p=256, n=256)
+    harness.check("mamba3_step", arguments | {"rms_norm": True})
