@@ -12,8 +12,8 @@ Choices::Choices(Workload workload, const Schedule &base,
                  const ScheduleWords &words, ArrayRef<SampleSizes> calls,
                  const AxisTable &table, const Target &target,
                  bool exactStrides, bool isSplit)
-    : work(std::move(workload)), target(target), exactStrides(exactStrides),
-      isSplit(isSplit) {
+    : work(std::move(workload)), words(words), target(target),
+      exactStrides(exactStrides), isSplit(isSplit) {
   // A sum that is cut needs another launch, and outlining is over.
   AxisMask summed = 0;
   for (const Workload::Sum &sum : work.sums)
@@ -128,6 +128,40 @@ std::optional<size_t> Choices::findWithFewerSlots(size_t number) const {
   if (found == choices.end())
     return std::nullopt;
   return found - choices.begin();
+}
+
+std::optional<size_t> Choices::addHalved() {
+  // Among equals, the latest is the smallest.
+  const Choice &least = *llvm::min_element(
+      llvm::reverse(choices), [](const Choice &a, const Choice &b) {
+        auto getBytes = [](const Choice &choice) {
+          return choice.footprint ? choice.footprint->sharedBytes : INT64_MAX;
+        };
+        return getBytes(a) < getBytes(b);
+      });
+  SmallVector<int64_t> sizes = getTileSizes(work, least.schedule);
+  auto axes = llvm::to_vector(llvm::seq(static_cast<int>(sizes.size())));
+  llvm::stable_sort(axes, [&](int a, int b) { return sizes[a] > sizes[b]; });
+  for (int axis : axes) {
+    Schedule halved = least.schedule;
+    halved.threads.clear();
+    halved.stages = 0;
+    if (axis == work.walked && sizes[axis] > 2)
+      halved.chunk = sizes[axis] / 2;
+    else if (axis != work.walked && work.axes[axis].isTileable &&
+             sizes[axis] > 1)
+      halved.tiles[work.axes[axis].name] = sizes[axis] / 2;
+    words.applyTo(halved);
+    halved.chunk = work.getChunk(halved);
+    if (getTileSizes(work, halved) == sizes ||
+        llvm::any_of(choices, [&](const Choice &choice) {
+          return choice.footprint && choice.schedule == halved;
+        }))
+      continue;
+    price(choices.emplace_back(Choice{std::move(halved)}));
+    return choices.size() - 1;
+  }
+  return std::nullopt;
 }
 
 size_t Choices::findSmallest() const {

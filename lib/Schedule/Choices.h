@@ -31,6 +31,9 @@ public:
   size_t findSmallest() const;
   /// The same choice with shallower rings, if it has not been lowered yet.
   std::optional<size_t> findWithFewerSlots(size_t number) const;
+  /// Adds a choice, unlisted, with half of a tile or of the chunk of the least
+  /// one that has been lowered. Returns its number, if anything can be halved.
+  std::optional<size_t> addHalved();
   Estimate getEstimate(const Choice &choice, size_t call) const;
 
   /// Prices them all again, in the light of what one turned out to take.
@@ -46,6 +49,7 @@ private:
   void price(Choice &choice) const;
 
   Workload work;
+  ScheduleWords words;
   Target target;
   bool exactStrides, isSplit;
   /// For each call.

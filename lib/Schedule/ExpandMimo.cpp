@@ -207,7 +207,12 @@ struct ExpandMimo : ssm::impl::ExpandMimoPassBase<ExpandMimo> {
       for (MimoChunkOp mimo : llvm::to_vector(launch.getOps<MimoChunkOp>())) {
         if (failed(checkStaticAxes(mimo, table)))
           return failure();
-        expandMimo(mimo, chooseChunk(mimo, schedule), table);
+        // A sweep saves a state for each chunk of the launch that reads them,
+        // even if a carry along another axis has set its own chunk.
+        Schedule own = schedule;
+        if (launch.getSweep())
+          own.chunk = launch.getSweepAttr().getValue().chunk;
+        expandMimo(mimo, chooseChunk(mimo, own), table);
       }
       return success();
     };

@@ -97,6 +97,8 @@ void ScheduleLister::add() {
   for (const Share &share : shares)
     states *= canTile(share.axis) ? share.size : 1;
   if (work.replays() || (isAlongWalk() && schedule.warps == 1) ||
+      (work.chunk == 1 &&
+       states >= mostElements * lanesInWarp * schedule.warps) ||
       (work.scansAlongWalk() && !isStreamed() &&
        (schedule.chunk > mostSteps ||
         states > mostStates * lanesInWarp * schedule.warps)))

@@ -104,13 +104,20 @@ static bool hasGemmOutputs(Operation *op) {
 
 /// Whether each of two carries sums up a segment into a state that takes a
 /// block's registers.
-static bool areLargeSummaries(Operation *a, Operation *b) {
-  return a != b && llvm::all_of(std::array{a, b}, [](Operation *op) {
+static bool areLargeSummaries(Operation *a, Operation *b,
+                              const AxisTable &table) {
+  auto isLargeSum = [&](SumOpInterface sum) {
+    constexpr int64_t longAxis = 64;
+    return !sum->use_empty() &&
+           (isa<ContractOp>(sum) ||
+            llvm::any_of(getCombinedAxes(sum), [&](StringAttr axis) {
+              return table.getBound(axis).value_or(0) >= longAxis;
+            }));
+  };
+  return a != b && llvm::all_of(std::array{a, b}, [&](Operation *op) {
            auto carry = dyn_cast_if_present<CarryOp>(op);
            return carry && carry.getSummary() &&
-                  llvm::any_of(carry.getOps<ContractOp>(), [](ContractOp gemm) {
-                    return !gemm->use_empty();
-                  });
+                  llvm::any_of(carry.getOps<SumOpInterface>(), isLargeSum);
          });
 }
 
@@ -318,7 +325,8 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
                                         : !table.sizesOthers(group.sweep.axis);
       return single.sweep.stage == group.sweep.stage && fitsLoop &&
              !single.sweep.opposes(group.sweep) &&
-             !areLargeSummaries(single.sweep.leader, group.sweep.leader) &&
+             !areLargeSummaries(single.sweep.leader, group.sweep.leader,
+                                table) &&
              llvm::all_of(single.grid, shares) &&
              llvm::all_of(group.grid, shares);
     });

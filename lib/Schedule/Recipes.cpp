@@ -31,7 +31,9 @@ static SmallVector<Strategy> listStrategies(KernelOp kernel,
       llvm::all_of(body->getOps<CarryOp>(),
                    [&](CarryOp carry) {
                      return (carry.getFlexible()
-                                 ? work.chunk > 1
+                                 ? work.chunk > 1 &&
+                                       (work.isChunkFlexible ||
+                                        llvm::isPowerOf2_64(work.chunk))
                                  : work.chunk % carry.getChunk() == 0) &&
                             !findObstacleToSplit(carry, table, analysis);
                    }) &&

@@ -264,15 +264,16 @@ Cut CutFinder::cut(Value value, bool onlyLateUses) const {
 bool CutFinder::isWorthAligning(Value operand, Operation *loop) const {
   auto load = operand.getDefiningOp<LoadOp>();
   ArgumentAttr info = load ? getArgumentInfo(load.getBuffer()) : nullptr;
-  if (!isUnaligned || !info || !time || load.getFallback() ||
-      info.getContiguous() != getSourceAxis(time) ||
+  if (!isUnaligned || !info || !info.getContiguous() || !time ||
+      load.getFallback() || info.getContiguous() != getSourceAxis(time) ||
       llvm::none_of(analysis.getAxes(operand),
                     [&](StringAttr axis) { return table.getBound(axis); }))
     return false;
-  return llvm::any_of(
-      analysis.getAxes(loop->getResult(0)), [&](StringAttr axis) {
-        return !table.getBound(axis) && !analysis.variesOver(operand, axis);
-      });
+  return llvm::any_of(loop->getOperands(), [&](Value other) {
+    return llvm::any_of(analysis.getAxes(other), [&](StringAttr axis) {
+      return !table.getBound(axis) && !analysis.variesOver(operand, axis);
+    });
+  });
 }
 
 std::optional<Cut> CutFinder::cutBeforeGemms() {

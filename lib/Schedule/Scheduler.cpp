@@ -32,7 +32,7 @@ public:
   int64_t number = 0;
 
 private:
-  static constexpr int mostRevisions = 9;
+  static constexpr int mostRevisions = 7, mostHalvings = 10;
 
   Choices choices;
   Location loc;
@@ -52,22 +52,33 @@ Scheduler::Verdict Scheduler::Decision::review(Footprint footprint,
   bool isAsAssumed = footprint.sharedBytes <=
                      assumed.getSharedBudget(target.sharedMemoryLimit);
   // Another lowering is worth it only once, for blocks that are merely fewer.
-  if (revisions > mostRevisions ||
+  if (revisions >=
+          mostRevisions + (verdict == Verdict::TooLarge ? mostHalvings : 0) ||
       (verdict == Verdict::Fits && (isAsAssumed || revisions > 1)))
     return verdict;
 
+  size_t before = chosen;
   Schedule lowered = get().schedule;
   choices.record(chosen, footprint);
+  auto isTooLarge = [&] {
+    return get().footprint &&
+           get().footprint->sharedBytes > target.sharedMemoryLimit;
+  };
   // Slots cost a loop of GEMMs far less than smaller tiles would.
   std::optional<size_t> leaner;
   if (verdict == Verdict::TooLarge &&
       footprint.sharedBytes < 2 * target.sharedMemoryLimit)
     leaner = choices.findWithFewerSlots(chosen);
   chosen = leaner.value_or(choices.findBest().first);
-  if (++revisions > mostRevisions ||
-      (verdict != Verdict::Fits && get().footprint &&
-       get().footprint->sharedBytes > target.sharedMemoryLimit))
+  if (++revisions == mostRevisions ||
+      (verdict != Verdict::Fits && isTooLarge()))
     chosen = choices.findSmallest();
+  // The list has run out, or the estimates miss what takes the room.
+  if (verdict == Verdict::TooLarge &&
+      (isTooLarge() || revisions > mostRevisions)) {
+    std::optional<size_t> halved = choices.addHalved();
+    chosen = halved.value_or(before);
+  }
   return get().schedule == lowered ? verdict : Verdict::Revised;
 }
 
@@ -154,8 +165,10 @@ LogicalResult Scheduler::schedule(KernelOp kernel) {
                {&Schedule::chunk, &Schedule::segment, &Schedule::wgmma,
                 &Schedule::tma}};
       base.strategy = *words.getStrategy();
-    } else if (isFirstRound && work.scansAlongWalk()) {
-      base.strategy = main.strategy;
+    } else if (isFirstRound && work.scansAlongWalk() && !work.chunk) {
+      base.strategy = main.strategy == Strategy::LookBack && work.carriesGemms()
+                          ? Strategy::Chunked
+                          : main.strategy;
     }
     Choices choices(std::move(work), base, words, samples->calls, table, target,
                     kernel.getExactStrides(),

@@ -2,6 +2,7 @@
 #include "InPlace.h"
 #include "SplitCarry.h"
 #include "SplitMimo.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
 
@@ -253,6 +254,11 @@ LogicalResult LaunchSplitter::run() {
   if (failed(checkInPlaceOrder(launch, schedule, table)) ||
       failed(splitTiles()))
     return failure();
+  // The state of a mimo_chunk along another axis needs this one to stay static.
+  for (MimoChunkOp mimo : launch.getOps<MimoChunkOp>())
+    if (mimo.getAxisAttr() != walked &&
+        llvm::is_contained(getCrossedAxes(mimo), walked))
+      schedule.strategy = Strategy::Serial;
   setSchedule(launch, schedule);
   // A launch that an earlier run has split walks a segment, or the segments.
   bool isSplit =

@@ -24,6 +24,7 @@ LIMITS = [
     "cannot differentiate an output that has several stores",
     "cannot differentiate (a load from a buffer whose axes share|a kernel that updates)",
     "a gradient cannot pass through one ssm.mimo_chunk and then another",
+    "cannot be in the backward pass of an ssm.mimo_chunk",
     "cannot be recomputed at another position",
     "an in-place buffer must",
     "elements of this value; the limit is",

@@ -78,17 +78,29 @@ def main() -> int:
     options = parse_options()
     counts: Counter[str] = Counter()
     failed = False
-    for key, outcome in run_all(list_calls(options), options.device, options.jobs):
+    pinned: dict[int | Path, bool] = {}
+
+    def noted() -> Iterator[tuple[int | Path, Call]]:
+        for key, call in list_calls(options):
+            pinned[key] = bool(call.schedule)
+            yield key, call
+
+    refused_by_default = 0
+    for key, outcome in run_all(noted(), options.device, options.jobs):
         counts[outcome.kind] += 1
+        refused_by_default += outcome.kind == "refused" and not pinned[key]
         failed |= outcome.is_failure
         if outcome.kind != "agrees" or options.verbose:
+            name = f"{key} (pinned)" if pinned[key] else key
             print(
-                f"{key}: {outcome.kind} in {outcome.seconds:.1f} s: {outcome.summary}", flush=True
+                f"{name}: {outcome.kind} in {outcome.seconds:.1f} s: {outcome.summary}", flush=True
             )
         if options.save and outcome.kind != "agrees" and isinstance(key, int):
             case, outcome = shrink(draw(key), outcome, options)
             save(options.save / f"seed-{key}.mlir", case.call(), outcome)
     print(", ".join(f"{kind}: {count}" for kind, count in counts.most_common()))
+    unpinned = len(pinned) - sum(pinned.values())
+    print(f"refused with the default schedules: {refused_by_default} of {unpinned}")
     return int(failed or not counts["agrees"])
 
 
