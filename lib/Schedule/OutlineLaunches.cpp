@@ -390,21 +390,14 @@ LogicalResult Outliner::run() {
   settle();
 
   SmallVector<Group> groups = groupSinks(*analysis);
-  // The zeros round the sequences of a packed batch depend on no other launch.
-  auto doesMoreThanFill = [](const Group &group) {
-    return group.sweep.axis || group.sweep.stage ||
-           llvm::any_of(group.sinks, [&](Operation *sink) {
-             auto store = dyn_cast<StoreOp>(sink);
-             return !store ||
-                    !store.getValue().getDefiningOp<arith::ConstantOp>() ||
-                    llvm::any_of(getCone(sink->getBlock(), sink),
-                                 findInPlaceAccess);
-           });
+  // A second launch might load again what the first has overwritten.
+  auto isInPlace = [&](const Group &group) {
+    return llvm::any_of(getCone(launch.getBody(), group.sinks),
+                        findInPlaceAccess);
   };
-  if (Operation *access = findInPlaceAccess(launch);
-      access && llvm::count_if(groups, doesMoreThanFill) > 1)
-    return access->emitError(
-        "a kernel with an in-place buffer must fit one launch: one walked "
+  if (llvm::count_if(groups, isInPlace) > 1)
+    return findInPlaceAccess(launch)->emitError(
+        "the work on an in-place buffer must fit one launch: one walked "
         "axis, one direction, and the same run-time axes in every store");
   // A look-back has no loop, though a later launch may.
   bool looksBack = llvm::any_of(launch.getOps<ScanOp>(), isLookBack);

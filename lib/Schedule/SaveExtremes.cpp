@@ -30,7 +30,7 @@ struct SaveExtremes : ssm::impl::SaveExtremesPassBase<SaveExtremes> {
                                getArgument())))
       return signalPassFailure();
     KernelOp kernel = getOperation();
-    // Such a kernel must stay one launch, and has no gradient.
+    // Its work must stay one launch, and it has no gradient.
     if (llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace))
       return;
     AxisTable table(kernel);

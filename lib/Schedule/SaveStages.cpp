@@ -448,7 +448,7 @@ struct SaveStages : ssm::impl::SaveStagesPassBase<SaveStages> {
 
   void runOnOperation() override {
     KernelOp kernel = getOperation();
-    // A kernel with an in-place buffer must stay one launch.
+    // The work on an in-place buffer must stay one launch.
     if (!kernel.getOps<LaunchOp>().empty() ||
         llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace) ||
         !CutFinder(kernel, kernel.getBody(), unaligned).find())

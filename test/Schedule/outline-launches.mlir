@@ -57,7 +57,7 @@ ssm.kernel @another_axis(in %x[t, c], out %y[]) {
 
 ssm.kernel @in_place(inout %x[t]) {
   ssm.launch "chunk=8" {
-    // expected-error @below {{a kernel with an in-place buffer must fit one launch}}
+    // expected-error @below {{the work on an in-place buffer must fit one launch}}
     %v = ssm.load %x
     %h:2 = ssm.recurrence along t (%v, %v)
     %g:2 = ssm.recurrence along t reverse (%v, %h#0)
