@@ -139,7 +139,7 @@ def _page(results: Result) -> str:
         f" {results['torch']}.",
         "`benchmarks/run.py --report` wrote this page; [benchmarks.md](benchmarks.md) has the"
         " method. An empty cell was not measured, and `!` marks a time whose values are out of"
-        " bounds.",
+        " bounds. Floors and absolute targets are an H100's, whose copy bandwidth is 3.05 TB/s.",
         "",
         f"Of {len(times)} rows, {met} meet their target, {short} fall short, and"
         f" {len(times) - met - short} have none to compare with.",

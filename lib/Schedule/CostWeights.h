@@ -1,6 +1,6 @@
-// The cost model's weights. They are a joint least-squares fit to timings of
+// The cost model's weights. Most are a joint least-squares fit to timings of
 // some thousands of schedules on an H100, so one alone is only roughly the
-// hardware's figure.
+// hardware's figure. The others were set by hand from timings on an H200.
 
 #ifndef SSM_LIB_SCHEDULE_COSTWEIGHTS_H
 #define SSM_LIB_SCHEDULE_COSTWEIGHTS_H
