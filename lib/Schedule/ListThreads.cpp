@@ -187,6 +187,12 @@ void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
       constexpr int64_t shortRow = 256;
       if (current.warps < 4 && current.chunk > shortRow)
         break;
+      // A block that looks back waits for all of its loads, and across channels
+      // it has one for each step.
+      constexpr int64_t mostAwaited = 8;
+      if (!hasLoop() && !isAlongWalk() && !work.chunk &&
+          (steps > mostAwaited || current.chunk > shortestChunk))
+        break;
       if (work.chunk || current.chunk >= shortestChunk)
         addPipelines();
     }

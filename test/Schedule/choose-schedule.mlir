@@ -2,11 +2,13 @@
 // RUN: ssm-opt %s %{prepare} --ssm-choose-schedule="words=parallel" | FileCheck %s --check-prefixes=CHECK,PARALLEL
 // RUN: ssm-opt %s %{prepare} --ssm-choose-schedule="words='tile.c=32 threads=c:32+t:2 chunk=6'" \
 // RUN:   --ssm-choose-schedule | FileCheck %s --check-prefixes=CHECK,PINNED
+// RUN: ssm-opt %s %{prepare} --ssm-choose-schedule="words=lookback" | FileCheck %s --check-prefixes=CHECK,LOOKBACK
 
 // What the host computes stays outside the launch.
 // CHECK:         ssm.require
 // SERIAL:        ssm.launch "serial {{.*}}threads=c:{{[0-9]+}} warps
 // PARALLEL:      ssm.launch "parallel {{.*}}threads={{.*}}t:{{[0-9]+}}
+// LOOKBACK:      ssm.launch "lookback {{.*}}+t:{{32|64|128|256}} warps={{[48]}} chunk=256
 // PINNED:        ssm.launch "serial tile.c=32 threads=c:32+t:2 warps=2 chunk=6
 // CHECK:           ssm.scan
 // CHECK:           ssm.store
