@@ -75,8 +75,9 @@ void ScheduleLister::add() {
   // are a limit.
   constexpr double shortLoop = 1000;
   if (exactStrides && work.scansAlongWalk() && hasLoop() &&
-      (!isStreamed() || (2 * cost.times.busy.each > cost.times.memory.each &&
-                         cost.resources.instructions < shortLoop)))
+      (!work.isStreamed() ||
+       (2 * cost.times.busy.each > cost.times.memory.each &&
+        cost.resources.instructions < shortLoop)))
     schedule.peel = 1;
   if (updatesNarrowState() && schedule.warps > 4 &&
       fixedVolume <= 4 * lanesInWarp * getMostAtStep())
@@ -89,17 +90,17 @@ void ScheduleLister::add() {
   listed.push_back(schedule);
   // Under a cap, the assembler waits for each load before it issues the next.
   bool loadsDirectly = hasLoop() && !schedule.stages && schedule.chunk > 1;
-  if (!exactStrides || (loadsDirectly && !isAlongWalk()))
+  if (!exactStrides || (loadsDirectly && !work.isAlongWalk()))
     return;
   // It spills in a replay, or among many unrolled steps or states.
   constexpr int64_t mostSteps = 16, mostStates = 8;
   int64_t states = fixedVolume;
   for (const Share &share : shares)
     states *= canTile(share.axis) ? share.size : 1;
-  if (work.replays() || (isAlongWalk() && schedule.warps == 1) ||
+  if (work.replays() || (work.isAlongWalk() && schedule.warps == 1) ||
       (work.chunk == 1 &&
        states >= mostElements * lanesInWarp * schedule.warps) ||
-      (work.scansAlongWalk() && !isStreamed() &&
+      (work.scansAlongWalk() && !work.isStreamed() &&
        (schedule.chunk > mostSteps ||
         states > mostStates * lanesInWarp * schedule.warps)))
     return;
@@ -110,7 +111,7 @@ void ScheduleLister::add() {
     if (schedule.occupancy <= mostBlocks &&
         schedule.occupancy * schedule.warps <= target.mostWarps &&
         static_cast<double>(schedule.occupancy) >=
-            cost.times.resident + isStreamed() &&
+            cost.times.resident + work.isStreamed() &&
         cost.resources.registers * doubt <= static_cast<double>(cap) &&
         cost.resources.sharedBytes <=
             static_cast<double>(
@@ -119,7 +120,7 @@ void ScheduleLister::add() {
   }
   // Segments are cut for as many blocks as an SM is expected to hold, and only
   // a cap makes sure of those.
-  if (schedule.strategy == Strategy::Chunked && !isStreamed() &&
+  if (schedule.strategy == Strategy::Chunked && !work.isStreamed() &&
       listed.size() > uncapped + 1)
     listed.erase(listed.begin() + static_cast<ptrdiff_t>(uncapped));
 }
@@ -127,7 +128,7 @@ void ScheduleLister::add() {
 void ScheduleLister::addPipelines() {
   // Single steps are too short for a few to cover a trip to memory. Copies of
   // single elements pass through registers, which a deeper ring cannot spare.
-  int64_t deepest = current.chunk == 1 ? 8 : isStreamed() ? 4 : 2;
+  int64_t deepest = current.chunk == 1 ? 8 : work.isStreamed() ? 4 : 2;
   if (deepest == 2 && work.scansAlongWalk() && heaviest &&
       (work.replays() || current.chunk <= 8) && heaviest->elementBytes == 4)
     deepest = 3;
@@ -138,7 +139,7 @@ void ScheduleLister::addPipelines() {
       hasLoop() && (work.chunk == 1 || scansSegments() ||
                     (work.scansAlongWalk() && heaviest &&
                      (heaviest->canPrefetch || heaviest->isStore) &&
-                     !(isStreamed() && isAlongWalk())));
+                     !(work.isStreamed() && work.isAlongWalk())));
   for (int64_t stages : {0, 2, 3, 4, 8}) {
     current.stages = stages;
     if (current.chunk == 1 && stages == 3)
@@ -208,9 +209,10 @@ std::vector<Schedule> ScheduleLister::run() {
   } else if (work.walked != Workload::noAxis &&
              (work.chunk || work.scansAlongWalk())) {
     // A replay leaves no registers for addresses. Wide elements need many.
-    current.hoist = !work.replays() || isStreamed();
-    current.tma = !isStreamed() && heaviest && heaviest->elementBytes == 4 &&
-                  work.scansAlongWalk() && (work.replays() || isAlongWalk());
+    current.hoist = !work.replays() || work.isStreamed();
+    current.tma = !work.isStreamed() && heaviest &&
+                  heaviest->elementBytes == 4 && work.scansAlongWalk() &&
+                  (work.replays() || work.isAlongWalk());
     findShares(1);
     listThreads(0, 1, 1);
   } else {

@@ -9,7 +9,7 @@ using namespace mlir::ssm::listing;
 /// Whether a block reads a state of 16 bits, takes single steps on it and
 /// writes it back. It takes many such blocks to keep memory busy.
 bool ScheduleLister::updatesNarrowState() const {
-  return work.chunk == 1 && exactStrides && isStreamed() &&
+  return work.chunk == 1 && exactStrides && work.isStreamed() &&
          heaviest->elementBytes == 2 &&
          llvm::none_of(work.accesses, [&](const Workload::Access &access) {
            return access.axes & Workload::inLoop &&
@@ -21,7 +21,7 @@ bool ScheduleLister::updatesNarrowState() const {
 int64_t ScheduleLister::getMostAtStep() const {
   // A scan unrolls its steps. A replay holds them too, with their inputs.
   if (!work.chunk)
-    return work.replays() && !isStreamed() &&
+    return work.replays() && !work.isStreamed() &&
                    (!current.aligned ||
                     (heaviest && heaviest->elementBytes == 4))
                ? 4
@@ -87,17 +87,17 @@ void ScheduleLister::listThreads(size_t next, int64_t threads,
       std::tie(share.size, share.threads) = std::pair(count * held, count);
       // A static row is not worth cutting into less than lines.
       constexpr int64_t line = 128;
-      if (isStreamed() && share.axis == heaviest->contiguous &&
+      if (work.isStreamed() && share.axis == heaviest->contiguous &&
           share.size < std::min(bound, line / heaviest->elementBytes))
         continue;
       // Other strategies have threads to spare, so each moves whole vectors.
       constexpr int64_t vector = 16;
-      if (isStreamed() && share.axis == heaviest->contiguous && !work.chunk &&
-          current.strategy != Strategy::Serial && exactStrides &&
+      if (work.isStreamed() && share.axis == heaviest->contiguous &&
+          !work.chunk && current.strategy != Strategy::Serial && exactStrides &&
           held < std::min(bound, vector / heaviest->elementBytes))
         continue;
       // Four lanes side by side fill a burst from memory.
-      if (work.chunk == 1 && isStreamed() &&
+      if (work.chunk == 1 && work.isStreamed() &&
           share.axis == heaviest->contiguous && count < 4 &&
           held * heaviest->elementBytes > 16)
         continue;
@@ -131,11 +131,11 @@ void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
     if (threads * elements > std::max(widestRecord, fixedVolume))
       return;
     std::tie(fewestThreads, shortestChunk) = std::pair(4 * lanesInWarp, 256);
-  } else if ((isStreamed() && isAlongWalk()) ||
+  } else if ((work.isStreamed() && work.isAlongWalk()) ||
              (work.chunk == 1 &&
               fixedVolume == work.getStaticVolume(work.largest))) {
     fewestThreads = lanesInWarp;
-  } else if (work.chunk == 1 || (!isStreamed() && current.aligned)) {
+  } else if (work.chunk == 1 || (!work.isStreamed() && current.aligned)) {
     // The threads of a block share the inputs that lack one of its axes.
     fewestThreads = 4 * lanesInWarp;
   }
@@ -150,7 +150,7 @@ void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
     SmallVector<Share> order = shares;
     order.push_back({work.walked, 1, along});
     auto rank = [&](const Share &share) {
-      return std::pair(isStreamed() && share.axis == heaviest->contiguous,
+      return std::pair(work.isStreamed() && share.axis == heaviest->contiguous,
                        work.isStatic(share.axis) && isSummed(share.axis));
     };
     llvm::stable_sort(order, [&](const Share &a, const Share &b) {
@@ -166,12 +166,12 @@ void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
         (hasLoop() ? mostInChunk : mostElements) / elements, 1, mostSteps);
     if (!exactStrides)
       longest = std::min<int64_t>(longest, 4);
-    if (isStreamed())
+    if (work.isStreamed())
       longest = std::clamp<int64_t>(getMostUnrolled() / elements, 1, longest);
     int64_t shortest = std::max<int64_t>(longest / 4, 1);
     // Where arithmetic is the limit, a chunk is just long enough to pay for its
     // copies and barriers. A longer one outgrows the registers.
-    if (!isStreamed() && along == 1)
+    if (!work.isStreamed() && along == 1)
       shortest = longest = std::min<int64_t>(
           longest, work.replays()
                        ? (elements <= 2 ? 16 : 8)
@@ -190,7 +190,7 @@ void ScheduleLister::listSteps(int64_t threads, int64_t elements) {
       // A block that looks back waits for all of its loads, and across channels
       // it has one for each step.
       constexpr int64_t mostAwaited = 8;
-      if (!hasLoop() && !isAlongWalk() && !work.chunk &&
+      if (!hasLoop() && !work.isAlongWalk() && !work.chunk &&
           (steps > mostAwaited || current.chunk > shortestChunk))
         break;
       if (work.chunk || current.chunk >= shortestChunk)

@@ -41,20 +41,18 @@ private:
     int64_t size = 1, threads = 1;
   };
 
-  bool isStreamed() const { return work.isStreamed(); }
-  bool isAlongWalk() const { return work.isAlongWalk(); }
   /// Whether it scans the small states that an earlier launch's segments have
   /// left. The smaller they are, the more segments there may be.
   bool scansSegments() const {
     constexpr int64_t largeState = 2048;
     int64_t state = work.getStaticVolume(work.largest);
-    return work.scansAlongWalk() && !work.isMostlyIdle && isStreamed() &&
+    return work.scansAlongWalk() && !work.isMostlyIdle && work.isStreamed() &&
            heaviest->isAligned && state > 1 && state < largeState &&
            current.strategy == Strategy::Parallel;
   }
   /// Whether rows along the walk are copied two bytes at a time.
   bool copiesHalfWords() const {
-    return !current.aligned && exactStrides && isAlongWalk() &&
+    return !current.aligned && exactStrides && work.isAlongWalk() &&
            heaviest->elementBytes < 4;
   }
   bool updatesNarrowState() const;
