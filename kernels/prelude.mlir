@@ -234,6 +234,103 @@ ssm.func @attention_chunk[i, u, n](%q: f32, %k: f32, %v: f32, %log_decay: f32, %
   ssm.yield %read, %next : f32, f32
 }
 
+// A chunk of the delta rule: what q reads after each step, and the last state.
+//
+//   S = exp(log_decay) * S;  S += outer(beta * (v - S k), k)
+//
+// What a step writes depends on what the steps before it wrote, which makes a
+// triangular system. All keys share the decay, so it scales the GEMMs' results.
+ssm.func @delta_chunk[i, n](%q: f32, %k: f32, %v: f32, %beta: f32, %log_decay: f32, %S: f32) {
+  ssm.axis u like i
+  %row = ssm.index i
+  %column = ssm.index u
+  %lowest = arith.constant -32.0 : f32
+  %log:4 = ssm.call @log_decays[i](%log_decay, %lowest) : (f32, f32) -> (f32, f32, f32, f32)
+  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
+  %zero = arith.constant 0.0 : f32
+  %is_later = arith.cmpi sgt, %row, %column : i64
+  %log_u = ssm.take %log#1[i = %column] : f32
+  %gap = arith.subf %log#1, %log_u : f32
+  %passed = arith.select %is_later, %gap, %zero : f32
+  %between = math.exp %passed : f32
+
+  %k_u = ssm.take %k[i = %column] : f32
+  %kk = ssm.contract %k, %k_u over [n]
+  %overlap = arith.mulf %kk, %between : f32
+  %matrix = arith.mulf %overlap, %beta : f32
+  %Sk = ssm.contract %S, %k over [n]
+  %known = arith.mulf %Sk, %decay#1 : f32
+  %error = arith.subf %v, %known : f32
+  %wanted = arith.mulf %error, %beta : f32
+  %written = ssm.solve %matrix, %wanted along i over u
+
+  %qk = ssm.contract %q, %k_u over [n]
+  %weighed = arith.mulf %qk, %between : f32
+  %is_seen = arith.cmpi sge, %row, %column : i64
+  %scores = arith.select %is_seen, %weighed, %zero : f32
+  %Sq = ssm.contract %S, %q over [n]
+  %old = arith.mulf %Sq, %decay#1 : f32
+  %written_u = ssm.take %written[i = %column] : f32
+  %o = ssm.contract %written_u, %scores over [u] into %old
+  %lasting = arith.mulf %written, %decay#2 : f32
+  %kept = arith.mulf %S, %decay#3 : f32
+  %next = ssm.contract %lasting, %k over [i] into %kept
+  ssm.yield %o, %next : f32, f32
+}
+
+// The same with a decay for each key, which scales the operands. The chunk is at most 16.
+ssm.func @keyed_delta_chunk[i, n](%q: f32, %k: f32, %v: f32, %beta: f32, %log_decay: f32,
+                                  %S: f32) {
+  ssm.axis u like i
+  %false = arith.constant false
+  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
+  %overlap:2 = ssm.call @decayed_products[i, u, n](%k, %k, %log_decay, %false)
+      : (f32, f32, f32, i1) -> (f32, f32)
+  %matrix = arith.mulf %overlap#0, %beta : f32
+  %k_decayed = arith.mulf %k, %decay#1 : f32
+  %known = ssm.contract %S, %k_decayed over [n]
+  %error = arith.subf %v, %known : f32
+  %wanted = arith.mulf %error, %beta : f32
+  %written = ssm.solve %matrix, %wanted along i over u
+  %o, %next = ssm.call @attention_chunk[i, u, n](%q, %k, %written, %log_decay, %S)
+      : (f32, f32, f32, f32, f32) -> (f32, f32)
+  ssm.yield %o, %next : f32, f32
+}
+
+// A chunk of at most 16 steps whose transition is diagonal plus rank one, as RWKV-7's is.
+//
+//   S = exp(log_decay) * S + outer(S read, write) + outer(v, k)
+//
+// What a step recalls, S read, depends on what the steps before it recalled.
+ssm.func @low_rank_chunk[i, n](%q: f32, %k: f32, %v: f32, %log_decay: f32, %read: f32,
+                               %write: f32, %S: f32) {
+  ssm.axis u like i
+  %true = arith.constant true
+  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
+  %with_k:2 = ssm.call @decayed_products[i, u, n](%read, %k, %log_decay, %true)
+      : (f32, f32, f32, i1) -> (f32, f32)
+  %with_write:2 = ssm.call @decayed_products[i, u, n](%read, %write, %log_decay, %true)
+      : (f32, f32, f32, i1) -> (f32, f32)
+  %of_values = arith.addf %with_k#0, %with_k#1 : f32
+  %of_recalled = arith.addf %with_write#0, %with_write#1 : f32
+  %matrix = arith.negf %of_recalled : f32
+
+  %read_decayed = arith.mulf %read, %decay#0 : f32
+  %old = ssm.contract %S, %read_decayed over [n]
+  %column = ssm.index u
+  %v_u = ssm.take %v[i = %column] : f32
+  %direct = ssm.contract %v_u, %of_values over [u] into %old
+  %recalled = ssm.solve %matrix, %direct along i over u
+
+  %from_v:2 = ssm.call @attention_chunk[i, u, n](%q, %k, %v, %log_decay, %S)
+      : (f32, f32, f32, f32, f32) -> (f32, f32)
+  %from_recalled:2 = ssm.call @decayed_writes[i, u, n](%q, %write, %recalled, %log_decay)
+      : (f32, f32, f32, f32) -> (f32, f32)
+  %o = arith.addf %from_v#0, %from_recalled#0 : f32
+  %next = arith.addf %from_v#1, %from_recalled#1 : f32
+  ssm.yield %o, %next : f32, f32
+}
+
 // Whether a row's slot is in the pool, and is not the one that marks padding.
 ssm.func @is_live[slot](%own: i64, %has_slots: i1, %pad_slot: i64) {
   %true = arith.constant true
