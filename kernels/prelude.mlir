@@ -341,3 +341,22 @@ ssm.func @is_live[slot](%own: i64, %has_slots: i1, %pad_slot: i64) {
   %live = arith.andi %unmarked, %in_pool : i1
   ssm.yield %live : i1
 }
+
+// Mamba-1's recurrence along t, from the last step if `reverse`: what C reads of
+// each state, and the last state. A step that `forgets` starts from zero.
+ssm.func @selective_recurrence[t, n](%u: f32, %step: f32, %rate: f32, %B: f32, %C: f32,
+                                     %start: f32, %forgets: i1, %reverse: i1) {
+  %log_decay = arith.mulf %step, %rate : f32
+  %kept = math.exp %log_decay : f32
+  %zero = arith.constant 0.0 : f32
+  %decay = arith.select %forgets, %zero, %kept : f32
+  %dose = arith.mulf %step, %u : f32
+  %input = arith.mulf %dose, %B : f32
+  %forward:2 = ssm.recurrence along t (%decay, %input) init(%start)
+  %backward:2 = ssm.recurrence along t reverse (%decay, %input) init(%start)
+  %h = arith.select %reverse, %backward#0, %forward#0 : f32
+  %last = arith.select %reverse, %backward#1, %forward#1 : f32
+  %terms = arith.mulf %h, %C : f32
+  %readout = ssm.reduce add %terms over [n]
+  ssm.yield %readout, %last : f32, f32
+}

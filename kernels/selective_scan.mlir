@@ -27,17 +27,12 @@ ssm.kernel @selective_scan(
   %u_t = ssm.load %u
   %rate = ssm.load %A
   %B_t = ssm.load %B
-  %start = ssm.load %h0
-  %log_decay = arith.mulf %step, %rate : f32
-  %decay = math.exp %log_decay : f32
-  %dose = arith.mulf %step, %u_t : f32
-  %input = arith.mulf %dose, %B_t : f32
-  %h, %last = ssm.recurrence along t (%decay, %input) init(%start)
-  ssm.store %last, %h_last
-
   %C_t = ssm.load %C
-  %terms = arith.mulf %h, %C_t : f32
-  %readout = ssm.reduce add %terms over [n]
+  %start = ssm.load %h0
+  %false = arith.constant false
+  %readout, %last = ssm.call @selective_recurrence[t, n](
+      %u_t, %step, %rate, %B_t, %C_t, %start, %false, %false)
+      : (f32, f32, f32, f32, f32, f32, i1, i1) -> (f32, f32)
 
   %gain = ssm.load %D
   %has_skip = ssm.present %D
@@ -48,4 +43,5 @@ ssm.kernel @selective_scan(
   %has_gate = ssm.present %z
   %y_t = func.call @gate_if(%has_gate, %sum, %z_t) : (i1, f32, f32) -> f32
   ssm.store %y_t, %y
+  ssm.store %last, %h_last
 }

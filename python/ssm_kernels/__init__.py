@@ -1,6 +1,7 @@
 """State-space-model kernels for PyTorch, compiled from the ssm dialect."""
 
 from . import compat
+from ._around import causal_conv, causal_conv_prefill, causal_conv_step, gated_norm
 from ._functions import (
     chunk_decay,
     linear_scan,
@@ -28,10 +29,14 @@ __all__ = [
     "CompileError",
     "Kernel",
     "Plan",
+    "causal_conv",
+    "causal_conv_prefill",
+    "causal_conv_step",
     "chunk_decay",
     "compat",
     "delta_rule",
     "delta_rule_step",
+    "gated_norm",
     "linear_attention",
     "linear_attention_step",
     "linear_scan",

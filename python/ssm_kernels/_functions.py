@@ -13,6 +13,7 @@ from ._shortcut import Buffers, Shortcut
 _LINEAR_SCAN = load("linear_scan")._program
 _SELECTIVE_STATES = load("selective_states")._program
 _SELECTIVE_SCAN = load("selective_scan")._program
+_SELECTIVE_SCAN_PACKED = load("selective_scan_packed")._program
 _STATE_UPDATE = load("state_update")._program
 _CHUNK_DECAY = load("chunk_decay")._program
 _MIMO_FORWARD = load("mimo_forward")._program
@@ -54,17 +55,35 @@ def selective_scan(
     dt_bias: Tensor | None = None,
     h0: Tensor | None = None,
     *,
+    cu_seqlens: Tensor | None = None,
+    resets: Tensor | None = None,
     dt_softplus: bool = False,
+    reverse: bool = False,
     schedule: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Mamba-1's scan.
+    """Mamba-1's scan; with `reverse`, from each sequence's last step to its first.
 
-    Takes u, dt, z [b, t, c], A [c, n], B, C [b, t, g, n], D, dt_bias [c] and h0 [b, c, n].
-    Returns y [b, t, c] and h_last [b, c, n].
+    Takes u, dt, z [b, t, c], A [c, n], B, C [b, t, g, n], D, dt_bias [c], h0 [seq, c, n],
+    cu_seqlens [seq + 1] and resets [b, t]. Returns y [b, t, c] and h_last [seq, c, n]. Without
+    cu_seqlens, each row is a sequence.
     """
-    tensors = dict(u=u, dt=dt, A=A, B=B, C=C, D=D, z=z, dt_bias=dt_bias, h0=h0)
-    results = run(_SELECTIVE_SCAN, {**tensors, "dt_softplus": dt_softplus}, schedule)
+    values: dict[str, Any] = dict(u=u, dt=dt, A=A, B=B, C=C, D=D, z=z, dt_bias=dt_bias, h0=h0)
+    values["dt_softplus"] = dt_softplus
+    results = run_selective_scan(values, cu_seqlens, resets, reverse, schedule)
     return results["y"], results["h_last"]
+
+
+def run_selective_scan(
+    values: dict[str, Any],
+    cu_seqlens: Tensor | None,
+    resets: Tensor | None,
+    reverse: bool = False,
+    schedule: str | None = None,
+) -> dict[str, Tensor]:
+    if cu_seqlens is None and resets is None and reverse is False:
+        return run(_SELECTIVE_SCAN, values, schedule)
+    values = {**values, "cu_seqlens": cu_seqlens, "resets": resets, "reverse": reverse}
+    return run(_SELECTIVE_SCAN_PACKED, values, schedule)
 
 
 def name_state_update(

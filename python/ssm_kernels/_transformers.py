@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from . import compat
+from .compat._mamba1 import _selective_scan
 
 Function = Callable[..., Any]
 
@@ -19,7 +20,7 @@ def _unfused(*arguments: Any, **keywords: Any) -> None:
 
 _ZAMBA: dict[str, Function] = {
     # The models take the result in any layout, so they are spared the copy into mamba-ssm's.
-    "mamba_selective_scan": compat._selective_scan,
+    "mamba_selective_scan": _selective_scan,
     "mamba_selective_state_update": compat.selective_state_update,
 }
 _MAMBA = {**_ZAMBA, "mamba_inner_fn": _unfused}

@@ -24,7 +24,7 @@ MATRIX_STATES = {
 }
 
 # Each kernel's float inputs and their axes. A "?" marks an optional one. The capitals are
-# Q (sequences), S (slots), K (cache slots) and T (the cache's steps).
+# Q (sequences), S (slots), K (cache slots), T (the cache's steps) and P (past inputs).
 INPUTS = {
     "linear_scan": {"a": "btc", "x": "btc", "h0?": "bc"},
     "selective_states": {"u": "btc", "dt": "btc", "A": "cn", "B": "btn"},
@@ -32,6 +32,12 @@ INPUTS = {
         **{"u": "btc", "dt": "btc", "A": "cn", "B": "btgn", "C": "btgn"},
         **{"D?": "c", "z?": "btc", "dt_bias?": "c", "h0?": "bcn"},
     },
+    "selective_scan_packed": {
+        **{"u": "btc", "dt": "btc", "A": "cn", "B": "btgn", "C": "btgn"},
+        **{"D?": "c", "z?": "btc", "dt_bias?": "c", "h0?": "Qcn"},
+    },
+    "causal_conv": {"x": "btc", "weight": "cw", "bias?": "c", "x0?": "QcP"},
+    "gated_norm": {"x": "btgc", "weight": "gc", "z?": "btgc", "bias?": "gc"},
     "state_update": {
         **{"state": "Shpn", "x": "bthp", "dt": "bthp", "A": "hpn", "B": "btgn", "C": "btgn"},
         **{"D?": "hp", "z?": "bthp", "dt_bias?": "hp", "cache?": "KThpn"},
@@ -68,7 +74,7 @@ INPUTS = {
 IN_PLACE = {"state", "cache", "angle_state", "k_state", "v_state"}
 _EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 _ACTIVATIONS = {"a", "x", "u", "dt", "B", "C", "z", "q", "k", "v", "trap", "forget", "gate"}
-_ACTIVATIONS |= {"k0", "v0", "k_state", "v_state", "read", "write"}
+_ACTIVATIONS |= {"x0", "k0", "v0", "k_state", "v_state", "read", "write"}
 
 
 def source(kernel: str) -> str | Path:
@@ -154,6 +160,7 @@ def make(
     rows = dict.fromkeys("SQ", sizes["b"])
     sizes = {"g": 1, "m": sizes.get("n", 0) // 4, "T": sizes.get("t", 1), **rows, **sizes}
     sizes.setdefault("K", sizes["S"])
+    sizes.setdefault("P", sizes.get("w", 1) - 1)
     arguments: Arguments = {}
     for marked, names in INPUTS[kernel].items():
         name = marked.rstrip("?")

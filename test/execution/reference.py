@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, silu
 
+import layer_reference
 import matrix_reference
 import problems
 import user_reference
@@ -64,16 +65,21 @@ def selective_scan(
     z: Tensor | None = None,
     dt_bias: Tensor | None = None,
     h0: Tensor | None = None,
+    resets: Tensor | None = None,
     dt_softplus: bool = False,
+    reverse: bool = False,
 ) -> Outputs:
     step = _step_size(dt, dt_bias, dt_softplus)
     B, C = _ungroup(B, 2, len(A)), _ungroup(C, 2, len(A))
     h = u.new_zeros(u.shape[0], *A.shape) if h0 is None else h0
+    keeps = u.new_ones(u.shape[:2]) if resets is None else resets == 0
+    order = -1 if reverse else 1
+    steps = (each.unbind(1)[::order] for each in (u, step, B, C, keeps[..., None, None]))
     readouts = []
-    for u_t, step_t, B_t, C_t in zip(*(each.unbind(1) for each in (u, step, B, C)), strict=True):
-        h = torch.exp(step_t[..., None] * A) * h + (step_t * u_t)[..., None] * B_t
+    for u_t, step_t, B_t, C_t, kept in zip(*steps, strict=True):
+        h = kept * torch.exp(step_t[..., None] * A) * h + (step_t * u_t)[..., None] * B_t
         readouts.append((h * C_t).sum(-1))
-    y = _along_time(readouts, h.sum(-1))
+    y = _along_time(readouts[::order], h.sum(-1))
     y = y if D is None else y + D * u
     return {"y": y if z is None else y * silu(z), "h_last": h}
 
@@ -296,6 +302,9 @@ KERNELS: dict[str, Callable[..., Outputs]] = {
     "linear_scan": linear_scan,
     "selective_states": selective_states,
     "selective_scan": selective_scan,
+    "selective_scan_packed": selective_scan,
+    "causal_conv": layer_reference.causal_conv,
+    "gated_norm": layer_reference.gated_norm,
     "state_update": state_update,
     "chunk_decay": chunk_decay,
     "mimo_forward": mimo_forward,
@@ -312,7 +321,7 @@ KERNELS: dict[str, Callable[..., Outputs]] = {
 
 def _one_by_one(kernel: str, arguments: problems.Arguments, cu_seqlens: Tensor) -> Outputs:
     """A packed batch, from a call for each of its sequences."""
-    length = arguments["v" if "v" in arguments else "x"].shape[1]
+    length = next(arguments[name] for name in "vxu" if name in arguments).shape[1]
     bounds = cu_seqlens.tolist()
     calls = [
         KERNELS[kernel](**problems.part(kernel, arguments, t=slice(*ends), Q=slice(i, i + 1)))

@@ -40,6 +40,8 @@ class Kernel:
 MIMO_PARTS = "z={type} mimo_z=f32 mimo_o=f32 D=f32 "
 MAMBA3_PARTS = MIMO_PARTS + "mimo_v=f32 norm_weight=f32 rms_norm=true "
 SCAN_PARTS = "z={type} D=f32 dt_bias=f32 dt_softplus=true "
+CONV_PARTS = "bias=f32 cu_seqlens=i32 silu=true "
+TAPS = (2, 3, 4, 8)
 MATRIX = dict(n=WIDTHS, p=WIDTHS)
 PACKED = "h0=f32 cu_seqlens=i32"
 DELTA_PARTS = "log_decay=f32 key_log_decay=f32 A_log=f32 l2_norm=true beta_sigmoid=true "
@@ -47,6 +49,23 @@ KERNELS = {
     "linear_scan": Kernel({}, "a x", "h0=f32 reverse=true"),
     "selective_states": Kernel(dict(n=WIDTHS), "u dt B"),
     "selective_scan": Kernel(dict(n=WIDTHS), "u dt B C", SCAN_PARTS + "h0=f32"),
+    "selective_scan_packed": Kernel(
+        dict(n=WIDTHS), "u dt B C", SCAN_PARTS + "resets=i32 reverse=true " + PACKED
+    ),
+    "causal_conv": Kernel(dict(w=TAPS), "x", CONV_PARTS + "x0={type} seq_idx=i32 mask=i32"),
+    "causal_conv_prefill": Kernel(
+        dict(w=TAPS),
+        "state x",
+        CONV_PARTS + "slots=i32 has_initial=i32 snapshot_slots=i32 snapshot_offsets=i32",
+        has_backward=False,
+    ),
+    "causal_conv_step": Kernel(
+        dict(w=TAPS, held=(7, 16, 256)),
+        "state x",
+        CONV_PARTS + "slots=i32 accepted=i32 cache={type} parents=i32",
+        has_backward=False,
+    ),
+    "gated_norm": Kernel(dict(c=(1, 37, 128, 5120, 32768)), "x", "z={type} bias=f32"),
     "state_update": Kernel(
         dict(n=WIDTHS, p=WIDTHS),
         "state x dt B C",
