@@ -6,11 +6,13 @@ GPU, and the process that measures then finds them in Triton's disk cache.
 """
 
 import contextlib
+import json
 import statistics
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -29,12 +31,20 @@ class Compile:
     specialization: str
 
 
+def _unwrap(value: Any) -> Any:
+    """`triton.heuristics` may stand before an autotuner."""
+    while isinstance(value, import_module("triton.runtime").Heuristics):
+        value = value.fn
+    return value
+
+
 def _autotuners(module: str) -> dict[tuple[str, str], Any]:
     """Those of the package that holds this module."""
     import_module(module)
     package, kind = module.partition(".")[0], import_module("triton.runtime").Autotuner
     loaded = [each for name, each in [*sys.modules.items()] if name.startswith(f"{package}.")]
-    found = [value for each in loaded for value in vars(each).values() if isinstance(value, kind)]
+    values = (_unwrap(value) for each in loaded for value in vars(each).values())
+    found = [value for value in values if isinstance(value, kind)]
     return {(each.base_fn.__module__, each.base_fn.__name__): each for each in found}
 
 
@@ -58,16 +68,47 @@ def chosen(module: str) -> Choices:
     }
 
 
+def to_json(choices: Choices) -> list[Any]:
+    return [[*name, key, index] for name, found in choices.items() for key, index in found.items()]
+
+
+def from_json(entries: list[Any]) -> Choices:
+    choices: Choices = {}
+    for module, kernel, key, index in entries:
+        choices.setdefault((module, kernel), {})[tuple(key)] = index
+    return choices
+
+
+class Kept:
+    """The choices for each row, in a file that lasts from one run to the next."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._rows = json.loads(path.read_text()) if path and path.exists() else {}
+
+    def get(self, row: str) -> Result | None:
+        return {"choices": from_json(self._rows[row])} if row in self._rows else None
+
+    def put(self, row: str, choices: Choices) -> None:
+        if self._path:
+            self._rows[row] = to_json(choices)
+            self._path.write_text(json.dumps(self._rows))
+
+
 @contextlib.contextmanager
 def _without_gpu(card: Result) -> Iterator[None]:
     """Answers what Triton and its callers ask of the device."""
     target = import_module("triton.backends.compiler").GPUTarget("cuda", card["capability"], 32)
+    limits = {"multiprocessor_count": card["processors"], "max_shared_mem": card["shared_bytes"]}
     driver = SimpleNamespace(
+        utils=SimpleNamespace(get_device_properties=lambda device: limits),
         get_current_device=lambda: 0,
         get_current_stream=lambda device: 0,
         get_current_target=lambda: target,
     )
-    properties = SimpleNamespace(multi_processor_count=card["processors"])
+    properties = SimpleNamespace(
+        multi_processor_count=card["processors"], shared_memory_per_block_optin=card["shared_bytes"]
+    )
     with (
         mock.patch.object(import_module("triton.runtime").driver, "_active", driver),
         mock.patch("torch.cuda.device", contextlib.nullcontext),

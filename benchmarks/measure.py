@@ -58,11 +58,13 @@ class Bench:
 
     def describe_card(self) -> Result:
         major, minor = torch.cuda.get_device_capability()
+        properties = torch.cuda.get_device_properties(0)
         return {
             "card": torch.cuda.get_device_name(),
             "arch": self.arch or f"sm_{major}{minor}{'a' if major == 9 else ''}",
             "capability": 10 * major + minor,
-            "processors": torch.cuda.get_device_properties(0).multi_processor_count,
+            "processors": properties.multi_processor_count,
+            "shared_bytes": properties.shared_memory_per_block_optin,
             "copy_tb_per_s": timing.copy_tb_per_s(),
             "torch": str(torch.__version__),
         }

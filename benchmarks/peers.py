@@ -218,7 +218,7 @@ def _fla_rival(row: Row) -> Rival:
         ("linear_attention", "key_log_decay"): ("gla", "q k v key_log_decay"),
         ("rwkv7", ""): ("rwkv7", "q key_log_decay k v read write"),
     }[row.kernel, " ".join(row.present)]
-    return Rival("peer", "fla", functools.partial(_fla, family, order))
+    return Rival("peer", "fla", functools.partial(_fla, family, order), autotuned="fla.ops")
 
 
 def rivals(row: Row) -> list[Rival]:

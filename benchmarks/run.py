@@ -32,6 +32,7 @@ def parse_command_line() -> argparse.Namespace:
     add("--report", type=Path, metavar="FOLDER", help="write the table and the plot there")
     add("--timeout", type=float, default=60, metavar="SECONDS", help="for a job of ours")
     add("--limit", type=float, metavar="SECONDS", help="stop then, and keep what was measured")
+    add("--choices", type=Path, metavar="FILE", help="keep what the peers' autotuners choose there")
     add("--dry-run", action="store_true", help="check small sizes on the emulator; time nothing")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--list", action="store_true", help="print the rows' names")
@@ -115,7 +116,7 @@ def main() -> int:
         sys.path.append(str(options.originals))
     roles = [] if options.no_peers else ["peer", "original"][: 2 if options.originals else 1]
     bench = Bench("cpu" if options.dry_run else "cuda", options.arch)
-    session, log = Session(bench, options.timeout), None
+    session, log = Session(bench, options.timeout, options.choices), None
     with session.running(options.limit):
         if options.once:
             for row in rows:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
+from pathlib import Path
 
 import torch
 
@@ -46,9 +47,10 @@ def interleave(tasks: Iterable[Task]) -> None:
 
 
 class Session:
-    def __init__(self, bench: Bench, timeout: float) -> None:
+    def __init__(self, bench: Bench, timeout: float, choices: Path | None = None) -> None:
         torch.set_num_threads(1)
         self.bench, self._timeout = bench, timeout
+        self._kept = autotuning.Kept(choices)
         self._device, self._pool = Worker(), Pool(max(_CORES - 1, 1))
         self._jobs: dict[Hashable, Future[Result]] = {}
         self._needs: dict[tuple[str, str | None], list[Future[Result]]] = defaultdict(list)
@@ -162,8 +164,15 @@ class Session:
         def task(every_configuration: Future[Result]) -> Task:
             yield from compiled(every_configuration)
             tuned = self._device.call(partial(self.bench.autotune, sample, rival), _RIVAL_SECONDS)
+            if "choices" in tuned:
+                self._kept.put(sample.name, tuned["choices"])
             if "choices" in tuned and rows != [sample]:
                 yield from compiled(listed(rows, tuned["choices"]))
             done(tuned)
 
-        return task(listed([sample], {}))
+        def recall(tuned: Result) -> Task:
+            done(tuned)
+            yield from ()
+
+        kept = self._kept.get(sample.name)
+        return recall(kept) if kept else task(listed([sample], {}))

@@ -1,6 +1,6 @@
 """State-space-model kernels for PyTorch, compiled from the ssm dialect."""
 
-from . import compat
+from . import compat, distributed
 from ._around import causal_conv, causal_conv_prefill, causal_conv_step, gated_norm
 from ._functions import (
     chunk_decay,
@@ -36,6 +36,7 @@ __all__ = [
     "compat",
     "delta_rule",
     "delta_rule_step",
+    "distributed",
     "gated_norm",
     "linear_attention",
     "linear_attention_step",

@@ -82,14 +82,49 @@ def test_values_first_and_raw_gates(harness):
     assert_near(state, expected["h_last"])
 
 
+@pytest.mark.parametrize("lengths", [(), (7, 0, 13)])
+def test_reverse(harness, lengths):
+    arguments = problem("simple_gla", **dict(b=1, Q=3) if lengths else {})
+    order = [*range(7)][::-1] + [*range(7, 20)][::-1] if lengths else [*range(20)][::-1]
+    packing = {"cu_seqlens": problems.cu_seqlens(lengths)} if lengths else {}
+    flipped = problems.part("linear_attention", arguments, t=order)
+    expected = reference.forward("linear_attention", flipped | packing)
+    keywords = dict(reverse=True, scale=1, **harness.place(packing))
+    y, state = call("fused_recurrent", "simple_gla", harness.place(arguments), **keywords)
+    assert_near(y, expected["y"][:, order])
+    assert_near(state.mT, expected["h_last"])
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_intermediate_states(harness, packed):
+    arguments = problem("gated_delta_rule", **dict(b=1, Q=2, t=23) if packed else {})
+    packing = {"cu_seqlens": problems.cu_seqlens([20, 3])} if packed else {}
+    keywords = dict(return_intermediate_states=True, chunk_size=16, **harness.place(packing))
+    _, _, states = call("chunk", "gated_delta_rule", harness.place(arguments), **keywords)
+    first = problems.part("delta_rule", arguments, t=slice(16), Q=slice(len(states)))
+    expected = [first["h0"], reference.forward("delta_rule", first)["h_last"]]
+    expected += [arguments["h0"][1:]] if packed else []
+    assert states.dtype == BF16
+    assert_near(states.mT, torch.stack(expected, 1))
+
+
+def test_raw_gate_beside_a_decay_of_keys(harness):
+    arguments = problem("kda", t=1)
+    g, A_log = torch.randn(2, 1, 2), torch.rand(2)
+    log_decay = -A_log.exp() * torch.nn.functional.softplus(g)
+    expected = reference.forward("delta_rule", arguments | {"log_decay": log_decay})
+    placed = harness.place(arguments | dict(log_decay=g, A_log=A_log))
+    gates = dict(use_gate_in_kernel=True, A_log=placed["A_log"], gk=placed["key_log_decay"])
+    y, _ = call("fused_recurrent", "gated_delta_rule", placed, scale=1, **gates)
+    assert_near(y, expected["y"])
+
+
 @pytest.mark.parametrize(
     ("form", "family", "name", "value"),
     [
-        ("chunk", "gated_delta_rule", "cp_context", object()),
-        ("chunk", "kda", "return_intermediate_states", True),
         ("chunk", "simple_gla", "head_first", True),
         ("fused_recurrent", "gla", "gv", torch.zeros(1)),
-        ("fused_recurrent", "simple_gla", "reverse", True),
+        ("fused_recurrent", "gated_delta_rule", "gv", torch.zeros(1)),
     ],
 )
 def test_unsupported_argument_is_named(form, family, name, value):

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
-from .._matrix_states import DELTA_RULE, LINEAR_ATTENTION, RWKV7, Family
-from .._operators import run
+from .._matrix_states import DELTA_RULE, LINEAR_ATTENTION, RWKV7
+from ._fla_calls import Call, Result, WithStates
 
 __all__ = [
     "chunk_delta_rule",
@@ -24,10 +24,6 @@ __all__ = [
     "fused_recurrent_simple_gla",
 ]
 
-Result = tuple[Tensor, Tensor | None]
-_MOST_STEPS = 8
-"""Up to here, steps on a state in registers are faster than one chunk."""
-
 
 def _refuse(**unsupported: object) -> None:
     for name, value in unsupported.items():
@@ -43,44 +39,6 @@ def _take_extras(extras: Mapping[str, Any], state_v_first: bool, *known: str) ->
     if state_v_first and "transpose_state_layout" in extras:
         raise ValueError("give either 'state_v_first' or 'transpose_state_layout'")
     return bool(extras.get("transpose_state_layout", state_v_first))
-
-
-def _call(
-    kernel: Family,
-    values: dict[str, Any],
-    scale: float | None,
-    initial_state: Tensor | None,
-    output_final_state: bool,
-    cu_seqlens: Tensor | None,
-    state_v_first: bool = False,
-) -> Result:
-    q = values["q"]
-    if q.dim() != 4:
-        raise ValueError(f"the queries have rank {q.dim()}; expected [b, t, h, n]")
-    values["scale"] = q.shape[3] ** -0.5 if scale is None else scale
-    if initial_state is not None:
-        values["h0"] = initial_state if state_v_first else initial_state.mT
-    if not output_final_state:
-        values["h_last"] = None
-    is_decode = (
-        not torch.compiler.is_compiling()
-        and initial_state is not None
-        and initial_state.dtype == torch.float32
-        and cu_seqlens is None
-        and q.shape[1] <= _MOST_STEPS
-        and not (
-            torch.is_grad_enabled()
-            and any(isinstance(each, Tensor) and each.requires_grad for each in values.values())
-        )
-    )
-    if is_decode:
-        results = run(kernel.step, values, None)
-    else:
-        results = run(kernel.chunked, {**values, "cu_seqlens": cu_seqlens}, None)
-    if not output_final_state:
-        return results["y"], None
-    last = results["h_last"]
-    return results["y"], (last if state_v_first else last.mT).contiguous()
 
 
 def _delta_values(
@@ -150,12 +108,11 @@ def chunk_gated_delta_rule(
     use_graph: bool = False,
     max_num_seqs: int | None = None,
     **kwargs: Any,
-) -> Result:
+) -> Result | WithStates:
     """Gated DeltaNet. Takes q, k [b, t, g, n], v [b, t, h, p] and g, beta [b, t, h].
 
     A state is [seq, h, n, p], or [seq, h, p, n] with `state_v_first`.
     """
-    _refuse(cp_context=cp_context, return_intermediate_states=return_intermediate_states)
     v_first = _take_extras(
         kwargs, state_v_first, "chunk_size", "use_gate_in_kernel", "A_log", "dt_bias"
     )
@@ -164,7 +121,9 @@ def chunk_gated_delta_rule(
     )
     is_raw = kwargs.get("use_gate_in_kernel", False)
     values.update(_head_gates(g, is_raw, kwargs.get("A_log"), kwargs.get("dt_bias")))
-    return _call(DELTA_RULE, values, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    call = Call(DELTA_RULE, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    chunk = kwargs.get("chunk_size", 64) if return_intermediate_states else None
+    return call.chunked(values, cp_context, chunk)
 
 
 def fused_recurrent_gated_delta_rule(
@@ -190,14 +149,17 @@ def fused_recurrent_gated_delta_rule(
 ) -> Result:
     """As `chunk_gated_delta_rule`. gk [b, t, h, n] is a log decay for each key."""
     _refuse(gv=gv)
-    if use_gate_in_kernel and gk is not None:
-        raise NotImplementedError("'gk' is not supported together with 'use_gate_in_kernel'")
     v_first = _take_extras(kwargs, state_v_first)
     values = _delta_values(
         q, k, v, beta, use_qk_l2norm_in_kernel, use_beta_sigmoid_in_kernel, allow_neg_eigval
     )
-    values.update(_head_gates(g, use_gate_in_kernel, A_log, dt_bias), key_log_decay=gk)
-    return _call(DELTA_RULE, values, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    gates = _head_gates(g, use_gate_in_kernel, A_log, dt_bias)
+    if use_gate_in_kernel and gk is not None:  # The kernel would activate both.
+        raw = gates["log_decay"].float() + (0 if dt_bias is None else dt_bias)
+        gates = {"log_decay": -gates["A_log"].float().exp() * softplus(raw)}
+    values.update(gates, key_log_decay=gk)
+    call = Call(DELTA_RULE, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    return call.run(values)
 
 
 def chunk_delta_rule(
@@ -216,7 +178,8 @@ def chunk_delta_rule(
     """DeltaNet: `chunk_gated_delta_rule` without a decay."""
     v_first = _take_extras(kwargs, False, "chunk_size")
     values = _delta_values(q, k, v, beta, use_qk_l2norm_in_kernel)
-    return _call(DELTA_RULE, values, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    call = Call(DELTA_RULE, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    return call.run(values)
 
 
 def fused_recurrent_delta_rule(
@@ -232,7 +195,8 @@ def fused_recurrent_delta_rule(
 ) -> Result:
     """As `chunk_delta_rule`."""
     values = _delta_values(q, k, v, beta, use_qk_l2norm_in_kernel)
-    return _call(DELTA_RULE, values, scale, initial_state, output_final_state, cu_seqlens)
+    call = Call(DELTA_RULE, scale, initial_state, output_final_state, cu_seqlens)
+    return call.run(values)
 
 
 def chunk_kda(
@@ -259,16 +223,17 @@ def chunk_kda(
     use_graph: bool = False,
     max_num_seqs: int | None = None,
     **kwargs: Any,
-) -> Result:
+) -> Result | WithStates:
     """Kimi's delta attention: `chunk_gated_delta_rule` with g [b, t, h, n]."""
-    _refuse(cp_context=cp_context, return_intermediate_states=return_intermediate_states)
     v_first = _take_extras(kwargs, state_v_first, "chunk_size", "A_log", "dt_bias")
     values = _delta_values(
         q, k, v, beta, use_qk_l2norm_in_kernel, use_beta_sigmoid_in_kernel, allow_neg_eigval
     )
     A_log, dt_bias = kwargs.get("A_log"), kwargs.get("dt_bias")
     values.update(_key_gates(g, use_gate_in_kernel, A_log, dt_bias, lower_bound))
-    return _call(DELTA_RULE, values, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    call = Call(DELTA_RULE, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    chunk = kwargs.get("chunk_size", 64) if return_intermediate_states else None
+    return call.chunked(values, cp_context, chunk)
 
 
 def fused_recurrent_kda(
@@ -297,7 +262,8 @@ def fused_recurrent_kda(
         q, k, v, beta, use_qk_l2norm_in_kernel, use_beta_sigmoid_in_kernel, allow_neg_eigval
     )
     values.update(_key_gates(g, use_gate_in_kernel, A_log, dt_bias, lower_bound))
-    return _call(DELTA_RULE, values, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    call = Call(DELTA_RULE, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    return call.run(values)
 
 
 def _into(out: Tensor | None, result: Result) -> Result:
@@ -316,19 +282,14 @@ def chunk_gla(
     cu_seqlens: Tensor | None = None,
     cu_seqlens_cpu: Tensor | None = None,
     return_intermediate_states: bool = False,
-) -> Result:
+) -> Result | WithStates:
     """Gated linear attention. Takes q, k, g [b, t, h, n] and v [b, t, h, p]."""
-    _refuse(return_intermediate_states=return_intermediate_states)
-    values = dict(q=q, k=k, v=v, key_log_decay=g)
-    return _call(
-        LINEAR_ATTENTION,
-        values,
-        scale,
-        initial_state,
-        output_final_state,
-        cu_seqlens,
-        state_v_first,
+    call = Call(
+        LINEAR_ATTENTION, scale, initial_state, output_final_state, cu_seqlens, state_v_first
     )
+    # FLA shortens its chunk only where the row is shorter, which leaves the same states.
+    chunk = 64 if return_intermediate_states else None
+    return call.chunked(dict(q=q, k=k, v=v, key_log_decay=g), None, chunk)
 
 
 def fused_recurrent_gla(
@@ -347,14 +308,10 @@ def fused_recurrent_gla(
     **kwargs: Any,
 ) -> Result:
     """As `chunk_gla`."""
-    _refuse(gv=gv, reverse=reverse)
+    _refuse(gv=gv)
     v_first, values = _take_extras(kwargs, state_v_first), dict(q=q, k=k, v=v, key_log_decay=gk)
-    return _into(
-        out,
-        _call(
-            LINEAR_ATTENTION, values, scale, initial_state, output_final_state, cu_seqlens, v_first
-        ),
-    )
+    call = Call(LINEAR_ATTENTION, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    return _into(out, call.reversed(values) if reverse else call.run(values))
 
 
 def _simple_values(
@@ -382,9 +339,8 @@ def chunk_simple_gla(
     """Linear attention with a log decay for each head: g [b, t, h], or g_gamma [h]."""
     v_first = _take_extras(kwargs, state_v_first, "chunk_size")
     values = _simple_values(q, k, v, g, g_gamma)
-    return _call(
-        LINEAR_ATTENTION, values, scale, initial_state, output_final_state, cu_seqlens, v_first
-    )
+    call = Call(LINEAR_ATTENTION, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    return call.run(values)
 
 
 def fused_recurrent_simple_gla(
@@ -403,14 +359,9 @@ def fused_recurrent_simple_gla(
     **kwargs: Any,
 ) -> Result:
     """As `chunk_simple_gla`."""
-    _refuse(reverse=reverse)
     v_first, values = _take_extras(kwargs, state_v_first), _simple_values(q, k, v, g, g_gamma)
-    return _into(
-        out,
-        _call(
-            LINEAR_ATTENTION, values, scale, initial_state, output_final_state, cu_seqlens, v_first
-        ),
-    )
+    call = Call(LINEAR_ATTENTION, scale, initial_state, output_final_state, cu_seqlens, v_first)
+    return _into(out, call.reversed(values) if reverse else call.run(values))
 
 
 def chunk_rwkv7(
@@ -432,10 +383,9 @@ def chunk_rwkv7(
     lower_bound: float | None = None,
 ) -> Result:
     """RWKV-7. Takes r, k, a, b and the log decay w [b, t, h, n], and v [b, t, h, p]."""
-    _refuse(cp_context=cp_context)
-    return fused_recurrent_rwkv7(
-        r, w, k, v, a, b, scale, initial_state, output_final_state, cu_seqlens
-    )
+    values = dict(q=r, k=k, v=v, key_log_decay=w, read=a, write=b)
+    call = Call(RWKV7, scale, initial_state, output_final_state, cu_seqlens)
+    return call.run(values) if cp_context is None else call.across_ranks(values, cp_context)
 
 
 def fused_recurrent_rwkv7(
@@ -452,4 +402,5 @@ def fused_recurrent_rwkv7(
 ) -> Result:
     """As `chunk_rwkv7`, with other defaults."""
     values = dict(q=r, k=k, v=v, key_log_decay=w, read=a, write=b)
-    return _call(RWKV7, values, scale, initial_state, output_final_state, cu_seqlens)
+    call = Call(RWKV7, scale, initial_state, output_final_state, cu_seqlens)
+    return call.run(values)
