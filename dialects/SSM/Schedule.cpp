@@ -35,6 +35,9 @@ static constexpr Field fields[] = {
     {"segment", &Schedule::segment, 0, maxSize, false},
     {"aligned", &Schedule::aligned, 0, 1, false},
     {"stall", &Schedule::stall, 0, 1, false},
+    {"roles", &Schedule::roles, 0, 1, false},
+    {"ahead", &Schedule::ahead, 0, 248, false},
+    {"persist", &Schedule::persist, 0, 1, false},
     {"favor", &Schedule::favor, 0, 99, false},
     {"decision", &Schedule::decision, 0, maxSize, false}};
 /// Stored tuning files hold these, which steered an earlier scheduler.

@@ -52,6 +52,13 @@ struct Schedule {
   int64_t aligned = 1;
   /// Whether an iteration may wait for a copy, to save its ring a slot.
   int64_t stall = 0;
+  /// Whether further warps do a loop's copies by TMA, in and out.
+  int64_t roles = 0;
+  /// With those, the registers of each thread of a warpgroup that runs ahead of
+  /// the state. With 0 there is none.
+  int64_t ahead = 0;
+  /// With those, whether an SM's blocks stay and take turns at the work.
+  int64_t persist = 0;
   /// The percentage by which a timing has beaten the model's estimate.
   int64_t favor = 0;
   /// The number of the scheduler's decision that gave this schedule, by which
@@ -69,6 +76,11 @@ struct Schedule {
   /// which one alone may have `limit`. The driver keeps 1 KiB for each block.
   int64_t getSharedBudget(int64_t limit) const {
     return (limit + 1024) / occupancy - 1024;
+  }
+
+  /// The registers that each thread starts with, in a block of `allWarps`.
+  int64_t getEntryRegisters(int64_t allWarps) const {
+    return std::min<int64_t>(2048 / allWarps / occupancy, 248) / 8 * 8;
   }
 
   /// Fails unless every number is in its range.

@@ -27,11 +27,13 @@ static LogicalResult verifyInSpace(Operation *op, Value value, LayoutAttr space,
 }
 
 LogicalResult LaunchOp::verifyRegions() {
-  size_t threadBits = llvm::Log2_64(32 * getSchedule().getValue().warps);
-  DenseSet<Type> seen;
+  DenseSet<std::pair<Type, size_t>> seen;
   WalkResult result = getBody()->walk([&](Operation *op) -> WalkResult {
+    auto role = op->getParentOfType<RoleOp>();
+    size_t threadBits = llvm::Log2_64(
+        32 * (role ? role.getWarps() : getSchedule().getValue().warps));
     for (Value value : op->getResults())
-      if (seen.insert(value.getType()).second &&
+      if (seen.insert({value.getType(), threadBits}).second &&
           failed(verifyInSpace(op, value, getSpace(), threadBits)))
         return failure();
     // The passes read an access's bounds and offset from these ops.
@@ -117,6 +119,8 @@ bool BarrierOp::holdsBarrier() { return true; }
 LogicalResult InitSignalsOp::verify() {
   if (getSignals().empty())
     return emitOpError("expected at least one ring");
+  if (getArrivals() && getArrivals()->size() != getSignals().size())
+    return emitOpError("expected a number of arrivals for each ring");
   return success(llvm::all_of(getSignals(), [&](Value signals) {
     return succeeded(verifySignals(*this, signals));
   }));
@@ -125,3 +129,9 @@ LogicalResult InitSignalsOp::verify() {
 bool InitSignalsOp::holdsBarrier() { return true; }
 
 LogicalResult AwaitOp::verify() { return verifySignals(*this, getSignals()); }
+
+LogicalResult PeelOp::verify() {
+  if (getExtents().size() != getSizes().size())
+    return emitOpError("expected a size for each extent");
+  return success();
+}

@@ -112,3 +112,14 @@ LogicalResult TensorCopyOp::verify() {
       failed(verifyTransfer(*this, "buffer", getBuffer(), getView())) ||
       failed(verifySignals(*this, getSignals())));
 }
+
+LogicalResult TensorStoreOp::verify() {
+  if (!getMap() != !getBase())
+    return emitOpError("expected a map together with its base");
+  return verifyTransfer(*this, "buffer", getBuffer(), getView());
+}
+
+SmallVector<std::pair<Value, MutableOperandRange>>
+TensorStoreOp::getSharedReads() {
+  return {{getBuffer(), getSlotMutable()}};
+}

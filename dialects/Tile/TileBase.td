@@ -22,8 +22,9 @@ def Tile_Dialect : Dialect {
 class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits>;
 
-// Work that a block does once, or in each iteration of its loop.
-defvar Tile_InBlock = ParentOneOf<["LaunchOp", "LoopOp"]>;
+// Work that a block or one of its roles does once, or in each iteration.
+defvar Tile_InBlock = ParentOneOf<["LaunchOp", "RoleOp", "LoopOp"]>;
+defvar Tile_OutsideLoop = ParentOneOf<["LaunchOp", "RoleOp"]>;
 
 def Tile_Layout : AttrDef<Tile_Dialect, "Layout"> {
   let mnemonic = "layout";

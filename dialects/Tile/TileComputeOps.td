@@ -86,19 +86,20 @@ def Tile_MmaOp : Tile_Op<"mma", [
 def Tile_WgmmaOp : Tile_Op<"wgmma", [
     AttrSizedOperandSegments, AllTypesMatch<["into", "result"]>,
     Tile_InBlock, DeclareOpInterfaceMethods<Tile_SharedReadOpInterface>]> {
-  let summary = "A GEMM by warpgroups, which reads shared memory itself";
+  let summary = "Issues a GEMM by warpgroups, which reads shared memory itself";
   let description = [{
     `b` is a shared tile, and `a` may be. Each then has its layout given again,
     under the GEMM's names for its axes. `m`, `n` and `k` are the position bits
-    of one instruction. The GEMM runs on until its result is needed or a barrier
-    comes.
+    of one instruction. The GEMM is in flight until a `tile.wgmma_wait`. One that
+    `joins` is issued together with the one before it, and may add to its result.
   }];
   let arguments = (ins Tile_Value:$into,
       Arg<AnyTypeOf<[Tile_Value, Tile_Shared]>, "", [MemRead]>:$a,
       Optional<I32>:$a_slot, Arg<Tile_Shared, "", [MemRead]>:$b,
       Optional<I32>:$b_slot, OptionalAttr<Tile_Layout>:$a_layout,
       Tile_Layout:$b_layout,
-      DenseI64ArrayAttr:$m, DenseI64ArrayAttr:$n, DenseI64ArrayAttr:$k);
+      DenseI64ArrayAttr:$m, DenseI64ArrayAttr:$n, DenseI64ArrayAttr:$k,
+      UnitAttr:$joins);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $a (`[` $a_slot^ `]`)? `,` $b (`[` $b_slot^ `]`)? `into` $into attr-dict `:`

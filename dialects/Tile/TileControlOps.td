@@ -34,14 +34,14 @@ def Tile_BlockIdOp : Tile_Op<"block_id", [
   let hasVerifier = 1;
 }
 
-def Tile_ExitOp : Tile_Op<"exit", [HasParent<"LaunchOp">]> {
-  let summary = "Ends the block, unless a condition holds";
+def Tile_ExitOp : Tile_Op<"exit", [Tile_OutsideLoop]> {
+  let summary = "Ends the block, or its role's turn, unless a condition holds";
   let arguments = (ins I1:$condition);
   let assemblyFormat = "`unless` $condition attr-dict";
 }
 
 def Tile_LoopOp : Tile_Op<"loop", [
-    SingleBlock, RecursiveMemoryEffects, HasParent<"LaunchOp">]> {
+    SingleBlock, RecursiveMemoryEffects, Tile_OutsideLoop]> {
   let summary = "Walks an extent in chunks";
   let description = [{
     The body's arguments are the iteration's number, the chunk's first position,
@@ -85,7 +85,7 @@ def Tile_YieldOp : Tile_Op<"yield", [
 
 def Tile_BarrierOp : Tile_Op<"barrier", [
     Tile_InBlock, DeclareOpInterfaceMethods<Tile_BarrierOpInterface>]> {
-  let summary = "Waits for all threads of the block, and orders their accesses";
+  let summary = "Waits for all threads of the block or role, and orders their accesses";
   let assemblyFormat = "attr-dict";
 }
 
@@ -93,13 +93,15 @@ def Tile_InitSignalsOp : Tile_Op<"init_signals", [
     HasParent<"LaunchOp">,
     DeclareOpInterfaceMethods<Tile_BarrierOpInterface>]> {
   let summary = "Makes each slot of some rings an mbarrier; holds a barrier";
-  let arguments = (ins Variadic<Tile_Shared>:$signals);
+  let description = [{ Each waits for its number of `arrivals`, or for one. }];
+  let arguments = (ins Variadic<Tile_Shared>:$signals,
+                       OptionalAttr<DenseI64ArrayAttr>:$arrivals);
   let assemblyFormat = "$signals attr-dict `:` qualified(type($signals))";
   let hasVerifier = 1;
 }
 
 def Tile_AwaitOp : Tile_Op<"await", [Tile_InBlock]> {
-  let summary = "Waits for the tensor copy that an iteration reads";
+  let summary = "Waits until an iteration's slot of a ring has been filled";
   let arguments = (ins Tile_Shared:$signals, I32:$iteration);
   let assemblyFormat = [{
     $signals `for` $iteration attr-dict `:` qualified(type($signals))

@@ -73,7 +73,7 @@ def Tile_StoreOp : Tile_Op<"store", [
 }
 
 def Tile_AllocOp : Tile_Op<"alloc", [
-    MemoryEffects<[MemAlloc]>, HasParent<"LaunchOp">]> {
+    MemoryEffects<[MemAlloc]>, Tile_OutsideLoop]> {
   let summary = "A tile of shared memory, or a ring of `slots` of them";
   let arguments = (ins
       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$slots,
@@ -159,6 +159,24 @@ def Tile_TensorCopyOp : Tile_Op<"tensor_copy", [
     $view `,` $buffer `[` $slot `]` `by` $map `from` $base `signals` $signals
     `if` $condition attr-dict `:` qualified(type($view)) `,`
     qualified(type($buffer)) `,` type($map) `,` qualified(type($signals))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_TensorStoreOp : Tile_Op<"tensor_store", [
+    AttrSizedOperandSegments, Tile_InBlock, Tile_GlobalAccessOpInterface,
+    DeclareOpInterfaceMethods<Tile_SharedReadOpInterface>]> {
+  let summary = "Has the copy engine write a shared tile to a view";
+  let description = [{
+    It ends when the engine has read the tile. `map` and `base` are as for
+    `tile.tensor_copy`, and come from `tile-use-tensor-copies`.
+  }];
+  let arguments = (ins Arg<Tile_Shared, "", [MemRead]>:$buffer,
+      Optional<I32>:$slot, Arg<Tile_View, "", [MemWrite]>:$view,
+      Optional<AnyType>:$map, Optional<I64>:$base);
+  let assemblyFormat = [{
+    $buffer (`[` $slot^ `]`)? `,` $view (`by` $map^ `from` $base `:` type($map))?
+    attr-dict `:` qualified(type($buffer)) `,` qualified(type($view))
   }];
   let hasVerifier = 1;
 }

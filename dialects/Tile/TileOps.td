@@ -10,5 +10,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 include "Tile/TileControlOps.td"
 include "Tile/TileComputeOps.td"
 include "Tile/TileMemoryOps.td"
+include "Tile/TileOrderOps.td"
+include "Tile/TileRoleOps.td"
 
 #endif // TILE_OPS_TD

@@ -458,6 +458,7 @@ llvm::Error HostCodeBuilder::build(llvm::Module &host, llvm::StringRef name) {
                               false),
       llvm::Function::ExternalLinkage, name, host);
   function->setDoesNotThrow();
+  program.occupancy = kernel.getFnAttributeAsParsedInteger("nvvm.minctasm", 1);
 
   llvm::ReversePostOrderTraversal<llvm::Function *> order(&kernel);
   for (BasicBlock *block : order)

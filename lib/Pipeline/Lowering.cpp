@@ -67,6 +67,10 @@ static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
 
   passes.addPass(createTilePass());
   passes.addPass(createCSEPass());
+  if (target.hasTensorCopies()) {
+    passes.addPass(createSplitRolesPass());
+    passes.addPass(createPersistBlocksPass());
+  }
   passes.addPass(createAssignLayoutsPass());
   passes.addPass(createStageSharedPass());
   if (target.hasWarpgroupMma())
@@ -76,6 +80,7 @@ static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
   passes.addPass(createSwizzlePass());
   passes.addPass(createOrderOpsPass());
   passes.addPass(createPipelinePass({target.sharedMemoryLimit}));
+  passes.addPass(createConnectRolesPass({target.sharedMemoryLimit}));
   passes.addPass(createAllocateSharedPass({target.sharedMemoryLimit}));
   passes.addPass(createPlaceBarriersPass());
 }
@@ -137,6 +142,9 @@ ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
     scheduler.explain();
 
   OpPassManager conversion(ModuleOp::getOperationName());
+  conversion.addPass(createPlaceEvaluationsPass());
+  conversion.addPass(createPlaceGemmWaitsPass());
+  conversion.addPass(createPeelLoopsPass());
   conversion.addPass(createConvertTileToNVVMPass({options.target.name.str()}));
   if (failed(run(conversion, *module)))
     return failure();

@@ -28,17 +28,20 @@ struct Placement {
   int64_t bytes = 0, offset = 0;
 
   bool livesWith(const Placement &other) const {
-    return !isBefore(last, other.first) && !isBefore(other.last, first);
+    // Roles run side by side.
+    return alloc->getBlock() != other.alloc->getBlock() ||
+           (!isBefore(last, other.first) && !isBefore(other.last, first));
   }
 };
 } // namespace
 
 static void place(LaunchOp root, bool sharesInLoops) {
   SmallVector<Placement> placements;
-  for (AllocOp alloc : root.getOps<AllocOp>()) {
+  root.walk([&](AllocOp alloc) {
+    Block *block = alloc->getBlock();
     Placement placement{alloc, nullptr, alloc};
     // A tile that one iteration writes and reads is free in the rest of it.
-    bool isBrief = sharesInLoops &&
+    bool isBrief = sharesInLoops && !isChannel(alloc) &&
                    llvm::all_of(alloc->getUsers(),
                                 [](Operation *user) {
                                   return isa<LoopOp>(user->getParentOp()) &&
@@ -47,7 +50,7 @@ static void place(LaunchOp root, bool sharesInLoops) {
                    alloc.getSlotBytes() >= 1024;
     for (Operation *user : alloc->getUsers()) {
       if (!isBrief)
-        user = root.getBody()->findAncestorOpInBlock(*user);
+        user = block->findAncestorOpInBlock(*user);
       if (!placement.first || isBefore(user, placement.first))
         placement.first = user;
       if (isBefore(placement.last, user))
@@ -56,12 +59,13 @@ static void place(LaunchOp root, bool sharesInLoops) {
     if (!placement.first)
       placement.first = alloc;
     // An mbarrier would have to be invalidated before its memory is reused.
-    if (llvm::any_of(alloc->getUsers(), llvm::IsaPred<InitSignalsOp>))
-      placement = {alloc, &root.getBody()->front(), &root.getBody()->back()};
+    if (isChannel(alloc) ||
+        llvm::any_of(alloc->getUsers(), llvm::IsaPred<InitSignalsOp>))
+      placement = {alloc, &block->front(), &block->back()};
     placement.bytes =
         static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
     placements.push_back(placement);
-  }
+  });
 
   // Largest first, each at the lowest offset that is free for its life.
   llvm::stable_sort(placements, [](const Placement &a, const Placement &b) {
@@ -100,7 +104,7 @@ struct AllocateShared : ssm::impl::AllocateSharedPassBase<AllocateShared> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(requireForm(getOperation(), getArgument(), Form::Pipelined)))
+    if (failed(requireForm(getOperation(), getArgument(), Form::Connected)))
       return signalPassFailure();
     if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
           return allocateShared(launch, sharedLimit);

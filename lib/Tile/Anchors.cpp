@@ -23,15 +23,16 @@ static ViewOp findDestination(Value value) {
 
 Anchors::Anchors(const Launch &launch) : launch(launch), space(launch.space) {
   decodeSchedule();
-  visit(*LaunchOp(launch.op).getBody());
+  visit(launch.getBody());
 }
 
 void Anchors::decodeSchedule() {
   LaunchOp op = launch.op;
   Coord scanned = launch.slid;
   DenseMap<Coord, ViewOp> largestViews;
-  op.walk([&](LoopOp loop) { walked = space.getBits(loop.getAxisAttr()); });
-  op.walk([&](ScanOp scan) {
+  launch.root->walk(
+      [&](LoopOp loop) { walked = space.getBits(loop.getAxisAttr()); });
+  launch.root->walk([&](ScanOp scan) {
     scanned |= space.getBits(scan.getAxisAttr());
     hasScan = true;
   });
@@ -111,8 +112,9 @@ void Anchors::visitMma(MmaOp mma) {
   Value b = mma.getB();
   while (auto rename = b.getDefiningOp<RenameOp>())
     b = rename.getSource();
-  if (auto load = b.getDefiningOp<LoadOp>();
-      !homes.contains(b) && !(load && launch.isStaged(load)))
+  if (auto load = b.getDefiningOp<LoadOp>(); !homes.contains(b) &&
+                                             !b.getDefiningOp<ReadOp>() &&
+                                             !(load && launch.isStaged(load)))
     homes[b] = spread(b);
 }
 

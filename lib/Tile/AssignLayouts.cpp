@@ -43,7 +43,9 @@ private:
   void considerSharing(Value value, const LinearLayout &wanted);
   int64_t getTripCost(Coord bits, const LinearLayout &from,
                       const LinearLayout &to) const;
+  bool lacksRoom(Value value) const;
   void rewriteStore(StoreOp store);
+  void rewriteWrite(WriteOp write);
   void rewriteLoop(LoopOp loop);
 
   const Launch &launch;
@@ -60,13 +62,21 @@ int64_t LayoutAssigner::getTripCost(Coord bits, const LinearLayout &from,
                               countPositions(bits & ~to.getSupport()) / 2);
 }
 
+/// Whether a conversion of `value` would take much memory that the loop does
+/// not need. The other roles go on using theirs meanwhile.
+bool LayoutAssigner::lacksRoom(Value value) const {
+  constexpr uint64_t mostElements = 1024;
+  return isa<RoleOp>(value.getParentBlock()->getParentOp()) &&
+         countPositions(space.getBits(value)) > mostElements;
+}
+
 /// Gives `value` a home if threads would otherwise repeat much work, or load it
 /// from scattered addresses.
 void LayoutAssigner::considerSharing(Value value, const LinearLayout &wanted) {
   Operation *op = value.getDefiningOp();
   auto load = dyn_cast<LoadOp>(op);
   Coord bits = space.getBits(value);
-  if (load ? launch.isStaged(load)
+  if (load ? launch.isStaged(load) || lacksRoom(value)
            : !op->hasTrait<OpTrait::Elementwise>() || isa<arith::CmpIOp>(op) ||
                  !llvm::is_contained(wanted.getBases(), 0))
     return;
@@ -90,7 +100,7 @@ Value LayoutAssigner::convert(Value converted, Value original, Type type) {
 }
 
 Value LayoutAssigner::get(Value value, const LinearLayout &wanted) {
-  if (!LaunchOp(launch.op).getRegion().isAncestor(value.getParentRegion()) ||
+  if (!launch.root->isAncestor(value.getParentBlock()->getParentOp()) ||
       isa_and_nonnull<AllocOp, BlockIdOp>(value.getDefiningOp()))
     return value;
   Type type = getType(value, wanted);
@@ -174,12 +184,21 @@ void LayoutAssigner::rewriteStore(StoreOp store) {
     search.addCone(value);
   LinearLayout layout = search.findBest();
   if (home != anchors.homes.end() &&
-      search.getCost(home->second) <=
-          search.getCost(layout) + getTripCost(bits, home->second, layout) +
-              firstTripCost)
+      (lacksRoom(value) || search.getCost(home->second) <=
+                               search.getCost(layout) +
+                                   getTripCost(bits, home->second, layout) +
+                                   firstTripCost))
     layout = home->second;
   for (OpOperand &use : store->getOpOperands())
     use.set(get(use.get(), layout));
+}
+
+void LayoutAssigner::rewriteWrite(WriteOp write) {
+  Value value = write.getValue();
+  auto home = anchors.homes.find(value);
+  write.getValueMutable().set(get(value, home == anchors.homes.end()
+                                             ? anchors.spread(value)
+                                             : LinearLayout(home->second)));
 }
 
 void LayoutAssigner::rewriteLoop(LoopOp loop) {
@@ -195,28 +214,31 @@ void LayoutAssigner::rewriteLoop(LoopOp loop) {
 }
 
 void LayoutAssigner::run() {
-  LaunchOp op = launch.op;
   SmallVector<Operation *> originals;
-  op.walk<WalkOrder::PreOrder>([&](Operation *inner) {
+  launch.getBody().walk<WalkOrder::PreOrder>([&](Operation *inner) {
     originals.push_back(inner);
-    return isa<LaunchOp, LoopOp>(inner) ? WalkResult::advance()
-                                        : WalkResult::skip();
+    return isa<LoopOp>(inner) ? WalkResult::advance() : WalkResult::skip();
   });
-  op.walk([&](LoopOp loop) {
+  launch.root->walk([&](LoopOp loop) {
     for (Value value : llvm::concat<Value>(ValueRange(loop.getStates()),
                                            ValueRange(loop.getResults())))
       value.setType(getType(value, anchors.homes.at(value)));
   });
+  auto isKept =
+      llvm::IsaPred<LoopOp, YieldOp, StoreOp, WriteOp, CopyOp, TensorStoreOp,
+                    AllocOp, BlockIdOp, ExitOp, HandOverOp, TakeOverOp>;
   for (Operation *original : originals)
     if (auto store = dyn_cast<StoreOp>(original))
       rewriteStore(store);
     else if (auto loop = dyn_cast<LoopOp>(original))
       rewriteLoop(loop);
-    else if (auto exit = dyn_cast<ExitOp>(original))
-      exit.setOperand(get(exit.getCondition(), space.getLinear(LayoutAttr())));
+    else if (auto write = dyn_cast<WriteOp>(original))
+      rewriteWrite(write);
+    else if (isKept(original) && !isa<YieldOp>(original))
+      for (OpOperand &use : original->getOpOperands())
+        use.set(get(use.get(), space.getLinear(LayoutAttr())));
   for (Operation *original : llvm::reverse(originals))
-    if (!isa<LaunchOp, LoopOp, YieldOp, StoreOp, AllocOp, BlockIdOp, ExitOp>(
-            original))
+    if (!isKept(original))
       original->erase();
 }
 
@@ -230,7 +252,7 @@ struct AssignLayouts : ssm::impl::AssignLayoutsPassBase<AssignLayouts> {
       return signalPassFailure();
     // Later passes must see the same views.
     getOperation().walk([](LaunchOp launch) { eraseDeadOps(launch); });
-    if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
+    if (failed(forEachRole(getOperation(), [&](const Launch &launch) {
           LayoutAssigner(launch, remarks).run();
           return success();
         })))

@@ -22,6 +22,8 @@ static Step describe(Form form) {
             "shared memory for what threads pass to each other"};
   case Form::Pipelined:
     return {"tile-pipeline", "a ring for each copy"};
+  case Form::Connected:
+    return {"tile-connect-roles", "a ring for each channel"};
   case Form::Allocated:
     return {"tile-allocate-shared", "an offset for each shared tile"};
   case Form::Swizzled:
@@ -37,18 +39,21 @@ static bool lacks(const Launch &launch, Operation *op, Form form) {
   auto alloc = dyn_cast<AllocOp>(op);
   switch (form) {
   case Form::LaidOut:
-    return llvm::any_of(op->getResultTypes(), [&](Type type) {
+    return llvm::any_of(op->getResultTypes(), [](Type type) {
       LayoutAttr layout = getLayout(type);
       return isa<RankedTensorType>(type) &&
-             (!layout ||
-              layout.getBases().size() != launch.space.getThreadBits());
+             (!layout || layout.getBases().empty());
     });
   case Form::Staged:
     if (auto scan = dyn_cast<ScanOp>(op))
       return scan.getScratch().empty() && launch.getWarpsAlong(scan);
     return isa<ConvertOp, GatherOp>(op);
   case Form::Pipelined:
-    return isa<CopyOp>(op) && !cast<CopyOp>(op).getSlot();
+    if (auto copy = dyn_cast<CopyOp>(op))
+      return !copy.getSlot() && !isChannel(copy.getBuffer());
+    return false;
+  case Form::Connected:
+    return isa<RoleOp>(op) && op->getBlock()->getOps<InitSignalsOp>().empty();
   case Form::Allocated:
     return alloc && !alloc.getOffset();
   case Form::Swizzled:
@@ -69,7 +74,7 @@ static bool shows(Operation *op, Form form) {
              !layout.getBases().empty();
     });
   case Form::Staged:
-    return isa<ReadOp>(op);
+    return isa<ReadOp>(op) && !isChannel(op->getOperand(0));
   case Form::Pipelined:
     return isa<WaitOp>(op);
   case Form::Allocated:

@@ -7,28 +7,51 @@ using namespace mlir;
 using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
-static bool dependsOnPositionAlone(Value value, LoopOp loop) {
-  if (value.getParentBlock() != loop.getBody())
+Launch Launch::getRole(RoleOp role) const {
+  Launch own = *this;
+  own.root = role;
+  own.schedule.warps = static_cast<int64_t>(role.getWarps());
+  // What it copies for itself is small.
+  own.schedule.stages = std::max<int64_t>(schedule.stages, 2);
+  own.space = Space(LaunchOp(op).getSpace(), role.getWarps());
+  return own;
+}
+
+int64_t Launch::countWarps() const {
+  int64_t warps = 0;
+  for (RoleOp role : LaunchOp(op).getOps<RoleOp>())
+    warps += static_cast<int64_t>(role.getWarps());
+  return warps ? llvm::alignToPowerOf2(warps, 4) : schedule.warps;
+}
+
+bool Launch::isEager(Operation *inner) const {
+  if (auto scan = dyn_cast<ScanOp>(inner))
+    return space.getLinear(scan.getInputs().front()).getSupport() &
+           space.getBits(scan.getAxisAttr());
+  return isa<MmaOp, WgmmaOp, LoopOp>(inner) ||
+         !(isa<ReadOp, AllocOp>(inner) || isMemoryEffectFree(inner));
+}
+
+bool Launch::dependsOnPositionAlone(Value value) {
+  auto loop = dyn_cast<LoopOp>(value.getParentBlock()->getParentOp());
+  if (!loop)
     return true;
   Operation *op = value.getDefiningOp();
   if (!op)
     return !llvm::is_contained(loop.getStates(), value);
   return (isa<ViewOp>(op) || isa<arith::ArithDialect>(op->getDialect())) &&
-         llvm::all_of(op->getOperands(), [&](Value operand) {
-           return dependsOnPositionAlone(operand, loop);
-         });
+         llvm::all_of(op->getOperands(), dependsOnPositionAlone);
 }
 
 bool Launch::isStaged(LoadOp load) const {
   auto loop = dyn_cast<LoopOp>(load->getParentOp());
   return loop && schedule.stages > 0 && !load.getMask() && !load.getOffsets() &&
-         !getView(load).getInPlace() &&
-         dependsOnPositionAlone(load.getView(), loop);
+         !getView(load).getInPlace() && dependsOnPositionAlone(load.getView());
 }
 
 uint64_t Launch::countElements() const {
   uint64_t elements = 0;
-  LaunchOp(op).walk([&](Operation *inner) {
+  root->walk([&](Operation *inner) {
     for (Value result : inner->getResults())
       if (isa<RankedTensorType>(result.getType()) && !isa<BroadcastOp>(inner))
         elements += countPositions(space.getRegisters(result));
@@ -171,6 +194,48 @@ tile::getSharedReads(Operation *op) {
   return {};
 }
 
+void tile::assignReadSlots(Operation *op, Value ring, Value slot) {
+  // Each assignment moves the operands after it.
+  for (size_t i = 0; i < getSharedReads(op).size(); ++i)
+    if (auto [buffer, own] = getSharedReads(op)[i]; buffer == ring)
+      own.assign(slot);
+}
+
+Operation *tile::findAwaitPoint(Operation *reader) {
+  Operation *point = reader;
+  for (Operation *op = reader;
+       op && (isa<SharedReadOpInterface>(op) || isMemoryEffectFree(op));
+       op = op->getPrevNode())
+    if (isa<WgmmaOp>(op))
+      point = op;
+  return point;
+}
+
+bool tile::isChannel(Value buffer) {
+  return isa<LaunchOp>(buffer.getParentBlock()->getParentOp()) &&
+         llvm::any_of(buffer.getUsers(), [](Operation *user) {
+           return user->getParentOfType<RoleOp>();
+         });
+}
+
+bool tile::holdsBarrier(Operation *op) {
+  auto meeting = dyn_cast<BarrierOpInterface>(op);
+  return meeting && meeting.holdsBarrier();
+}
+
+StringAttr tile::findGemmOperand(Value value) {
+  for (OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    if (isa<MmaOp>(user) && use.getOperandNumber() < 2)
+      return StringAttr::get(value.getContext(),
+                             use.getOperandNumber() ? "b" : "a");
+    if (isa<RenameOp>(user))
+      if (StringAttr operand = findGemmOperand(user->getResult(0)))
+        return operand;
+  }
+  return {};
+}
+
 int64_t tile::getDistance(const Space &space, WindowOp window, Coord coord) {
   auto getPosition = [&](Attribute axis) {
     return static_cast<int64_t>(
@@ -187,7 +252,7 @@ tile::forEachLaunch(Operation *root,
                     function_ref<LogicalResult(const Launch &)> rewrite) {
   WalkResult result = root->walk([&](LaunchOp op) -> WalkResult {
     const Schedule &schedule = op.getSchedule().getValue();
-    Launch launch{op, schedule, Space(op.getSpace(), schedule.warps)};
+    Launch launch{op, op, schedule, Space(op.getSpace(), schedule.warps)};
     op.walk([&](ViewOp view) {
       launch.contiguous |= launch.space.getBits(view.getContiguousAttr());
     });
@@ -197,6 +262,19 @@ tile::forEachLaunch(Operation *root,
     return rewrite(launch);
   });
   return failure(result.wasInterrupted());
+}
+
+LogicalResult
+tile::forEachRole(Operation *root,
+                  function_ref<LogicalResult(const Launch &)> rewrite) {
+  return forEachLaunch(root, [&](const Launch &launch) {
+    auto roles = launch.getBody().getOps<RoleOp>();
+    if (roles.empty())
+      return rewrite(launch);
+    return success(llvm::all_of(roles, [&](RoleOp role) {
+      return succeeded(rewrite(launch.getRole(role)));
+    }));
+  });
 }
 
 void tile::eraseDeadOps(Operation *root) {

@@ -32,6 +32,15 @@ void LayoutSearch::addCrossing(Coord axes, bool isScan) {
   scanned = isScan ? axes : 0;
 }
 
+/// For a read of what another role copies, the view that it copies.
+static ViewOp findCopiedView(Operation *op) {
+  if (auto read = dyn_cast_or_null<ReadOp>(op))
+    for (Operation *user : read.getBuffer().getUsers())
+      if (isa<CopyOp>(user))
+        return getView(user);
+  return nullptr;
+}
+
 void LayoutSearch::addCone(Value root) {
   SmallVector<Value> pending = {root};
   while (!pending.empty()) {
@@ -46,7 +55,10 @@ void LayoutSearch::addCone(Value root) {
       addWork(own, heldRegisterCost);
     } else if (homes.contains(value)) {
       sources.push_back(value);
-    } else if (!op || isa<RenameOp, GatherOp>(op)) {
+    } else if (ViewOp view = findCopiedView(op)) {
+      staged.push_back(view);
+      noteContiguous(view);
+    } else if (!op || isa<RenameOp, GatherOp, ReadOp>(op)) {
       addWork(own, sharedAccessCost);
     } else if (auto load = dyn_cast<LoadOp>(op)) {
       (launch.isStaged(load) ? staged : global).push_back(getView(load));

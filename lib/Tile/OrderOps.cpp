@@ -93,7 +93,9 @@ void BlockOrderer::findDependencies() {
   DenseMap<Value, Operation *> writers;
   DenseMap<StringAttr, SmallVector<Operation *>> inPlace;
   unsigned loops = 0;
-  Operation *exit = nullptr;
+  // No access may come before this.
+  Operation *gate = nullptr;
+  SmallVector<Operation *> stores;
   for (Operation &op : block) {
     SmallVector<Operation *> &before = predecessors[&op];
     visitUsedValuesDefinedAbove(op.getRegions(), [&](OpOperand *use) {
@@ -111,10 +113,14 @@ void BlockOrderer::findDependencies() {
           before.push_back(other);
       earlier.push_back(&op);
     });
-    if (isa<ExitOp>(op))
-      exit = &op;
-    else if (exit && isa<GlobalAccessOpInterface, LoopOp>(op))
-      before.push_back(exit);
+    if (gate && isa<GlobalAccessOpInterface, LoopOp, TakeOverOp>(op))
+      before.push_back(gate);
+    if (isa<ExitOp, TakeOverOp>(op))
+      gate = &op;
+    if (isa<StoreOp>(op))
+      stores.push_back(&op);
+    if (isa<HandOverOp>(op))
+      before.append(stores);
     if (auto writer = dyn_cast<SharedWriteOpInterface>(op))
       writers[writer.getBuffer()] = &op;
 
@@ -280,8 +286,8 @@ void BlockOrderer::run() {
   std::map<Level, SmallVector<Operation *>> groups;
   for (Operation &op : block) {
     SmallVector<Operation *> &group = groups[levels[&op]];
-    if (isa<AllocOp, BlockIdOp, ExitOp, LoopOp, GlobalAccessOpInterface,
-            SharedWriteOpInterface>(op) ||
+    if (isa<AllocOp, BlockIdOp, ExitOp, LoopOp, HandOverOp, TakeOverOp,
+            GlobalAccessOpInterface, SharedWriteOpInterface>(op) ||
         (isa<WgmmaOp>(op) && startsEarly))
       group.push_back(&op);
   }
@@ -314,8 +320,7 @@ void BlockOrderer::run() {
 }
 
 static LogicalResult orderOps(const Launch &launch) {
-  LaunchOp root = launch.op;
-  for (LoopOp loop : root.getOps<LoopOp>()) {
+  for (LoopOp loop : launch.getBody().getOps<LoopOp>()) {
     llvm::SetVector<Value> held;
     getUsedValuesDefinedAbove(loop.getRegion(), held);
     uint64_t registers = 0;
@@ -329,7 +334,7 @@ static LogicalResult orderOps(const Launch &launch) {
                                 llvm::IsaPred<RankedTensorType>);
     BlockOrderer(*loop.getBody(), registers > 32 || tiles > 1).run();
   }
-  BlockOrderer(*root.getBody()).run();
+  BlockOrderer(launch.getBody()).run();
   return success();
 }
 
@@ -339,7 +344,7 @@ struct OrderOps : ssm::impl::OrderOpsPassBase<OrderOps> {
     if (failed(requireForm(getOperation(), getArgument(), Form::Staged,
                            /*tooLate=*/Form::Pipelined)))
       return signalPassFailure();
-    if (failed(forEachLaunch(getOperation(), orderOps)))
+    if (failed(forEachRole(getOperation(), orderOps)))
       signalPassFailure();
   }
 };

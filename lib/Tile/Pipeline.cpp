@@ -20,7 +20,10 @@ namespace {
 class LoopPipeliner {
 public:
   LoopPipeliner(const Launch &launch, LoopOp loop, int sharedLimit)
-      : space(launch.space), loop(loop), copies(loop.getOps<CopyOp>()),
+      : space(launch.space), loop(loop),
+        copies(llvm::filter_to_vector(
+            loop.getOps<CopyOp>(),
+            [](CopyOp copy) { return !isChannel(copy.getBuffer()); })),
         distance(std::max<int64_t>(launch.schedule.stages - 1, 1)),
         refillsInPlace(launch.schedule.stages == 1),
         mayStall(launch.schedule.stall),
@@ -147,17 +150,6 @@ static SmallVector<Operation *> getReaders(CopyOp copy) {
   return readers;
 }
 
-/// Ahead of `reader`, and of the GEMMs that are issued together with it.
-static Operation *findAwaitPoint(Operation *reader) {
-  Operation *point = reader;
-  for (Operation *op = reader;
-       op && (isa<SharedReadOpInterface>(op) || isMemoryEffectFree(op));
-       op = op->getPrevNode())
-    if (isa<WgmmaOp>(op))
-      point = op;
-  return point;
-}
-
 /// The size of the launch's shared tiles, or of those that the loop uses.
 int64_t LoopPipeliner::countBytes(bool onlyInLoop) {
   auto isInLoop = [&](Operation *user) { return loop->isAncestor(user); };
@@ -242,9 +234,7 @@ void LoopPipeliner::run() {
     SmallVector<Operation *> readers = getReaders(copy);
     Value slot = buildSlot(builder, ring, loop.getIteration());
     for (Operation *reader : readers)
-      for (size_t i = 0; i < getSharedReads(reader).size(); ++i)
-        if (auto [buffer, own] = getSharedReads(reader)[i]; buffer == ring)
-          own.assign(slot);
+      assignReadSlots(reader, ring, slot);
     if (copy.getMap()) {
       OpBuilder allocator(ring);
       signals[copy] = AllocOp::create(allocator, copy.getLoc(),
@@ -263,8 +253,8 @@ void LoopPipeliner::run() {
 
   FoldingBuilder prologue(loop);
   if (!signals.empty())
-    InitSignalsOp::create(prologue,
-                          llvm::to_vector(llvm::make_second_range(signals)));
+    InitSignalsOp::create(
+        prologue, llvm::to_vector(llvm::make_second_range(signals)), nullptr);
   for (int64_t iteration = 0; iteration < distance; ++iteration) {
     issue(ahead, prologue, prologue, prologue.i32(iteration));
     CommitOp::create(prologue);
@@ -295,10 +285,9 @@ void LoopPipeliner::run() {
 }
 
 static LogicalResult pipelineLoops(const Launch &launch, int sharedLimit) {
-  LaunchOp root = launch.op;
-  for (LoopOp loop : llvm::to_vector(root.getOps<LoopOp>()))
+  for (LoopOp loop : llvm::to_vector(launch.getBody().getOps<LoopOp>()))
     LoopPipeliner(launch, loop, sharedLimit).run();
-  eraseDeadOps(root);
+  eraseDeadOps(launch.root);
   return success();
 }
 
@@ -310,7 +299,7 @@ struct Pipeline : ssm::impl::PipelinePassBase<Pipeline> {
     if (failed(requireForm(getOperation(), getArgument(), Form::Staged,
                            /*tooLate=*/Form::Pipelined)))
       return signalPassFailure();
-    if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
+    if (failed(forEachRole(getOperation(), [&](const Launch &launch) {
           return pipelineLoops(launch, sharedLimit);
         })))
       signalPassFailure();

@@ -19,12 +19,13 @@ class BarrierPlacer {
 public:
   BarrierPlacer(const Space &space, bool onlyChecks)
       : space(space), onlyChecks(onlyChecks) {}
-  Pending visit(Block &block, Pending pending);
+  void run(const Launch &launch);
 
   /// The first op that was found to need a barrier.
   Operation *unguarded = nullptr;
 
 private:
+  Pending visit(Block &block, Pending pending);
   bool conflictInPlace(Operation *earlier, Operation *later) const;
   bool conflict(Operation *earlier, Operation *later) const;
 
@@ -33,9 +34,10 @@ private:
 };
 } // namespace
 
+/// Channels have their own signals.
 static auto getBuffers(Operation *op) {
   return llvm::make_filter_range(op->getOperands(), [](Value operand) {
-    return isa<SharedType>(operand.getType());
+    return isa<SharedType>(operand.getType()) && !isChannel(operand);
   });
 }
 
@@ -46,11 +48,6 @@ static bool overlap(Value a, Value b) {
            *other.getOffset() + other.getSlots() * other.getSlotBytes();
   };
   return startsBeforeEnd(a, b) && startsBeforeEnd(b, a);
-}
-
-static bool holdsBarrier(Operation *op) {
-  auto meeting = dyn_cast<BarrierOpInterface>(op);
-  return meeting && meeting.holdsBarrier();
 }
 
 bool BarrierPlacer::conflictInPlace(Operation *earlier,
@@ -125,15 +122,22 @@ Pending BarrierPlacer::visit(Block &block, Pending pending) {
   return pending;
 }
 
+void BarrierPlacer::run(const Launch &launch) {
+  Pending left = visit(launch.getBody(), {});
+  if (auto role = dyn_cast<RoleOp>(launch.root); role && role.getTurns())
+    visit(launch.getBody(), left);
+}
+
 Operation *tile::findMissingBarrier(const Launch &launch) {
   BarrierPlacer checker(launch.space, /*onlyChecks=*/true);
-  checker.visit(*LaunchOp(launch.op).getBody(), {});
+  checker.run(launch);
+  for (RoleOp role : launch.getBody().getOps<RoleOp>())
+    checker.run(launch.getRole(role));
   return checker.unguarded;
 }
 
 static LogicalResult placeBarriers(const Launch &launch) {
-  BarrierPlacer(launch.space, /*onlyChecks=*/false)
-      .visit(*LaunchOp(launch.op).getBody(), {});
+  BarrierPlacer(launch.space, /*onlyChecks=*/false).run(launch);
   return success();
 }
 
@@ -142,7 +146,7 @@ struct PlaceBarriers : ssm::impl::PlaceBarriersPassBase<PlaceBarriers> {
   void runOnOperation() override {
     if (failed(requireForm(getOperation(), getArgument(), Form::Allocated)))
       return signalPassFailure();
-    if (failed(forEachLaunch(getOperation(), placeBarriers)))
+    if (failed(forEachRole(getOperation(), placeBarriers)))
       signalPassFailure();
   }
 };

@@ -11,20 +11,6 @@ using namespace mlir;
 using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
-/// Which operand of a GEMM `value` is, if any.
-static StringAttr findGemmOperand(Value value) {
-  for (OpOperand &use : value.getUses()) {
-    Operation *user = use.getOwner();
-    if (isa<MmaOp>(user) && use.getOperandNumber() < 2)
-      return StringAttr::get(value.getContext(),
-                             use.getOperandNumber() ? "b" : "a");
-    if (isa<RenameOp>(user))
-      if (StringAttr operand = findGemmOperand(user->getResult(0)))
-        return operand;
-  }
-  return {};
-}
-
 /// `value`, read just before `user` if it was read outside of its block.
 static Value readAgain(Value value, Operation *user) {
   Operation *op = value.getDefiningOp();
@@ -41,11 +27,11 @@ static Value readAgain(Value value, Operation *user) {
 
 static LogicalResult stageShared(const Launch &launch) {
   const Space &space = launch.space;
-  LaunchOp root = launch.op;
+  Block &body = launch.getBody();
   auto allocate = [&](Value like, Coord bits) -> Value {
-    auto builder = OpBuilder::atBlockBegin(root.getBody());
+    auto builder = OpBuilder::atBlockBegin(&body);
     return AllocOp::create(builder, like.getLoc(),
-                           SharedType::get(root.getContext(),
+                           SharedType::get(like.getContext(),
                                            getElementType(like.getType()),
                                            space.getAttr(bits)),
                            1, IntegerAttr());
@@ -76,24 +62,28 @@ static LogicalResult stageShared(const Launch &launch) {
     op->erase();
   };
 
+  body.walk([](ReadOp read) {
+    if (isChannel(read.getBuffer()))
+      read.setOperandAttr(findGemmOperand(read));
+  });
   // Loads first: whether one is staged depends on the ops that others become.
   SmallVector<LoadOp> staged;
-  root.walk([&](LoadOp load) {
+  body.walk([&](LoadOp load) {
     if (launch.isStaged(load))
       staged.push_back(load);
   });
   for (LoadOp load : staged)
     replaceByRead(load);
-  root.walk([&](ConvertOp convert) { replaceByRead(convert); });
-  root.walk([&](GatherOp gather) {
+  body.walk([&](ConvertOp convert) { replaceByRead(convert); });
+  body.walk([&](GatherOp gather) {
     replaceByRead(gather, gather.getIndex(), gather.getAxisAttr());
   });
   // A GEMM's operand is too large to hold throughout a loop.
-  for (LoopOp loop : root.getOps<LoopOp>())
+  for (LoopOp loop : body.getOps<LoopOp>())
     for (MmaOp mma : loop.getOps<MmaOp>())
       for (OpOperand &use : mma->getOpOperands().take_front(2))
         use.set(readAgain(use.get(), mma));
-  root.walk([&](ScanOp scan) {
+  body.walk([&](ScanOp scan) {
     Coord warps = launch.getWarpsAlong(scan);
     if (warps && scan.getScratch().empty())
       scan.getScratchMutable().assign(
@@ -110,7 +100,7 @@ struct StageShared : ssm::impl::StageSharedPassBase<StageShared> {
     if (failed(requireForm(getOperation(), getArgument(), Form::LaidOut,
                            /*tooLate=*/Form::Pipelined)))
       return signalPassFailure();
-    if (failed(forEachLaunch(getOperation(), stageShared)))
+    if (failed(forEachRole(getOperation(), stageShared)))
       signalPassFailure();
   }
 };

@@ -12,9 +12,10 @@ using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
 static LogicalResult swizzleAll(const Launch &launch) {
-  for (AllocOp alloc : LaunchOp(launch.op).getOps<AllocOp>())
+  launch.root->walk([&](AllocOp alloc) {
     if (alloc.getType().getLayout().getBases().empty())
       launch.setSharedLayout(alloc, launch.chooseSwizzle(alloc));
+  });
   return success();
 }
 

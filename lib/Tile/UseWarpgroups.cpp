@@ -116,14 +116,13 @@ struct UseWarpgroups : ssm::impl::UseWarpgroupsPassBase<UseWarpgroups> {
     if (failed(requireForm(getOperation(), getArgument(), Form::Staged,
                            /*tooLate=*/Form::Pipelined)))
       return signalPassFailure();
-    if (failed(forEachLaunch(getOperation(), [&](const Launch &launch) {
-          LaunchOp root = launch.op;
+    if (failed(forEachRole(getOperation(), [&](const Launch &launch) {
           if (!launch.schedule.wgmma)
             return success();
-          root.walk([&](MmaOp mma) { useWarpgroup(launch, mma); });
-          eraseDeadOps(root);
+          launch.root->walk([&](MmaOp mma) { useWarpgroup(launch, mma); });
+          eraseDeadOps(launch.root);
           if (remarks)
-            root.walk([](MmaOp mma) {
+            launch.root->walk([](MmaOp mma) {
               emitRemark(
                   mma.getLoc(),
                   "this GEMM uses mma.sync: wgmma needs 16-bit operands, 64 "

@@ -15,6 +15,7 @@ enum class Form : uint8_t {
   LaidOut,
   Staged,
   Pipelined,
+  Connected,
   Allocated,
   Swizzled,
   Synchronized

@@ -10,9 +10,11 @@
 
 namespace mlir::ssm::tile {
 
-/// A launch, with its attributes decoded.
+/// A launch or one of its roles, with its attributes decoded.
 struct Launch {
   LaunchOp op;
+  /// That op, or the role.
+  Operation *root;
   Schedule schedule;
   Space space;
   /// The axes along which some view is contiguous.
@@ -20,6 +22,18 @@ struct Launch {
   /// Those along which windows slide.
   Coord slid = 0;
 
+  Block &getBody() const { return root->getRegion(0).front(); }
+  bool isRole() const { return root != op; }
+  /// A role, as if it were a launch of its warps alone.
+  Launch getRole(RoleOp role) const;
+  /// The warps of the whole block.
+  int64_t countWarps() const;
+
+  /// Whether a thread runs `inner` where it stands, and not when it needs one
+  /// of its elements.
+  bool isEager(Operation *inner) const;
+  /// Whether `value` is known for any iteration of a loop, before that runs.
+  static bool dependsOnPositionAlone(Value value);
   /// Whether `load` is one that its loop fetches ahead, into shared memory.
   bool isStaged(LoadOp load) const;
   /// How many elements each thread computes, which measures its unrolled code.
@@ -44,6 +58,20 @@ struct Launch {
 SmallVector<std::pair<Value, MutableOperandRange>>
 getSharedReads(Operation *op);
 
+/// Has `op` read that slot wherever it reads `ring`.
+void assignReadSlots(Operation *op, Value ring, Value slot);
+
+/// Ahead of `reader`, and of the GEMMs that are issued together with it.
+Operation *findAwaitPoint(Operation *reader);
+
+/// Whether roles share `buffer`.
+bool isChannel(Value buffer);
+
+bool holdsBarrier(Operation *op);
+
+/// Which operand of a GEMM `value` is, if any.
+StringAttr findGemmOperand(Value value);
+
 /// How far along its axis the element of `window` at `coord` lies from the
 /// first.
 int64_t getDistance(const Space &space, WindowOp window, Coord coord);
@@ -52,6 +80,10 @@ int64_t getDistance(const Space &space, WindowOp window, Coord coord);
 LogicalResult
 forEachLaunch(Operation *root,
               function_ref<LogicalResult(const Launch &)> rewrite);
+
+/// The same for each role, and for each launch that has none.
+LogicalResult forEachRole(Operation *root,
+                          function_ref<LogicalResult(const Launch &)> rewrite);
 
 /// Erases the ops under `root` that have no effect and no user.
 void eraseDeadOps(Operation *root);

@@ -6,6 +6,39 @@ class LaunchPass<string name> : Pass<name, "::mlir::ModuleOp">;
 defvar sharedLimit = Option<"sharedLimit", "shared-limit", "int", "232448",
                             "The bytes of shared memory that a block may have">;
 
+def SplitRolesPass : LaunchPass<"tile-split-roles"> {
+  let summary = "Shares a loop out among warps with roles (internal)";
+  let description = [{
+    It acts where the schedule has `roles`. One warp takes the loop's large loads
+    and another its large stores. With `ahead`, a warpgroup takes what neither
+    depends on the largest state nor has its rows. Each role gets a loop of its
+    own, and a value that crosses goes through a channel.
+
+    ```mlir
+    tile.loop { %k = tile.load %view   %s = tile.mma %q, %k   tile.mma %v, %s }
+    ```
+    becomes
+    ```mlir
+    tile.role "state" { tile.loop { %s = tile.read %S   tile.mma %v, %s } }
+    tile.role "ahead" { tile.loop { %k = tile.read %K   %s = tile.mma %q, %k
+                                    tile.write %s, %S } }
+    tile.role "loads" { tile.loop { tile.copy %view, %K } }
+    ```
+  }];
+}
+
+def PersistBlocksPass : LaunchPass<"tile-persist-blocks"> {
+  let summary = "Has as many blocks as fit on the GPU take turns at the work (internal)";
+  let description = [{
+    It acts on roles, where the schedule has `persist`. The roles that run ahead
+    start on the next work item while the state's warps end the last.
+
+    Where all items are equally long, each block gets an equal share of all
+    iterations. An item may then start in one block and end in the next, which
+    takes over its states through memory.
+  }];
+}
+
 def AssignLayoutsPass : LaunchPass<"tile-assign-layouts"> {
   let summary = "Says which thread holds each element of each tile";
   let description = [{
@@ -71,6 +104,22 @@ def PipelinePass : LaunchPass<"tile-pipeline"> {
   let options = [sharedLimit];
 }
 
+def ConnectRolesPass : LaunchPass<"tile-connect-roles"> {
+  let summary = "Makes each channel a ring, with acquires and releases (internal)";
+  let description = [{
+    The rings get as many slots as fit. A producer acquires a slot before its
+    first write and releases it after its last, and so does a consumer around its
+    reads.
+
+    ```mlir
+    tile.acquire %free for %i        tile.await %full for %i
+    tile.write %s, %S[%slot]         %s = tile.read %S[%slot]
+    tile.release %full for %i of %S  tile.release %free for %i of %S
+    ```
+  }];
+  let options = [sharedLimit];
+}
+
 def AllocateSharedPass : LaunchPass<"tile-allocate-shared"> {
   let summary = "Gives each shared tile an offset, and each launch a size";
   let description = [{
@@ -85,4 +134,31 @@ def PlaceBarriersPass : LaunchPass<"tile-place-barriers"> {
   let description = [{
     It covers allocated shared memory, and buffers that are updated in place.
   }];
+}
+
+def PlaceEvaluationsPass : LaunchPass<"tile-place-evaluations"> {
+  let summary = "Has values computed early where that frees registers (internal)";
+  let description = [{
+    The consumers of a scan get a `tile.interleave`. Beside GEMMs, a sum or the
+    update of a large state gets a `tile.evaluate`.
+  }];
+}
+
+def PlaceGemmWaitsPass : LaunchPass<"tile-place-gemm-waits"> {
+  let summary = "Issues GEMMs in groups, and waits for each as late as it can (internal)";
+  let description = [{
+    ```mlir
+    %a = tile.wgmma   %x = arith.mulf %a   %b = tile.wgmma   tile.write %x
+    ```
+    becomes
+    ```mlir
+    %a = tile.wgmma   %b = tile.wgmma {joins}   tile.wgmma_wait 1
+    %x = arith.mulf %a   tile.write %x
+    ```
+  }];
+}
+
+def PeelLoopsPass : LaunchPass<"tile-peel-loops"> {
+  let summary = "Gives whole tiles a copy of their loop's body without masks (internal)";
+  let description = [{ It acts where the schedule has `peel`. }];
 }

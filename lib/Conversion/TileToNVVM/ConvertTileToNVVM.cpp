@@ -13,6 +13,7 @@
 #include "mlir/Transforms/RegionUtils.h"
 #include "ssm/Conversion/Passes.h"
 #include "ssm/Tile/Form.h"
+#include "ssm/Tile/ThreadOrder.h"
 
 namespace mlir::ssm {
 #define GEN_PASS_DEF_CONVERTTILETONVVMPASS
@@ -33,7 +34,9 @@ static LogicalResult checkTarget(const Launch &launch, const Target &target) {
     auto getBytes = [](AllocOp alloc) {
       return alloc.getSlotBytes() * static_cast<int64_t>(alloc.getSlots());
     };
-    if (auto allocs = root.getOps<AllocOp>(); !allocs.empty()) {
+    SmallVector<AllocOp> allocs;
+    root.walk([&](AllocOp alloc) { allocs.push_back(alloc); });
+    if (!allocs.empty()) {
       AllocOp largest = *llvm::max_element(allocs, [&](AllocOp a, AllocOp b) {
         return getBytes(a) < getBytes(b);
       });
@@ -46,8 +49,12 @@ static LogicalResult checkTarget(const Launch &launch, const Target &target) {
   }
   WalkResult result = root.walk([&](Operation *op) -> WalkResult {
     if ((isa<WgmmaOp>(op) && !target.hasWarpgroupMma()) ||
-        (isa<TensorCopyOp>(op) && !target.hasTensorCopies()))
+        (isa<TensorCopyOp, TensorStoreOp, RoleOp>(op) &&
+         !target.hasTensorCopies()))
       return op->emitOpError("does not exist on ") << target.name;
+    if (auto store = dyn_cast<TensorStoreOp>(op); store && !store.getMap())
+      return op->emitOpError(
+          "needs a tensor map; run tile-use-tensor-copies first");
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());
@@ -131,7 +138,7 @@ static LogicalResult convertLaunch(const Launch &launch, const Target &target,
   LaunchEmitter emitter(launch, target, function);
   emitter.run(captured.getArrayRef());
 
-  int32_t threads = 1 << launch.space.getThreadBits();
+  auto threads = static_cast<int32_t>(warpSize * launch.countWarps());
   auto count = [&](const auto &ops) {
     return builder.getI64IntegerAttr(ops.size());
   };
@@ -183,6 +190,8 @@ struct ConvertTileToNVVM
           << getArgument() << " only once";
       return signalPassFailure();
     }
+    for (auto step : {placeEvaluations, placeGemmWaits, peelLoops})
+      (void)forEachRole(module, step);
     auto builder =
         ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
     auto kernels = gpu::GPUModuleOp::create(builder, "kernels");

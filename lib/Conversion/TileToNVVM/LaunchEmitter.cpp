@@ -4,6 +4,7 @@
 
 #include "PTX/PTXOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "ssm/Tile/ThreadOrder.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -14,7 +15,7 @@ using namespace mlir::ssm::tile;
 LaunchEmitter::LaunchEmitter(const Launch &launch, const Target &target,
                              LLVM::LLVMFuncOp function)
     : launch(launch), space(launch.space), target(target), function(function),
-      b(function, 1U << space.getThreadBits()) {}
+      b(function, warpSize * launch.countWarps()) {}
 
 void LaunchEmitter::set(Value tile, Coord coord, Value element) {
   elements[{tile, coord & space.getRegisters(tile)}] = element;
@@ -42,8 +43,6 @@ Value LaunchEmitter::get(Value tile, Coord coord) {
   b.setLoc(op->getLoc());
   if (auto scan = dyn_cast<ScanOp>(op))
     computeScan(scan, tile, coord);
-  else if (isa<WgmmaOp>(op))
-    finishGemms(op);
   else
     compute(op, coord);
   b.setLoc(outer);
@@ -78,14 +77,6 @@ void LaunchEmitter::compute(Operation *op, Coord coord) {
     element = b.bitOr(getThreadPosition(space.getLinear(result), axis),
                       b.i32(static_cast<int64_t>(extractBits(coord, axis))));
   } else {
-    // Small operands are computed while a GEMM is still running.
-    auto isRunning = [&](Value tile) {
-      return isInFlight(tile.getDefiningOp());
-    };
-    if (llvm::any_of(op->getOperands(), isRunning))
-      for (Value operand : op->getOperands())
-        if (operand.getDefiningOp<BroadcastOp>())
-          force(operand);
     element = b.buildScalar(op, get(op->getOperands(), coord));
   }
   set(result, coord, element);
@@ -111,90 +102,38 @@ void LaunchEmitter::force(Value tile) {
       get(tile, coord);
 }
 
-/// Emits what is defined before `point` and used from there on. With
-/// `onlyReads`, just what comes from shared memory, which may change there.
-void LaunchEmitter::forceLiveValues(Operation *point, bool onlyReads) {
-  Block *block = point->getBlock();
-  DenseSet<Operation *> fromShared;
-  for (Operation &op : llvm::make_range(block->begin(), point->getIterator())) {
-    if (isa<ReadOp>(op) || llvm::any_of(op.getOperands(), [&](Value operand) {
-          return fromShared.contains(operand.getDefiningOp());
-        }))
-      fromShared.insert(&op);
-    if (onlyReads && !fromShared.contains(&op))
-      continue;
-    for (Value result : op.getResults())
-      if (llvm::any_of(result.getUsers(), [&](Operation *user) {
-            return !block->findAncestorOpInBlock(*user)->isBeforeInBlock(point);
-          }))
-        force(result);
+void LaunchEmitter::emitEvaluate(EvaluateOp op) {
+  for (Value value : op.getValues()) {
+    force(value);
+    if (op.getSettles())
+      unflatten(value, ptx::SettleOp::create(b, flatten(value)).getResults());
   }
 }
 
-bool LaunchEmitter::isEager(Operation *op) const {
-  if (auto scan = dyn_cast<ScanOp>(op))
-    return space.getLinear(scan.getInputs().front()).getSupport() &
-           space.getBits(scan.getAxisAttr());
-  return isa<MmaOp, WgmmaOp, LoopOp>(op) ||
-         !(isa<ReadOp, AllocOp>(op) || isMemoryEffectFree(op));
-}
-
-/// Emits, one step of the chunk at a time, all that the ops from `first` to the
-/// next barrier consume. One consumer at a time, each step's intermediate
-/// values would stay live until the last consumer had had them.
-void LaunchEmitter::interleaveSteps(Operation *first) {
-  SmallVector<Value> roots;
-  SmallVector<ReduceOp> sums;
-  DenseSet<Operation *> blocked;
-  bool hasScan = false;
-  for (Operation *op = first; op && !isa<BarrierOp, AwaitOp>(op);
-       op = op->getNextNode()) {
-    auto isReady = [&](Value v) {
-      return !blocked.contains(v.getDefiningOp());
-    };
-    auto scan = dyn_cast<ScanOp>(op);
-    if (scan && isEager(op))
-      break;
-    if (isEager(op) || !llvm::all_of(op->getOperands(), isReady))
-      blocked.insert(op);
-    if (auto reduce = dyn_cast<ReduceOp>(op); reduce && isReady(reduce)) {
-      if (!(space.getRegisters(reduce.getSource()) & walked &
-            ~space.getBits(reduce.getResult())))
-        roots.push_back(reduce);
-      else if (!partialSums.contains({reduce, 0}))
-        sums.push_back(reduce);
-      // What uses a sum of the steps must wait for the last of them.
-      if (llvm::is_contained(sums, reduce))
-        blocked.insert(op);
-    }
-    if (isa<StoreOp, WriteOp>(op) && isReady(op->getOperand(0)))
-      roots.push_back(op->getOperand(0));
-  }
-  for (ScanOp scan : first->getBlock()->getOps<ScanOp>())
-    hasScan |= space.getRegisters(scan.getInputs().front()) & walked;
-  llvm::erase_if(roots, [&](Value v) { return !(space.getBits(v) & walked); });
-  if (!hasScan || roots.size() + sums.size() < 2)
-    return;
-
+void LaunchEmitter::emitInterleave(InterleaveOp op) {
   // Where lanes share steps, an element is due with the last of them.
   for (Coord step : enumerate(walked)) {
     auto isDue = [&](Coord registers) {
       return !((walksBackwards ? step : ~step) & walked & ~registers);
     };
-    for (Value root : roots)
-      if (Coord registers = space.getRegisters(root); isDue(registers))
+    for (Value value : op.getValues()) {
+      if (auto sum = value.getDefiningOp<ReduceOp>();
+          sum && sumsSteps(space, sum, walked)) {
+        if (isDue(space.getRegisters(sum.getSource())))
+          accumulateStep(sum, step);
+      } else if (Coord registers = space.getRegisters(value);
+                 isDue(registers)) {
         for (Coord other : enumeratePositions(registers & ~walked))
-          get(root, step | other);
-    for (ReduceOp reduce : sums)
-      if (isDue(space.getRegisters(reduce.getSource())))
-        accumulateStep(reduce, step);
+          get(value, step | other);
+      }
+    }
   }
 }
 
 void LaunchEmitter::emitBarrier(Operation *point) {
-  forceLiveValues(point, true);
-  finishGemms();
-  NVVM::Barrier0Op::create(b);
+  for (Value value : findLiveValues(point, /*onlyReads=*/true))
+    force(value);
+  b.synchronize();
 }
 
 void LaunchEmitter::emitBlockId(BlockIdOp op) {
@@ -218,7 +157,10 @@ void LaunchEmitter::emitExit(ExitOp op) {
   Block *rest = b.addBlock();
   LLVM::CondBrOp::create(b, condition, rest, end);
   b.setInsertionPointToStart(end);
-  LLVM::ReturnOp::create(b, ValueRange());
+  if (nextTurn)
+    LLVM::BrOp::create(b, get(cast<RoleOp>(launch.root).getPassed()), nextTurn);
+  else
+    LLVM::ReturnOp::create(b, ValueRange());
   b.setInsertionPointToStart(rest);
 }
 
@@ -237,33 +179,10 @@ void LaunchEmitter::unflatten(ValueRange tiles, ValueRange flat) {
       set(tile, coord, *next++);
 }
 
-/// The extents from outside `loop` that its body masks tiles by, with their
-/// values where there is no padding.
-static FullExtents findMaskedExtents(LoopOp loop, const Space &space) {
-  auto strip = [](Value value) {
-    while (auto broadcast = value.getDefiningOp<BroadcastOp>())
-      value = broadcast.getSource();
-    return value;
-  };
-  FullExtents extents;
-  for (arith::CmpIOp compare : loop.getOps<arith::CmpIOp>()) {
-    Value position = strip(compare.getLhs());
-    Value extent = strip(compare.getRhs());
-    // The last tile of an axis has the least of its size and what is left.
-    auto narrowed = extent.getDefiningOp<arith::TruncIOp>();
-    if (position.getDefiningOp<IotaOp>() && !space.getBits(extent) &&
-        narrowed && narrowed.getIn().getDefiningOp<arith::MinSIOp>() &&
-        extent.getParentBlock() != loop.getBody())
-      extents[extent] =
-          static_cast<int64_t>(countPositions(space.getBits(position)));
-  }
-  return extents;
-}
-
 LaunchEmitter::Tuple LaunchEmitter::emitIteration(LoopOp loop,
                                                   ValueRange position,
                                                   ValueRange states,
-                                                  const FullExtents &known) {
+                                                  PeelOp known) {
   // Nothing emitted here is visible elsewhere.
   llvm::SaveAndRestore outerElements(elements);
   llvm::SaveAndRestore outerSums(partialSums);
@@ -272,16 +191,16 @@ LaunchEmitter::Tuple LaunchEmitter::emitIteration(LoopOp loop,
   walksBackwards = loop.getReverse();
   unflatten(loop.getBody()->getArguments().take_front(3), position);
   unflatten(loop.getStates(), states);
-  for (auto [extent, size] : known)
-    set(extent, 0, b.integer(size, extent.getType()));
+  if (known)
+    for (auto [extent, size] : llvm::zip(known.getExtents(), known.getSizes()))
+      set(extent, 0, b.i32(size));
   emitBlock(*loop.getBody());
-  finishGemms();
   return flatten(loop.getBody()->back().getOperands());
 }
 
 void LaunchEmitter::emitLoop(LoopOp loop) {
-  forceLiveValues(loop, false);
-  finishGemms();
+  for (Value value : findLiveValues(loop, /*onlyReads=*/false))
+    force(value);
   Value extent = get(loop.getExtent());
   Value trips = loop.buildTripCount(b, extent);
   Tuple inits = flatten(loop.getInits());
@@ -303,12 +222,11 @@ void LaunchEmitter::emitLoop(LoopOp loop) {
   b.setInsertionPointToStart(body);
   auto [start, count] = loop.buildChunk(b, extent, iteration);
   auto chunk = static_cast<int64_t>(loop.getChunk());
-  FullExtents full = findMaskedExtents(loop, space);
-  if (launch.schedule.peel && (chunk > 1 || !full.empty())) {
+  for (PeelOp full : loop.getOps<PeelOp>()) {
     Block *whole = b.addBlock();
     Block *partial = b.addBlock();
     Value isWhole = b.equals(count, chunk);
-    for (auto [masked, size] : full)
+    for (auto [masked, size] : llvm::zip(full.getExtents(), full.getSizes()))
       isWhole = b.bitAnd(isWhole, b.equals(get(masked), size));
     LLVM::CondBrOp::create(b, isWhole, whole, partial);
     b.setInsertionPointToStart(whole);
@@ -328,38 +246,13 @@ void LaunchEmitter::emitLoop(LoopOp loop) {
   unflatten(loop.getResults(), states);
 }
 
-/// Adds to a large state now, if much of the iteration is still to come.
-void LaunchEmitter::settle(Operation *update) {
-  constexpr uint64_t fewestRegisters = 8;
-  Value state = update->getResult(0);
-  auto rest =
-      llvm::make_range(update->getIterator(), update->getBlock()->end());
-  if (countPositions(space.getRegisters(state)) < fewestRegisters ||
-      llvm::none_of(rest, llvm::IsaPred<BarrierOp, WgmmaOp>))
-    return;
-  Tuple sums = flatten(state);
-  if (inFlight.empty())
-    unflatten(state, ptx::SettleOp::create(b, sums).getResults());
-}
-
 void LaunchEmitter::emitBlock(Block &block) {
-  bool isInterleaved = false;
-  bool hasGemms = !block.getOps<WgmmaOp>().empty();
   for (Operation &op : block) {
     b.setLoc(op.getLoc());
-    if (walked && !isInterleaved && !isEager(&op)) {
-      interleaveSteps(&op);
-      isInterleaved = true;
-    }
-    // This ends the lives of a GEMM's results.
-    if (hasGemms && isa<ReduceOp>(op))
-      force(op.getResult(0));
-    if (hasGemms && isa<arith::AddFOp>(op) &&
-        llvm::all_of(op.getUsers(), llvm::IsaPred<YieldOp>))
-      settle(&op);
-    if (!isEager(&op))
+    if (isa<RoleOp>(op))
+      return emitRoles();
+    if (!launch.isEager(&op))
       continue;
-    isInterleaved &= isa<StoreOp, WriteOp>(op);
     TypeSwitch<Operation *>(&op)
         .Case([&](BlockIdOp id) { emitBlockId(id); })
         .Case([&](ExitOp exit) { emitExit(exit); })
@@ -370,12 +263,22 @@ void LaunchEmitter::emitBlock(Block &block) {
         .Case([&](CopyOp copy) { emitCopy(copy); })
         .Case([&](WriteOp write) {
           emitWrite(write);
-          publishToHardware(write.getBuffer());
+          if (!isChannel(write.getBuffer()))
+            publishToHardware(write.getBuffer());
         })
         .Case([&](WgmmaOp mma) { emitWgmmas(mma); })
         .Case([&](InitSignalsOp init) { emitInitSignals(init); })
         .Case([&](TensorCopyOp copy) { emitTensorCopy(copy); })
-        .Case([&](AwaitOp await) { emitAwait(await); })
+        .Case([&](TensorStoreOp store) { emitTensorStore(store); })
+        .Case<AwaitOp, AcquireOp>([&](auto wait) {
+          emitAwait(wait.getSignals(), wait.getIteration(), isa<AcquireOp>(op));
+        })
+        .Case([&](ReleaseOp release) { emitRelease(release); })
+        .Case([&](HandOverOp hand) { emitHandOver(hand); })
+        .Case([&](TakeOverOp take) { emitTakeOver(take); })
+        .Case([&](WgmmaWaitOp wait) { emitWgmmaWait(wait); })
+        .Case([&](EvaluateOp evaluate) { emitEvaluate(evaluate); })
+        .Case([&](InterleaveOp steps) { emitInterleave(steps); })
         .Case([&](MmaOp mma) { emitMma(mma); })
         .Case([&](ScanOp scan) { emitScan(scan); })
         .Case([&](LookBackOp chain) { emitLookBack(chain); })
@@ -399,6 +302,6 @@ void LaunchEmitter::run(ArrayRef<Value> parameters) {
     NVVM::GriddepcontrolOp::create(b,
                                    NVVM::GridDepActionKind::launch_dependents);
   }
-  emitBlock(*LaunchOp(launch.op).getBody());
+  emitBlock(launch.getBody());
   LLVM::ReturnOp::create(b, ValueRange());
 }

@@ -7,9 +7,6 @@
 
 namespace mlir::ssm::tile {
 
-/// Scalars that are the extents of tile axes, and the sizes of those axes.
-using FullExtents = llvm::SmallMapVector<Value, int64_t, 4>;
-
 /// Writes the function that each thread of a launch runs.
 ///
 /// An op with an effect is emitted where it stands. The elements of most other
@@ -28,6 +25,9 @@ public:
 private:
   using Tuple = SmallVector<Value>;
 
+  /// An emitter for one role of `block`, which goes on where that is.
+  LaunchEmitter(const Launch &role, LaunchEmitter &block, unsigned barrier);
+
   // LaunchEmitter.cpp: elements and control.
   /// The thread's element of `tile` whose register bits are those of `coord`.
   Value get(Value tile, Coord coord = 0);
@@ -37,16 +37,13 @@ private:
   void compute(Operation *op, Coord coord);
   /// The positions that `bits` spell, in the order in which the loop walks.
   SmallVector<Coord> enumerate(Coord bits) const;
-  /// Whether `op` is emitted where it stands.
-  bool isEager(Operation *op) const;
   void force(Value tile);
-  void forceLiveValues(Operation *point, bool onlyReads);
-  void interleaveSteps(Operation *first);
-  void settle(Operation *update);
+  void emitEvaluate(EvaluateOp op);
+  void emitInterleave(InterleaveOp op);
   void emitBlock(Block &block);
   void emitLoop(LoopOp loop);
   Tuple emitIteration(LoopOp loop, ValueRange position, ValueRange states,
-                      const FullExtents &known);
+                      PeelOp known);
   void emitBlockId(BlockIdOp op);
   void emitExit(ExitOp op);
   void emitBarrier(Operation *point);
@@ -89,22 +86,33 @@ private:
 
   // Warpgroups.cpp
   struct InFlight {
-    Operation *op;
+    Value result;
     SmallVector<Coord> positions;
     Tuple sums;
   };
   class WgmmaIssuer;
   void emitWgmmas(WgmmaOp first);
-  bool isInFlight(Operation *op) const;
-  /// Waits for the GEMMs in flight: all, or those up to `last`.
-  void finishGemms(Operation *last = nullptr);
+  void emitWgmmaWait(WgmmaWaitOp op);
   /// Lets `wgmma` see what this thread has put in `buffers`, after a barrier.
   void publishToHardware(ValueRange buffers);
 
   // TensorCopies.cpp
   void emitInitSignals(InitSignalsOp op);
+  /// Calls `move` with the shared address and the coordinates of each box.
+  void forEachBox(ViewOp view, Value buffer, Value slot, Value base,
+                  function_ref<void(Value, ValueRange)> move);
   void emitTensorCopy(TensorCopyOp copy);
-  void emitAwait(AwaitOp op);
+  void emitTensorStore(TensorStoreOp store);
+  /// An iteration's mbarrier, and the parity of its round of the ring.
+  std::pair<Value, Value> getSignal(Value signals, Value iteration);
+  void emitAwait(Value signals, Value iteration, bool isForEarlierRound);
+
+  // Roles.cpp
+  void emitRoles();
+  void emitTurns(RoleOp role);
+  void emitRelease(ReleaseOp op);
+  void emitHandOver(HandOverOp op);
+  void emitTakeOver(TakeOverOp op);
 
   const Launch &launch;
   const Space &space;
@@ -124,6 +132,8 @@ private:
   SmallVector<InFlight> inFlight;
   /// How many tensor copies have been given to a warp.
   int64_t issuers = 0;
+  /// In a persistent block, where a turn ends.
+  Block *nextTurn = nullptr;
   /// The chunk axis of the loop being emitted, and its direction.
   Coord walked = 0;
   bool walksBackwards = false;

@@ -18,6 +18,18 @@ ThreadBuilder::ThreadBuilder(LLVM::LLVMFuncOp function, unsigned threads)
   sharedBase = LLVM::AddressOfOp::create(
       *this, LLVM::LLVMPointerType::get(getContext(), sharedSpace),
       sharedSymbol);
+  startPrologue();
+}
+
+ThreadBuilder::ThreadBuilder(const ThreadBuilder &block, int64_t firstWarp,
+                             int64_t warps, int64_t barrier)
+    : FoldingBuilder(block), thread(block.thread), warp(block.warp),
+      sharedBase(block.sharedBase), firstWarp(firstWarp), warps(warps),
+      barrier(barrier) {
+  startPrologue();
+}
+
+void ThreadBuilder::startPrologue() {
   Block *body = addBlock();
   prologueEnd = LLVM::BrOp::create(*this, body);
   setInsertionPointToStart(body);
@@ -91,8 +103,18 @@ Value ThreadBuilder::applyToWarp(const LinearLayout &layout) {
 }
 
 Value ThreadBuilder::isFirstInWarp(int64_t number) {
-  return bitAnd(equals(getWarp(), number),
+  return bitAnd(warps == 1 ? i1(true) : equals(getWarp(), firstWarp + number),
                 NVVM::ElectSyncOp::create(*this, getI1Type(), Value()));
+}
+
+void ThreadBuilder::synchronize() {
+  if (!barrier)
+    NVVM::Barrier0Op::create(*this);
+  else if (warps == 1)
+    NVVM::SyncWarpOp::create(*this, i32(-1));
+  else
+    NVVM::BarrierOp::create(*this, Type(), i32(barrier), i32(warps * warpSize),
+                            nullptr, Value());
 }
 
 void ThreadBuilder::fenceAsyncProxy() {

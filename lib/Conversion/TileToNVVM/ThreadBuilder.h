@@ -18,6 +18,9 @@ class ThreadBuilder : public FoldingBuilder {
 public:
   /// Starts the body of `function`, which `threads` threads run.
   ThreadBuilder(LLVM::LLVMFuncOp function, unsigned threads);
+  /// Goes on where `block` is, for `warps` of its warps that meet at `barrier`.
+  ThreadBuilder(const ThreadBuilder &block, int64_t firstWarp, int64_t warps,
+                int64_t barrier);
 
   /// A builder for values that are the same throughout the kernel.
   FoldingBuilder getPrologueBuilder() const {
@@ -34,7 +37,9 @@ public:
   /// As `applyToThread`, for a layout that ignores the lanes. The assembler can
   /// see that the result is the same in all of them.
   Value applyToWarp(const LinearLayout &layout);
-  /// True in one lane of that warp.
+  /// The warp's number in its block.
+  Value getWarp();
+  /// True in one lane of that warp, among those that run this code.
   Value isFirstInWarp(int64_t number);
   /// Whether none of `bits` is set in the thread's number.
   Value isClearInThread(uint64_t bits);
@@ -50,6 +55,8 @@ public:
                           Value predicate);
   void store(ArrayRef<Value> elements, Value pointer, Value predicate);
 
+  /// Waits for the other threads that run this code.
+  void synchronize();
   /// Orders the thread's shared accesses with those of Hopper's engines.
   void fenceAsyncProxy();
 
@@ -67,12 +74,14 @@ public:
 
 private:
   Value buildApproximation(Operation *model, ValueRange operands);
-  Value getWarp();
+  void startPrologue();
   Value splat(Value predicate, int64_t size);
   Value makeVector(ArrayRef<Value> elements);
 
   Operation *prologueEnd;
   Value thread, warp, sharedBase;
+  /// The warps that run this code; with barrier 0, all of the block's.
+  int64_t firstWarp = 0, warps = 0, barrier = 0;
   std::map<SmallVector<Coord>, Value> threadMaps;
   /// The word that each unpacked element came from, and which half it is.
   DenseMap<Value, std::pair<Value, unsigned>> origins;

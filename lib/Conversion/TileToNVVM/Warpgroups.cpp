@@ -1,4 +1,4 @@
-// GEMMs as `wgmma` instructions, which run until a result is first needed.
+// GEMMs as `wgmma` instructions.
 
 #include "LaunchEmitter.h"
 #include "PTX/PTXOps.h"
@@ -17,9 +17,11 @@ static SmallVector<Coord> decode(ArrayRef<int64_t> bits) {
 /// The instructions of one GEMM.
 class LaunchEmitter::WgmmaIssuer {
 public:
-  WgmmaIssuer(LaunchEmitter &emitter, WgmmaOp mma)
+  /// One that is chained takes over the accumulators of the one before it.
+  WgmmaIssuer(LaunchEmitter &emitter, WgmmaOp mma, bool isChained)
       : emitter(emitter), b(emitter.b), space(emitter.space), mma(mma),
-        m(decode(mma.getM())), n(decode(mma.getN())), k(decode(mma.getK())) {
+        m(decode(mma.getM())), n(decode(mma.getN())), k(decode(mma.getK())),
+        isChained(isChained) {
     SmallVector<Coord> numbering = {n[0], m[3]};
     llvm::append_range(numbering, llvm::drop_begin(n, 3));
     LinearLayout accumulator(numbering);
@@ -32,14 +34,6 @@ public:
     for (Coord corner : corners)
       for (size_t index = 0; index < width; ++index)
         positions.push_back(corner | accumulator.apply(index));
-  }
-
-  /// Takes over the accumulators of `earlier` while they are in flight, if this
-  /// GEMM adds to them and nothing else reads them.
-  bool chainTo(const WgmmaIssuer &earlier) {
-    return isChained = mma.getInto().getDefiningOp() == earlier.mma &&
-                       mma.getInto().hasOneUse() && width == earlier.width &&
-                       positions == earlier.positions;
   }
 
   /// Computes the registers that the instructions read, and appends them.
@@ -142,42 +136,28 @@ private:
   /// The position of each accumulator, `width` to an instruction.
   SmallVector<Coord> positions;
   size_t width;
-  bool isChained = false;
+  bool isChained;
   Value base;
   /// Where the accumulators and each fragment of `a` are among the registers.
   std::optional<size_t> firstSum;
   DenseMap<Coord, size_t> fragments;
 };
 
-/// Issues `first` and the independent GEMMs after it behind one fence. The
-/// assembler would wait for one GEMM before the next one's registers are
-/// written.
+/// Issues `first` and those that join it behind one fence.
 void LaunchEmitter::emitWgmmas(WgmmaOp first) {
-  // A GEMM that another has taken over has no result of its own.
-  for (Operation *op = first; isa<WgmmaOp>(op); op = *op->user_begin()) {
-    if (has(op->getResult(0), 0) || isInFlight(op))
-      return;
-    if (!op->hasOneUse())
-      break;
-  }
+  if (first.getJoins())
+    return;
   SmallVector<WgmmaIssuer, 0> issuers;
-  DenseSet<Operation *> dependent;
-  for (Operation *op = first; op && (isa<WgmmaOp>(op) || !isEager(op));
-       op = op->getNextNode()) {
-    auto waits = llvm::count_if(op->getOperands(), [&](Value operand) {
-      return dependent.contains(operand.getDefiningOp());
-    });
+  issuers.emplace_back(*this, first, false);
+  WgmmaOp last = first;
+  for (Operation *op = first->getNextNode(); op; op = op->getNextNode()) {
     auto mma = dyn_cast<WgmmaOp>(op);
-    if (mma) {
-      WgmmaIssuer issuer(*this, mma);
-      if (waits > 1 || (waits && !issuer.chainTo(issuers.back())))
-        break;
-      issuers.push_back(issuer);
-    }
-    if (mma || waits)
-      dependent.insert(op);
+    if (mma && !mma.getJoins())
+      break;
+    if (mma)
+      issuers.emplace_back(*this, mma,
+                           mma.getInto() == std::exchange(last, mma));
   }
-  finishGemms();
   // Behind the fence, descriptors are not hoisted out of a loop into registers.
   Value start = LLVM::PtrToIntOp::create(b, b.getI32Type(), b.getSharedBase());
   Tuple registers = {
@@ -189,18 +169,9 @@ void LaunchEmitter::emitWgmmas(WgmmaOp first) {
     issuer.issue(ready);
 }
 
-bool LaunchEmitter::isInFlight(Operation *op) const {
-  return llvm::any_of(inFlight,
-                      [&](const InFlight &gemm) { return gemm.op == op; });
-}
-
-void LaunchEmitter::finishGemms(Operation *last) {
-  if (inFlight.empty())
-    return;
-  auto *end = !last ? inFlight.end()
-                    : 1 + llvm::find_if(inFlight, [&](const InFlight &gemm) {
-                        return gemm.op == last;
-                      });
+void LaunchEmitter::emitWgmmaWait(WgmmaWaitOp op) {
+  auto *end =
+      inFlight.end() - std::min<size_t>(op.getPending(), inFlight.size());
   Tuple sums;
   for (const InFlight &gemm : llvm::make_range(inFlight.begin(), end))
     sums.append(gemm.sums);
@@ -208,13 +179,14 @@ void LaunchEmitter::finishGemms(Operation *last) {
       ptx::WgmmaWaitOp::create(b, inFlight.end() - end, sums).result_begin();
   for (const InFlight &gemm : llvm::make_range(inFlight.begin(), end))
     for (Coord coord : gemm.positions)
-      set(gemm.op->getResult(0), coord, *next++);
+      set(gemm.result, coord, *next++);
   inFlight.erase(inFlight.begin(), end);
 }
 
 void LaunchEmitter::publishToHardware(ValueRange buffers) {
   if (llvm::any_of(buffers, [](Value buffer) {
-        return llvm::any_of(buffer.getUsers(), llvm::IsaPred<WgmmaOp>);
+        return llvm::any_of(buffer.getUsers(),
+                            llvm::IsaPred<WgmmaOp, TensorStoreOp>);
       }))
     b.fenceAsyncProxy();
 }

@@ -81,7 +81,7 @@ void Block::start(uint64_t index) {
   for (Warp &warp : warps) {
     warp.seen = now;
     warp.isFenced = false;
-    warp.productCount = 0;
+    warp.productCount = warp.registers = 0;
     warp.live = llvm::maskTrailingOnes<LaneMask>(warp.threads.size());
     warp.runnable = warp.live;
   }

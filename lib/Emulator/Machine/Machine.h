@@ -151,6 +151,8 @@ struct Warp {
   ReadGroups products;
   /// Whether a `wgmma.fence` has come since its last wait.
   bool isFenced = false;
+  /// What `setmaxnreg` has left each of its threads, or 0.
+  unsigned registers = 0;
   /// How many `wgmma`s it has started.
   size_t productCount = 0;
   /// Its own entry is its clock, which ticks when its lanes synchronise.

@@ -42,6 +42,8 @@ struct Program {
   unsigned sharedGranule = 4;
   /// The positions of the parameters that are tensor maps.
   std::vector<unsigned> tensorMaps;
+  /// The blocks that share an SM's registers.
+  unsigned occupancy = 1;
   /// Whether it uses atomics, so that its blocks may wait for each other.
   bool blocksCommunicate = false;
 };

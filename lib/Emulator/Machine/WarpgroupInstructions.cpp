@@ -217,6 +217,43 @@ Error wait(Warp &warp, LaneMask, Site &) {
   return Error::success();
 }
 
+/// A warp that asks for more waits until others have given them up. So the
+/// block hangs unless what all end up with is no more than they started with.
+template <bool increases>
+Error setRegisters(Warp &warp, LaneMask lanes, Site &site) {
+  if (Error error = requireWarpgroup(warp, lanes, site))
+    return error;
+  Block &block = *warp.block;
+  auto fault = [&](const llvm::Twine &message) {
+    return block.fault(warp.getActor(), site, message);
+  };
+  constexpr unsigned registerFile = 65536, fewest = 24, most = 255;
+  unsigned entry = std::min<unsigned>(registerFile / block.threads.size() /
+                                          block.grid.program.occupancy,
+                                      most) /
+                   8 * 8;
+  auto wanted = warp[0].getOperand<uint32_t>(0);
+  unsigned held = warp.registers ? warp.registers : entry;
+  if (increases ? wanted < held : wanted > held)
+    return fault(llvm::formatv("cannot {0} {1} registers to {2}",
+                               increases ? "increase" : "decrease", held,
+                               wanted));
+  warp.registers = wanted;
+  size_t total = 0;
+  for (const Warp &other : block.warps) {
+    if (other.id / warpgroupSize == warp.id / warpgroupSize &&
+        other.registers && other.registers != wanted)
+      return fault("the warpgroup's register counts differ");
+    // One that has yet to say may still give up nearly all.
+    total += other.registers ? other.registers : other.live ? fewest : entry;
+  }
+  if (total > entry * block.warps.size())
+    return fault(llvm::formatv(
+        "the block's warps want {0} registers a lane, but started with {1}",
+        total, entry * block.warps.size()));
+  return Error::success();
+}
+
 /// One value on its way through a wait.
 Error takeResult(Thread &thread, Site &site) {
   auto bits = thread.getOperand<uint32_t>(0);
@@ -243,8 +280,8 @@ constexpr Instruction instructions[] = {
     {"wgmma.commit_group.sync.aligned", aligned, commit},
     {"wgmma.wait_group.sync.aligned", aligned, wait},
     {"wgmma.result", takeResult},
-    {"setmaxnreg.inc.sync.aligned.u32", aligned, requireWarpgroup},
-    {"setmaxnreg.dec.sync.aligned.u32", aligned, requireWarpgroup},
+    {"setmaxnreg.inc.sync.aligned.u32", aligned, setRegisters<true>},
+    {"setmaxnreg.dec.sync.aligned.u32", aligned, setRegisters<false>},
 };
 
 } // namespace
