@@ -14,20 +14,24 @@ using namespace mlir::ssm::tile;
 /// Has all that the ops from `first` to the next barrier consume computed one
 /// step of the chunk at a time. One consumer at a time, each step's
 /// intermediate values would stay live until the last consumer had had them.
-static void interleaveSteps(const Launch &launch, Operation *first,
-                            Coord walked, DenseSet<Value> &interleaved) {
+/// Returns the last op that it has dealt with.
+static Operation *interleaveSteps(const Launch &launch, Operation *first,
+                                  Coord walked, DenseSet<Value> &interleaved) {
   const Space &space = launch.space;
   SmallVector<Value> roots, sums;
   DenseSet<Operation *> blocked;
   SmallVector<Operation *> ready;
-  for (Operation *op = first; op && !isa<BarrierOp, AwaitOp, YieldOp>(op);
+  for (Operation *op = first;
+       op && !isa<BarrierOp, AwaitOp, WaitOp, YieldOp>(op);
        op = op->getNextNode()) {
     auto isReady = [&](Value value) {
       return !blocked.contains(value.getDefiningOp());
     };
     if (isa<ScanOp>(op) && launch.isEager(op))
       break;
-    if (launch.isEager(op) || !llvm::all_of(op->getOperands(), isReady))
+    // A copy keeps its place among the reads of its ring.
+    bool moves = isa<CopyOp, TensorCopyOp, CommitOp>(op) || !launch.isEager(op);
+    if (!moves || !llvm::all_of(op->getOperands(), isReady))
       blocked.insert(op);
     else
       ready.push_back(op);
@@ -46,7 +50,7 @@ static void interleaveSteps(const Launch &launch, Operation *first,
   llvm::erase_if(roots, [&](Value v) { return !(space.getBits(v) & walked); });
   roots.append(sums);
   if (roots.size() < 2)
-    return;
+    return first;
   interleaved.insert_range(sums);
   Operation *last = first;
   for (Operation *op : llvm::drop_begin(ready)) {
@@ -54,7 +58,7 @@ static void interleaveSteps(const Launch &launch, Operation *first,
     last = op;
   }
   OpBuilder builder(last->getNextNode());
-  InterleaveOp::create(builder, first->getLoc(), roots);
+  return InterleaveOp::create(builder, first->getLoc(), roots);
 }
 
 static void interleaveSteps(const Launch &launch, LoopOp loop) {
@@ -65,11 +69,12 @@ static void interleaveSteps(const Launch &launch, LoopOp loop) {
     return;
   DenseSet<Value> interleaved;
   bool isDone = false;
-  for (Operation &op : loop.getBody()->without_terminator()) {
-    if (launch.isEager(&op))
-      isDone &= isa<StoreOp, WriteOp, InterleaveOp>(op);
+  for (Operation *op = &loop.getBody()->front(); op->getNextNode();
+       op = op->getNextNode()) {
+    if (launch.isEager(op))
+      isDone &= isa<StoreOp, WriteOp>(op);
     else if (!std::exchange(isDone, true))
-      interleaveSteps(launch, &op, walked, interleaved);
+      op = interleaveSteps(launch, op, walked, interleaved);
   }
 }
 
