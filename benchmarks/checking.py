@@ -45,8 +45,10 @@ def corner(row: Row) -> Corner:
     # The error of a few values says little, so a short row gives more channels of its last group.
     width = max(_FEWEST_VALUES // sizes["t"], 1) if row.kernel in ("selective_scan", "ssd") else 1
     most = {"b": 1, "g": 1, "h": width, "c": max(width, 8)}
-    if row.kernel == "mixer":  # Its norm spans a group's heads.
+    if row.kernel in ("mixer", "mamba2_core"):  # Its norm spans a group's heads.
         most["h"] = sizes["h"]
+    if row.kernel == "gated_norm":
+        most["c"] = sizes["c"]
     for axis in sizes.keys() & {"h", "c"}:
         most[axis] = min(most[axis], sizes[axis] // sizes.get("g", 1))
     if row.kernel not in _WHOLE_LENGTH:

@@ -14,6 +14,7 @@ import torch
 
 import autotuning
 import checking
+import layer_rows
 import problems
 import ssm_kernels
 import timing
@@ -84,6 +85,8 @@ class Bench:
     def compile(self, rows: list[Row], schedule: str | None, arch: str, backward: bool) -> Result:
         """Fills the disk cache, without touching the GPU."""
         for row in rows:
+            if row.kernel == "mamba2_core":  # Its kernels compile in its first call.
+                continue
             kernel, arguments = self._load(row, schedule), row.arrange(row.draw("meta"))
             unwanted = dict.fromkeys(row.unwanted)
             if not backward:
@@ -107,7 +110,10 @@ class Bench:
             result["right"] = result["difference"] <= 2 * fixture.bound
         del results
         arguments = fixture.arguments | dict.fromkeys(row.unwanted)
-        result["schedule"] = self._load(row, schedule).plan(**arguments).schedule
+        if row.kernel == "mamba2_core":
+            result["schedule"] = "several"
+        else:
+            result["schedule"] = self._load(row, schedule).plan(**arguments).schedule
         return result | self._time(fixture, forward)
 
     def rival(self, row: Row, sample: bytes, rival: Rival, choices: autotuning.Choices) -> Result:
@@ -178,6 +184,9 @@ class Bench:
         return ssm_kernels.load(problems.source(row.kernel), schedule=schedule, arch=self.arch)
 
     def _forward(self, row: Row, schedule: str | None = None) -> Forward:
+        if row.kernel == "mamba2_core":
+            core = ssm_kernels.compat.mamba_split_conv1d_scan_combined
+            return partial(layer_rows.run_mamba2_core, core)
         kernel, unwanted = self._load(row, schedule), dict.fromkeys(row.unwanted)
         return lambda **arguments: kernel(**arguments, **unwanted).values()
 

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import layer_rows
 from row import Row
 
 
@@ -186,6 +187,21 @@ def _mamba_ssd(D: Tensor, **arguments: Any) -> Any:
     return scan(**arguments, chunk_size=256, D=_OneAHead.apply(D))
 
 
+def _causal_conv1d(x: Tensor, weight: Tensor, bias: Tensor, silu: bool) -> Any:
+    convolve = import_module("causal_conv1d").causal_conv1d_fn
+    return convolve(x.mT, weight, bias, activation="silu" if silu else None).mT
+
+
+def _mamba_norm(x: Tensor, weight: Tensor, z: Tensor) -> Any:
+    norm, size = import_module(_MAMBA_SSD).rmsnorm_fn, x.shape[3]
+    return norm(x.flatten(2), weight.flatten(), None, z.flatten(2), 1e-5, size, False).view_as(x)
+
+
+def _mamba_core(**arguments: Tensor) -> Any:
+    core = import_module(_MAMBA_SSD).mamba_split_conv1d_scan_combined
+    return layer_rows.run_mamba2_core(core, **arguments)
+
+
 def _mamba_siso(q: Tensor, k: Tensor, q_bias: Tensor, k_bias: Tensor, **rest: Any) -> Any:
     siso = import_module("mamba_ssm.ops.triton.mamba3.mamba3_siso_combined").mamba3_siso_combined
     steps = [rest[name] for name in ("v", "adt", "dt", "trap")]
@@ -251,6 +267,12 @@ def rivals(row: Row) -> list[Rival]:
             return [original("triton", _chunk_decay)]
         case "ssd":
             return [peer("mamba-ssm", _mamba_ssd, autotuned=_MAMBA_SSD)]
+        case "causal_conv":
+            return [peer("causal-conv1d", _causal_conv1d)]
+        case "gated_norm":
+            return [peer("mamba-ssm", _mamba_norm)]
+        case "mamba2_core":
+            return [peer("mamba-ssm", _mamba_core, autotuned=_MAMBA_SSD)]
         case "mamba3":
             return [peer("mamba-ssm", _mamba_siso)]
         case "mimo_forward" if row.backward:

@@ -8,6 +8,7 @@ import torch
 import cliffs
 import delta_rows
 import families
+import layer_rows
 from families import DEPLOYED
 from row import BF16, COPY_BYTES_PER_US, DRAFT_TREE, F16, F32, Row, both_ways
 
@@ -171,4 +172,4 @@ def _examples() -> Iterator[Row]:
 
 
 ROWS = [*_scans(), *_examples(), *_decode(), *_ssd(), *_mamba3()]
-ROWS += [*cliffs.ROWS, *delta_rows.ROWS]
+ROWS += [*cliffs.ROWS, *delta_rows.ROWS, *layer_rows.ROWS]

@@ -46,9 +46,11 @@ ssm.kernel @causal_conv(
   %biased = func.call @add_if(%has_bias, %sum, %offset) : (i1, f32, f32) -> f32
   %soft = func.call @silu(%biased) : (f32) -> f32
   %active = arith.select %silu, %soft, %biased : f32
-  %kept = ssm.load %mask else %c1
-  %is_kept = arith.cmpi ne, %kept, %c0 : i64
-  %y_t = arith.select %is_kept, %active, %zero : f32
+  %flag = ssm.load %mask
+  %has_mask = ssm.present %mask
+  %is_off = arith.cmpi eq, %flag, %c0 : i64
+  %is_padding = arith.andi %has_mask, %is_off : i1
+  %y_t = arith.select %is_padding, %zero, %active : f32
   ssm.store %y_t, %y
 
   %length = ssm.extent t

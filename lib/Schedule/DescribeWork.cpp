@@ -201,6 +201,9 @@ void WorkDescriber::describeAccess(AccessOp op) {
     access.reach = static_cast<int>(window.reach);
     work.slid = getNumber(window.along);
     work.taps |= access.window;
+    // Only the first few positions find anything in so short a buffer.
+    if (table.getBound(window.dimension).value_or(INT64_MAX) <= window.reach)
+      return;
     auto [row, isNew] = rows.try_emplace(window.leader, work.accesses.size());
     if (!isNew) {
       ++work.accesses[row->second].shifts;

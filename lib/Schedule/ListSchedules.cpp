@@ -206,6 +206,8 @@ std::vector<Schedule> ScheduleLister::run() {
     listGemmLoops();
   } else if (canSlide()) {
     listWindows();
+  } else if (holdsRows()) {
+    listRows();
   } else if (work.walked != Workload::noAxis &&
              (work.chunk || work.scansAlongWalk())) {
     // A replay leaves no registers for addresses. Wide elements need many.

@@ -2,6 +2,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
+#include "ssm/Schedule/Windows.h"
 
 namespace mlir::ssm {
 #define GEN_PASS_DEF_OUTLINELAUNCHESPASS
@@ -66,7 +67,7 @@ private:
   void replayCarry(CarryOp carry, FoldingBuilder &builder);
   void findDelays();
   SmallVector<Group> groupSinks(const AxisAnalysis &analysis);
-  void buildLaunch(const Group &group, StringAttr mainAxis);
+  void buildLaunch(const Group &group, bool isMain);
 
   LaunchOp launch;
   KernelOp kernel;
@@ -306,6 +307,7 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
 
   bool hasCostlyOps =
       llvm::any_of(llvm::make_pointer_range(*launch.getBody()), isMarkedCostly);
+  bool slides = !findWindows(launch.getBody(), table, analysis).empty();
   SmallVector<Group> groups;
   for (const Group &single : singles) {
     auto *host = llvm::find_if(groups, [&](const Group &group) {
@@ -314,6 +316,8 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
       bool isFull = !group.sweep.axis && hasCostlyOps &&
                     llvm::any_of(getCone(launch.getBody(), group.sinks),
                                  llvm::IsaPred<ContractOp>);
+      // Those in which a window slides are too many.
+      isFull |= slides && !group.sweep.leader && !single.sweep.axis;
       // An empty axis of the grid must not cancel a store that lacks it.
       auto shares = [&](StringAttr axis) {
         return axis == group.sweep.axis ||
@@ -341,7 +345,7 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
   return groups;
 }
 
-void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
+void Outliner::buildLaunch(const Group &group, bool isMain) {
   FoldingBuilder builder(launch);
   SmallVector<Operation *> cone = getCone(launch.getBody(), group.sinks);
   // A schedule that was chosen for a replay is slow for the walks before it.
@@ -357,9 +361,8 @@ void Outliner::buildLaunch(const Group &group, StringAttr mainAxis) {
   if (auto leader = dyn_cast_if_present<CarryOp>(group.sweep.leader))
     isLighter |= leader.getSummary() || sweepers.contains(leader);
   auto part =
-      LaunchOp::create(builder, group.sweep.axis == mainAxis && !isLighter
-                                    ? launch.getScheduleAttr()
-                                    : ScheduleAttr());
+      LaunchOp::create(builder, isMain && !isLighter ? launch.getScheduleAttr()
+                                                     : ScheduleAttr());
   builder.setInsertionPointToStart(part.getBody());
   IRMapping mapping;
   for (Operation *op : cone) {
@@ -403,8 +406,17 @@ LogicalResult Outliner::run() {
   bool looksBack = llvm::any_of(launch.getOps<ScanOp>(), isLookBack);
   StringAttr mainAxis =
       looksBack ? StringAttr() : table.getWalkedAxis(launch.getBody());
-  for (const Group &group : groups)
-    buildLaunch(group, mainAxis);
+  // A schedule for windows has no tile for the axes of the other stores, and
+  // one for an in-place buffer has none along the windows.
+  Windows windows = findWindows(launch.getBody(), table, *analysis);
+  for (const Group &group : groups) {
+    bool slides =
+        llvm::any_of(getCone(launch.getBody(), group.sinks),
+                     [&](Operation *op) { return windows.contains(op); });
+    bool isSuited = windows.empty() || mainAxis || looksBack ||
+                    (findInPlaceAccess(launch) ? isInPlace(group) : slides);
+    buildLaunch(group, isSuited && group.sweep.axis == mainAxis);
+  }
   launch.erase();
   return success();
 }

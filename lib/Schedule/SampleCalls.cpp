@@ -15,7 +15,8 @@ std::vector<SampleCall> ssm::listSampleCalls(KernelOp kernel,
   bool isInPlace =
       llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace);
   // Single steps on a state that lives in memory are a model's decoding.
-  if (isInPlace && (work.chunk == 1 || work.walked == Workload::noAxis))
+  if (isInPlace && (work.chunk == 1 || (work.walked == Workload::noAxis &&
+                                        work.slid == Workload::noAxis)))
     return {{2 * wide, 2 * wide, 1},
             {32 * wide, 2 * wide, 1},
             {128 * wide, 2 * wide, 1},

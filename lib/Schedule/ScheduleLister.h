@@ -1,7 +1,7 @@
 // There are four kinds of block. In a loop of GEMMs, the tensor cores fix the
 // layouts. In one of scans or single steps, the schedule gives each axis its
-// threads, as it does where windows slide. Anything else needs only its tiles,
-// since the layouts follow memory.
+// threads, as it does where windows slide or rows are normalised. Anything else
+// needs only its tiles, since the layouts follow memory.
 
 #ifndef SSM_LIB_SCHEDULE_SCHEDULELISTER_H
 #define SSM_LIB_SCHEDULE_SCHEDULELISTER_H
@@ -77,6 +77,9 @@ private:
   void listWindows();
   void addWindow(int channel, int64_t held, int64_t across, int64_t run,
                  int64_t along);
+  bool holdsRows() const;
+  void listRows();
+  void addRows(int axis, int64_t across, int64_t along, int64_t run);
 
   const Workload &work;
   const Target &target;

@@ -136,15 +136,22 @@ Windows ssm::findWindows(Block *body, const AxisTable &table,
   body->walk([&](LoadOp load) {
     ArgumentAttr info = getArgumentInfo(load.getBuffer());
     Value fallback = load.getFallback();
-    if (!load.getType().isF32() ||
-        (info && info.getKind() != ArgumentKind::In) ||
+    if ((info ? info.getKind() != ArgumentKind::In : !load.getType().isF32()) ||
         (fallback && !matchPattern(fallback, m_PosZeroFloat())))
       return;
     for (auto [axis, index] :
          llvm::zip(getAxisNames(load.getIndexed()), load.getIndices())) {
       std::optional<Window> window = matchWindow(index, table);
-      // Only a long axis is worth sliding along.
-      if (!window || table.getBound(axis).value_or(farthest) <= 256)
+      if (!window)
+        continue;
+      // Only a long axis is worth sliding along. The buffer's own may be short,
+      // as that of the steps before a sequence is.
+      auto isLong = [&](StringRef name) {
+        return table.getBound(StringAttr::get(axis.getContext(), name))
+                   .value_or(farthest) > 256;
+      };
+      if (!isLong(axis) &&
+          (window->taps.empty() || !isLong(getSourceAxis(window->along))))
         continue;
       window->dimension = axis;
       if (!isPlain(load, *window, analysis))

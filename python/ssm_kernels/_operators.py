@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _batching, _dispatch, _forms, _tracing
+from . import _batching, _dispatch, _forms, _parts, _tracing
 from ._arguments import Value, check_words, split_numbers
 from ._forms import Numbers
 from ._program import Program
@@ -120,8 +120,12 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:
 
 
 def _gradients(
-    ctx: Any, gradients: Sequence[Tensor | None], wanted: Sequence[bool]
+    ctx: Any,
+    gradients: Sequence[Tensor | None],
+    wanted: Sequence[bool],
+    sources: Sequence[tuple[Any, int]] = (),
 ) -> list[Tensor | None]:
+    """`sources` are the autograd nodes that made the inputs, which may place their gradients."""
     saved, numbers = ctx.saved_tensors, [*ctx.integers, *ctx.floats]
     program, values, schedule = _forms.decode(ctx.form, saved[: ctx.reads], (), numbers)
     derivative = program.derivative
@@ -138,6 +142,10 @@ def _gradients(
     for name, needed in zip(read, wanted, strict=True):
         if not needed and f"d_{name}" in derivative.signature.outputs:
             values[f"d_{name}"] = None
+    if sources and _dispatch.can_launch(seeds) and not torch.is_grad_enabled():
+        for name, needed, source in zip(read, wanted, sources, strict=True):
+            if needed and (place := _parts.place(*source)) is not None:
+                values[f"d_{name}"] = place
     results = run(derivative, {**values, **seeds}, schedule)
     return [results.get(f"d_{name}") for name in read]
 
@@ -164,7 +172,8 @@ class _Eager(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, None, None, *_gradients(ctx, gradients, ctx.needs_input_grad[3:])
+        wanted = ctx.needs_input_grad[3:]
+        return None, None, None, *_gradients(ctx, gradients, wanted, ctx.next_functions)
 
 
 class _Settings:

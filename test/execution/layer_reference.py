@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+import user_reference
+
 Outputs = dict[str, Tensor]
 
 
@@ -41,3 +43,23 @@ def gated_norm(
     y = u * (u.square().mean(-1, keepdim=True) + eps).rsqrt() * weight
     y = y if bias is None else y + bias
     return {"y": y if gate_first else y * gate}
+
+
+def mamba2_core(
+    zxbcdt: Tensor,
+    conv1d_weight: Tensor,
+    conv1d_bias: Tensor,
+    rmsnorm_weight: Tensor,
+    **of_heads: Tensor,
+) -> Outputs:
+    """With one group."""
+    h, width = len(of_heads["A"]), len(rmsnorm_weight)
+    n = (len(conv1d_bias) - width) // 2
+    z, x, B, C, dt = torch.split(zxbcdt, [width, width, n, n, h], 2)
+    named = {"dt": dt, "z": torch.unflatten(z, 2, (h, -1)), "nw": rmsnorm_weight.view(h, -1)}
+    weights, biases = (torch.split(each, [width, n, n]) for each in (conv1d_weight, conv1d_bias))
+    for name, each, weight, bias in zip("xBC", (x, B, C), weights, biases, strict=True):
+        shape = (h if name == "x" else 1, -1)
+        named[name] = torch.unflatten(each, 2, shape)
+        named[f"w{name}"], named[f"b{name}"] = torch.unflatten(weight, 0, shape), bias.view(shape)
+    return {"y": user_reference.mixer(**named, **of_heads)["y"].flatten(2)}

@@ -38,6 +38,10 @@ INPUTS = {
     },
     "causal_conv": {"x": "btc", "weight": "cw", "bias?": "c", "x0?": "QcP"},
     "gated_norm": {"x": "btgc", "weight": "gc", "z?": "btgc", "bias?": "gc"},
+    "mamba2_core": {
+        **{"zxbcdt": "btZ", "conv1d_weight": "Xw", "conv1d_bias": "X", "rmsnorm_weight": "Y"},
+        **{"dt_bias": "h", "A": "h", "D": "h"},
+    },
     "state_update": {
         **{"state": "Shpn", "x": "bthp", "dt": "bthp", "A": "hpn", "B": "btgn", "C": "btgn"},
         **{"D?": "hp", "z?": "bthp", "dt_bias?": "hp", "cache?": "KThpn"},
@@ -74,7 +78,7 @@ INPUTS = {
 IN_PLACE = {"state", "cache", "angle_state", "k_state", "v_state"}
 _EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 _ACTIVATIONS = {"a", "x", "u", "dt", "B", "C", "z", "q", "k", "v", "trap", "forget", "gate"}
-_ACTIVATIONS |= {"x0", "k0", "v0", "k_state", "v_state", "read", "write"}
+_ACTIVATIONS |= {"zxbcdt", "x0", "k0", "v0", "k_state", "v_state", "read", "write"}
 
 
 def source(kernel: str) -> str | Path:
@@ -130,6 +134,10 @@ def _draw(kernel: str, name: str, shape: list[int], device: str, softplus: bool)
             return step().neg_().exp_()
         case "dt":
             return step().expm1_().log_() if softplus else step()
+        case "dt_bias" if kernel == "mamba2_core":
+            return step().expm1_().log_()
+        case "conv1d_weight" | "conv1d_bias":
+            return uniform(-0.5, 0.5)
         case "dt_bias":
             return uniform(-0.5, 0.5) if softplus else uniform(0, 0.01)
         case "A":
@@ -161,6 +169,10 @@ def make(
     sizes = {"g": 1, "m": sizes.get("n", 0) // 4, "T": sizes.get("t", 1), **rows, **sizes}
     sizes.setdefault("K", sizes["S"])
     sizes.setdefault("P", sizes.get("w", 1) - 1)
+    if kernel == "mamba2_core":  # The widths of its output, its convolution and its projection.
+        sizes["Y"] = sizes["h"] * sizes["p"]
+        sizes["X"] = sizes["Y"] + 2 * sizes["g"] * sizes["n"]
+        sizes["Z"] = sizes["Y"] + sizes["X"] + sizes["h"]
     arguments: Arguments = {}
     for marked, names in INPUTS[kernel].items():
         name = marked.rstrip("?")

@@ -305,6 +305,7 @@ KERNELS: dict[str, Callable[..., Outputs]] = {
     "selective_scan_packed": selective_scan,
     "causal_conv": layer_reference.causal_conv,
     "gated_norm": layer_reference.gated_norm,
+    "mamba2_core": layer_reference.mamba2_core,
     "state_update": state_update,
     "chunk_decay": chunk_decay,
     "mimo_forward": mimo_forward,

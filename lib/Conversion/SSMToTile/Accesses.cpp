@@ -348,9 +348,12 @@ Value LaunchTiler::convertWindow(LoadOp load, const Window &window) {
       b.getI64IntegerAttr(window.shift), getAxesAttr(b.getContext(), taps),
       b.getDenseI64ArrayAttr(steps));
   if (storage != load.getType())
-    tile = map(arith::ExtFOp::getOperationName(), load.getType(), tile);
+    tile = map(storage.isInteger() ? arith::ExtSIOp::getOperationName()
+                                   : arith::ExtFOp::getOperationName(),
+               load.getType(), tile);
   if (load.getCondition())
-    tile = mapSelect(get(load.getCondition()), tile, b.f32(0));
+    tile = mapSelect(get(load.getCondition()), tile,
+                     storage.isInteger() ? b.i64(0) : b.f32(0));
   return tile;
 }
 

@@ -5,8 +5,8 @@ docs/python.md says which package each follows, and how it differs.
 
 from . import fla
 from ._convolution import causal_conv1d_fn, causal_conv1d_update
-from ._mamba1 import selective_scan_fn
-from ._mamba2 import mamba_chunk_scan_combined
+from ._mamba1 import mamba_inner_fn, selective_scan_fn
+from ._mamba2 import mamba_chunk_scan_combined, mamba_split_conv1d_scan_combined
 from ._mamba3 import (
     compute_dacs_segsum_triton,
     mamba3_mimo,
@@ -26,7 +26,9 @@ __all__ = [
     "mamba3_mimo",
     "mamba3_siso_combined",
     "mamba_chunk_scan_combined",
+    "mamba_inner_fn",
     "mamba_mimo_forward",
+    "mamba_split_conv1d_scan_combined",
     "pscan",
     "rmsnorm_fn",
     "selective_scan_fn",

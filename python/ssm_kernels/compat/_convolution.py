@@ -18,6 +18,11 @@ def is_silu(activation: str | None) -> bool:
     return activation is not None
 
 
+def is_token(seq_idx: Tensor) -> Tensor:
+    """Zero where the number is negative, which marks padding."""
+    return (seq_idx + 1).clamp_(min=0)
+
+
 def causal_conv1d_fn(
     x: Tensor,
     weight: Tensor,
@@ -35,7 +40,7 @@ def causal_conv1d_fn(
     check_ranks("[b, c, t]", x=x)
     values: dict[str, Any] = dict(x=x.mT, weight=weight, bias=bias, x0=initial_states)
     if seq_idx is not None:
-        values.update(seq_idx=seq_idx, mask=(seq_idx + 1).clamp_(min=0))
+        values.update(seq_idx=seq_idx, mask=is_token(seq_idx))
     if not return_final_states:
         values["x_last"] = None
     results = run(CONV, {**values, "silu": is_silu(activation)}, None)

@@ -1,10 +1,13 @@
 """mamba-ssm's functions for Mamba-1."""
 
+import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
-from .. import _functions
+from .. import _cores, _functions
 from .._transpose import rows_contiguous
 from ._checks import check_ranks
+from ._norm import rmsnorm_fn
 
 
 def _by_group(projection: Tensor, u: Tensor) -> Tensor:
@@ -17,6 +20,15 @@ def _by_group(projection: Tensor, u: Tensor) -> Tensor:
 def _regroup(projection: Tensor, groups: int) -> Tensor:
     repeats = groups // projection.shape[2]
     return projection[:, :, :, None].expand(-1, -1, -1, repeats, -1).flatten(2, 3)
+
+
+def _share_groups(B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
+    groups = B.shape[2]
+    if groups == C.shape[2]:
+        return B, C
+    while groups % C.shape[2] != 0:  # math.lcm takes no symbols.
+        groups = groups + B.shape[2]
+    return _regroup(B, groups), _regroup(C, groups)
 
 
 def _selective_scan(
@@ -36,12 +48,7 @@ def _selective_scan(
         raise NotImplementedError("a complex 'A' is not supported")
     check_ranks("[b, c, t]", u=u, delta=delta, z=u if z is None else z)
     check_ranks("[c, n] or [b, n, t] or [b, g, n, t]", B=B, C=C)
-    B, C = _by_group(B, u), _by_group(C, u)
-    if B.shape[2] != C.shape[2]:
-        groups = B.shape[2]
-        while groups % C.shape[2] != 0:  # math.lcm takes no symbols.
-            groups = groups + B.shape[2]
-        B, C = _regroup(B, groups), _regroup(C, groups)
+    B, C = _share_groups(_by_group(B, u), _by_group(C, u))
     z = None if z is None else z.mT
     y, last = _functions.selective_scan(
         u.mT, delta.mT, A, B, C, D, z, delta_bias, dt_softplus=delta_softplus
@@ -75,3 +82,70 @@ def selective_scan_fn(
     else:
         y = y.contiguous()
     return (y, last) if return_last_state else y
+
+
+def _project(x: Tensor, weight: Tensor) -> Tensor:
+    """A linear layer that keeps time as the contiguous axis if it is, and so copies nothing."""
+    if x.stride(2) == 1:
+        return linear(x, weight)
+    return torch.bmm(weight.expand(x.shape[0], -1, -1), x.mT).mT
+
+
+def mamba_inner_fn(
+    xz: Tensor,
+    conv1d_weight: Tensor,
+    conv1d_bias: Tensor | None,
+    x_proj_weight: Tensor,
+    delta_proj_weight: Tensor,
+    out_proj_weight: Tensor,
+    out_proj_bias: Tensor | None,
+    A: Tensor,
+    B: Tensor | None = None,
+    C: Tensor | None = None,
+    D: Tensor | None = None,
+    delta_bias: Tensor | None = None,
+    B_proj_bias: Tensor | None = None,
+    C_proj_bias: Tensor | None = None,
+    delta_softplus: bool = True,
+    checkpoint_lvl: int = 1,
+    b_rms_weight: Tensor | None = None,
+    c_rms_weight: Tensor | None = None,
+    dt_rms_weight: Tensor | None = None,
+    b_c_dt_rms_eps: float = 1e-6,
+) -> Tensor:
+    """A Mamba-1 layer after its first projection. Takes xz [b, 2 c, t], and returns [b, t, d].
+
+    `checkpoint_lvl` chose what the original recomputes, and does not change the result.
+    """
+    if A.is_complex():
+        raise NotImplementedError("a complex 'A' is not supported")
+    check_ranks("[b, 2 c, t]", xz=xz)
+    check_ranks("[c, 1, w]", conv1d_weight=conv1d_weight)
+    if xz.shape[1] != 2 * A.shape[0]:
+        raise ValueError(f"'xz' has {xz.shape[1]} channels, but 'A' needs 2 * {A.shape[0]}")
+    rank, n = delta_proj_weight.shape[1], A.shape[1]
+
+    def normed(x: Tensor, weight: Tensor | None) -> Tensor:
+        return x if weight is None else rmsnorm_fn(x, weight, None, eps=b_c_dt_rms_eps)
+
+    def select(u: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        low, pair = _project(u, x_proj_weight), []
+        for given, start, bias, weight in [
+            (B, rank, B_proj_bias, b_rms_weight),
+            (C, low.shape[2] - n, C_proj_bias, c_rms_weight),
+        ]:
+            if given is None:
+                own = low[:, :, None, start : start + n]
+                pair.append(normed(own if bias is None else own + bias.to(own.dtype), weight))
+            else:
+                pair.append(normed(_by_group(given, u.mT), weight))
+        dt = _project(low[..., :rank], delta_proj_weight)
+        return normed(dt, dt_rms_weight), *_share_groups(*pair)
+
+    conv = _cores.Conv(conv1d_weight.squeeze(1), conv1d_bias)
+    y = _cores.mamba1(xz.mT, conv, select, A, D, delta_bias, _cores.Context(), delta_softplus)
+    if y.stride(2) == 1:
+        result = linear(y, out_proj_weight)
+    else:
+        result = torch.bmm(y, out_proj_weight.T.expand(y.shape[0], -1, -1))
+    return result if out_proj_bias is None else result + out_proj_bias.to(result.dtype)
