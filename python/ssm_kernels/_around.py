@@ -15,6 +15,15 @@ CONV_STEP = load("causal_conv_step")._program
 NORM = load("gated_norm")._program
 
 
+def _name_conv(buffers: Buffers, silu: bool, wants_last: bool) -> dict[str, Any]:
+    names = "x weight bias x0 cu_seqlens seq_idx mask"
+    values: dict[str, Any] = dict(zip(names.split(), buffers, strict=True), silu=silu)
+    return values if wants_last else {**values, "x_last": None}
+
+
+CONVOLVE = Shortcut(CONV, _name_conv, trains=True)
+
+
 def causal_conv(
     x: Tensor,
     weight: Tensor,
@@ -32,8 +41,7 @@ def causal_conv(
     Takes x [b, t, c], weight [c, w], bias [c], x0 [seq, c, w - 1], cu_seqlens [seq + 1] and
     seq_idx, mask [b, t]. Returns y [b, t, c] and x_last [seq, c, w - 1].
     """
-    values: dict[str, Any] = dict(x=x, weight=weight, bias=bias, x0=x0, cu_seqlens=cu_seqlens)
-    results = run(CONV, {**values, "seq_idx": seq_idx, "mask": mask, "silu": silu}, schedule)
+    results = CONVOLVE.run((x, weight, bias, x0, cu_seqlens, seq_idx, mask), schedule, silu, True)
     return results["y"], results["x_last"]
 
 
@@ -106,7 +114,7 @@ def name_norm(buffers: Buffers, eps: float, gate_first: bool, sigmoid_gate: bool
     return {**values, "eps": eps, "gate_first": gate_first, "sigmoid_gate": sigmoid_gate}
 
 
-_NORM = Shortcut(NORM, name_norm)
+_NORM = Shortcut(NORM, name_norm, trains=True)
 
 
 def gated_norm(

@@ -67,9 +67,8 @@ class Conv:
         if channels != slice(None):
             weight, bias = weight[channels], None if bias is None else bias[channels]
         x0 = None if window is None else window[:, channels, 1 - weight.shape[1] :]
-        values: dict[str, Any] = dict(x=x, weight=weight, bias=bias, x0=x0, silu=self.silu)
-        values.update(cu_seqlens=context.cu_seqlens, seq_idx=context.seq_idx, mask=context.mask)
-        return run(_around.CONV, {**values, "x_last": None}, None)["y"]
+        buffers = x, weight, bias, x0, context.cu_seqlens, context.seq_idx, context.mask
+        return _around.CONVOLVE.run(buffers, None, self.silu, False)["y"]
 
 
 @dataclass
@@ -146,6 +145,21 @@ def mamba1(
 # --- Mamba-2 ---
 
 
+def name_ssd(
+    buffers: Buffers, dt_softplus: bool, dt_min: float, dt_max: float, wants_state: bool
+) -> dict[str, Any]:
+    """D may have one value a head."""
+    names = "x dt A B C D z dt_bias h0 cu_seqlens resets"
+    values: dict[str, Any] = dict(zip(names.split(), buffers, strict=True))
+    if values["D"] is not None and values["D"].dim() == 1:
+        values["D"] = values["D"][:, None].expand(-1, values["x"].shape[-1])
+    values.update(dt_softplus=dt_softplus, dt_min=dt_min, dt_max=dt_max)
+    return values if wants_state else {**values, "h_last": None}
+
+
+SSD = Shortcut(_functions._SSD, name_ssd, trains=True)
+
+
 def _name_mamba2_step(buffers: Buffers) -> dict[str, Any]:
     """Gives what is one value a head to each element of its state."""
     values = _functions.name_state_update((*buffers, *[None] * 5), True, -1, True)
@@ -183,10 +197,9 @@ def mamba2(
     if context.decodes:
         y = _MAMBA2_STEP.run((context.state, x, dt, A, B, C, D, gate, dt_bias), None)["y"]
     else:
-        values: dict[str, Any] = dict(x=x, dt=dt, A=A, B=B, C=C, z=gate, dt_bias=dt_bias)
-        values.update(D=D.view(h, -1).expand(h, p), dt_min=dt_limit[0], dt_max=dt_limit[1])
-        values.update(cu_seqlens=context.cu_seqlens, resets=context.resets(), dt_softplus=True)
-        y = context.finish(run(_functions._SSD, {**values, **context.scan_values()}, None))
+        packing = context.cu_seqlens, context.resets()
+        buffers = x, dt, A, B, C, D, gate, dt_bias, context.state, *packing
+        y = context.finish(SSD.run(buffers, None, True, *dt_limit, context.wants_state))
     if norm is not None:
         y = norm(y.reshape(*y.shape[:2], *norm.weight.shape), None if scan_gates else z)
     return y.flatten(2)

@@ -4,6 +4,7 @@ It lists what is harmless, so a tracer or a kind of tensor that is unknown here 
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,7 +29,7 @@ def _all_but(names: str) -> int:
 
 _WATCHERS = _all_but("BackendSelect ADInplaceOrView")
 _SPECIAL = _all_but("CPU CUDA AutogradCPU AutogradCUDA AutocastCPU AutocastCUDA ADInplaceOrView")
-_PLAIN = (Tensor, torch.nn.Parameter)
+PLAIN = (Tensor, torch.nn.Parameter)
 
 
 def is_watched() -> bool:
@@ -42,7 +43,7 @@ def is_watched() -> bool:
     )
 
 
-def is_plain(values: Mapping[str, object], *, refuse_gradients: bool = False) -> bool:
+def is_plain(values: Mapping[Any, object], *, refuse_gradients: bool = False) -> bool:
     """Whether nothing watches the call, and each tensor is just what its memory holds."""
     if torch.compiler.is_compiling() or is_watched():
         return False
@@ -51,7 +52,7 @@ def is_plain(values: Mapping[str, object], *, refuse_gradients: bool = False) ->
             value is not None
             and isinstance(value, Tensor)
             and (
-                type(value) not in _PLAIN
+                type(value) not in PLAIN
                 or (refuse_gradients and value.requires_grad)
                 or _dispatch_keys(value).raw_repr() & _SPECIAL
             )

@@ -58,6 +58,7 @@ class Call:
                 described.device_id = self._given[0].device_id
                 origin = places[name] if name in places else layouts[name]
                 self._outputs.append((name, origin, described))
+        self.output_names = [name for name, _, _ in self._outputs]
         # In the form that ctypes passes on, so that a launch converts nothing.
         self._call = (
             ctypes.c_void_p.from_param(self._kernel),

@@ -142,10 +142,9 @@ def _gradients(
     for name, needed in zip(read, wanted, strict=True):
         if not needed and f"d_{name}" in derivative.signature.outputs:
             values[f"d_{name}"] = None
-    if sources and _dispatch.can_launch(seeds) and not torch.is_grad_enabled():
-        for name, needed, source in zip(read, wanted, sources, strict=True):
-            if needed and (place := _parts.place(*source)) is not None:
-                values[f"d_{name}"] = place
+    for name, place in zip(read, _parts.places(sources, gradients), strict=False):
+        if place is not None:
+            values[f"d_{name}"] = place
     results = run(derivative, {**values, **seeds}, schedule)
     return [results.get(f"d_{name}") for name in read]
 

@@ -63,15 +63,21 @@ def split(tensor: Tensor, cut: Cut) -> Sequence[Tensor]:
     return cut(tensor)
 
 
-def place(node: Any, index: int) -> Tensor | None:
-    """Where to write the gradient of that result of an autograd node, if it has a place.
+def places(
+    sources: Sequence[tuple[Any, int]], seeds: Sequence[Tensor | None]
+) -> list[Tensor | None]:
+    """Where to write the gradient of each of these results of autograd nodes, if it has a place.
 
     Only the first to ask gets it. Autograd adds the gradients of the others.
     """
-    if not isinstance(node, _Split._backward_cls):
-        return None
-    whole = _whole(node)
-    if index in whole.taken:
-        return None
-    whole.taken.add(index)
-    return whole.parts[index]
+    found: list[Tensor | None] = [None] * len(sources)
+    parts = [i for i, (node, _) in enumerate(sources) if type(node) is _Split._backward_cls]
+    if not parts or torch.is_grad_enabled() or not is_plain(dict(enumerate(seeds))):
+        return found
+    for number in parts:
+        node, index = sources[number]
+        whole = _whole(node)
+        if index not in whole.taken:
+            whole.taken.add(index)
+            found[number] = whole.parts[index]
+    return found

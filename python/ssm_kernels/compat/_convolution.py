@@ -5,9 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._around import CONV, CONV_STEP, name_conv_step
+from .._around import CONV_STEP, CONVOLVE, name_conv_step
 from .._dispatch import refuse_tangents
-from .._operators import run
 from .._shortcut import Buffers, Shortcut
 from ._checks import check_ranks
 
@@ -38,12 +37,9 @@ def causal_conv1d_fn(
     A step whose `seq_idx` is negative is padding, and gives zero.
     """
     check_ranks("[b, c, t]", x=x)
-    values: dict[str, Any] = dict(x=x.mT, weight=weight, bias=bias, x0=initial_states)
-    if seq_idx is not None:
-        values.update(seq_idx=seq_idx, mask=is_token(seq_idx))
-    if not return_final_states:
-        values["x_last"] = None
-    results = run(CONV, {**values, "silu": is_silu(activation)}, None)
+    mask = None if seq_idx is None else is_token(seq_idx)
+    buffers = x.mT, weight, bias, initial_states, None, seq_idx, mask
+    results = CONVOLVE.run(buffers, None, is_silu(activation), bool(return_final_states))
     if not return_final_states:
         return results["y"].mT
     last = results["x_last"]

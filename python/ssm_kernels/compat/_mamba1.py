@@ -1,10 +1,15 @@
 """mamba-ssm's functions for Mamba-1."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
 from .. import _cores, _functions
+from .._dispatch import PLAIN, in_forward_mode, is_watched
+from .._operators import run
+from .._shortcut import Buffers, Shortcut
 from .._transpose import rows_contiguous
 from ._checks import check_ranks
 from ._norm import rmsnorm_fn
@@ -31,6 +36,40 @@ def _share_groups(B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
     return _regroup(B, groups), _regroup(C, groups)
 
 
+def _name_scan(buffers: Buffers, dt_softplus: bool, wants_state: bool) -> dict[str, Any]:
+    """Gives each tensor the axes of `selective_scan`."""
+    names = "u dt A B C D z dt_bias y"
+    values: dict[str, Any] = {
+        k: v for k, v in zip(names.split(), buffers, strict=True) if v is not None
+    }
+    u = values["u"]
+    if values["A"].is_complex():
+        raise NotImplementedError("a complex 'A' is not supported")
+    check_ranks("[b, c, t]", u=u, delta=values.get("dt"), z=values.get("z", u))
+    check_ranks("[c, n] or [b, n, t] or [b, g, n, t]", B=values.get("B"), C=values.get("C"))
+    values["B"], values["C"] = _share_groups(_by_group(values["B"], u), _by_group(values["C"], u))
+    values.update({name: values[name].mT for name in ("u", "dt", "z", "y") if name in values})
+    values["dt_softplus"] = dt_softplus
+    return values if wants_state else {**values, "h_last": None}
+
+
+_SCAN = Shortcut(_functions._SELECTIVE_SCAN, _name_scan)
+
+
+def _can_write_result(buffers: Buffers) -> bool:
+    """Whether the kernel can write upstream's layout itself, from views of the arguments."""
+    if torch.compiler.is_compiling() or is_watched() or in_forward_mode():
+        return False
+    records = torch.is_grad_enabled()
+    for each in buffers:
+        if each is not None and (type(each) not in PLAIN or (records and each.requires_grad)):
+            return False
+    u, delta, _, B, C = buffers[:5]
+    if u is None or delta is None or B is None or C is None:
+        return False
+    return u.dim() == 3 and u.stride(2) == 1 and B.shape == C.shape
+
+
 def _selective_scan(
     u: Tensor,
     delta: Tensor,
@@ -44,16 +83,17 @@ def _selective_scan(
     return_last_state: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
     """`selective_scan_fn`, with a result that is laid out like `u`."""
-    if A.is_complex():
-        raise NotImplementedError("a complex 'A' is not supported")
-    check_ranks("[b, c, t]", u=u, delta=delta, z=u if z is None else z)
-    check_ranks("[c, n] or [b, n, t] or [b, g, n, t]", B=B, C=C)
-    B, C = _share_groups(_by_group(B, u), _by_group(C, u))
-    z = None if z is None else z.mT
-    y, last = _functions.selective_scan(
-        u.mT, delta.mT, A, B, C, D, z, delta_bias, dt_softplus=delta_softplus
-    )
-    return (y.mT, last) if return_last_state else y.mT
+    buffers = u, delta, A, B, C, D, z, delta_bias, None
+    values = _name_scan(buffers, delta_softplus, return_last_state)
+    results = run(_functions._SELECTIVE_SCAN, values, None)
+    return (results["y"].mT, results["h_last"]) if return_last_state else results["y"].mT
+
+
+def _has_channels_outermost(tensor: Tensor) -> bool:
+    if tensor.dim() != 3:
+        return False
+    batch, channel, step = tensor.stride()
+    return step == 1 and batch != 0 and batch <= channel
 
 
 def selective_scan_fn(
@@ -73,9 +113,15 @@ def selective_scan_fn(
     As upstream, the result is dense with t innermost. It is contiguous unless `z`, or without
     that `delta`, is a view of [c, b, t]; then it is one too.
     """
-    y, last = _selective_scan(u, delta, A, B, C, D, z, delta_bias, delta_softplus, True)
-    batch, channel, step = (delta if z is None else z).stride()
-    if step == 1 and batch != 0 and batch <= channel:
+    buffers = u, delta, A, B, C, D, z, delta_bias
+    if _can_write_result(buffers):
+        b, c, t = u.shape
+        is_turned = _has_channels_outermost(delta if z is None else z)
+        y = u.new_empty_strided((b, c, t), (t, b * t, 1) if is_turned else (c * t, t, 1))
+        results = _SCAN.run((*buffers, y), None, delta_softplus, bool(return_last_state))
+        return (y, results["h_last"]) if return_last_state else y
+    y, last = _selective_scan(*buffers, delta_softplus, True)
+    if _has_channels_outermost(delta if z is None else z):
         y = y.transpose(0, 1).contiguous().transpose(0, 1)
     elif y.stride(2) != 1:
         y = rows_contiguous(y.unsqueeze(2)).squeeze(2)

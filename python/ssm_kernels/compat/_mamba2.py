@@ -1,7 +1,5 @@
 """mamba-ssm's functions for Mamba-2."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad, silu
@@ -42,18 +40,17 @@ def mamba_chunk_scan_combined(
         raise ValueError("'return_varlen_states' needs 'cu_seqlens'")
     # Tensor cores want this of their operands. Models hand over convolutions' transposes.
     x, B, C = rows_contiguous(x), rows_contiguous(B), rows_contiguous(C)
-    values: dict[str, Any] = dict(x=x, dt=dt, A=A, B=B, C=C, z=z, dt_bias=dt_bias)
-    values.update(dt_softplus=dt_softplus, dt_min=dt_limit[0], dt_max=dt_limit[1])
-    values["D"] = D[:, None].expand(-1, x.shape[-1]) if D is not None and D.dim() == 1 else D
+    resets = None
     if seq_idx is not None:
         check_ranks("[b, t]", seq_idx=seq_idx)
-        values["resets"] = _cores.resets_of(seq_idx)
-    unwanted = {} if return_final_states else {"h_last": None}
-    results = run(_functions._SSD, {**values, "h0": initial_states, **unwanted}, None)
+        resets = _cores.resets_of(seq_idx)
+    buffers = x, dt, A, B, C, D, z, dt_bias, initial_states, None, resets
+    results = _cores.SSD.run(buffers, None, dt_softplus, *dt_limit, bool(return_final_states))
     found = [results["y"].contiguous()]
     if return_final_states:
         found.append(results["h_last"].contiguous())
     if return_varlen_states and cu_seqlens is not None:
+        values = _cores.name_ssd(buffers, dt_softplus, *dt_limit, True)
         if initial_states is not None:
             values["h0"] = pad(initial_states, (0, 0) * 3 + (0, cu_seqlens.shape[0] - 2))
         states = run(_functions._SSD, {**values, "cu_seqlens": cu_seqlens, "y": None}, None)
