@@ -132,6 +132,16 @@ def test_unsupported_argument_is_named(form, family, name, value):
         call(form, family, problem(family), **{name: value})
 
 
+def test_flas_own_warning_and_refusal(harness):
+    placed = harness.place(problem("kda", t=1))
+    swapped = dict(initial_state=placed["h0"], transpose_state_layout=True)
+    with pytest.warns(DeprecationWarning, match="state_v_first"):
+        _, state = call("fused_recurrent", "kda", placed, **swapped)
+    assert_near(state.mT, call("fused_recurrent", "kda", placed)[1].cpu())
+    with pytest.raises(ValueError, match="chunk_size"):
+        call("chunk", "kda", placed, chunk_size=16)
+
+
 @pytest.mark.parametrize("kernel", list(problems.MATRIX_STATES))
 def test_functions_take_the_kernels_names(harness, kernel):
     arguments = problems.make(kernel, SIZES[kernel], BF16, problems.optionals(kernel))

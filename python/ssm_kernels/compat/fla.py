@@ -1,5 +1,6 @@
 """Drop-ins for `fla.ops` of flash-linear-attention 0.6. docs/python.md says how they differ."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,6 +39,8 @@ def _take_extras(extras: Mapping[str, Any], state_v_first: bool, *known: str) ->
             raise TypeError(f"'{name}' is not supported")
     if state_v_first and "transpose_state_layout" in extras:
         raise ValueError("give either 'state_v_first' or 'transpose_state_layout'")
+    if "transpose_state_layout" in extras:
+        warnings.warn("'transpose_state_layout' is now 'state_v_first'", DeprecationWarning, 3)
     return bool(extras.get("transpose_state_layout", state_v_first))
 
 
@@ -226,14 +229,15 @@ def chunk_kda(
 ) -> Result | WithStates:
     """Kimi's delta attention: `chunk_gated_delta_rule` with g [b, t, h, n]."""
     v_first = _take_extras(kwargs, state_v_first, "chunk_size", "A_log", "dt_bias")
+    if (chunk := kwargs.get("chunk_size", 64)) not in (32, 64):
+        raise ValueError(f"`chunk_size` must be either 32 or 64, not {chunk}")
     values = _delta_values(
         q, k, v, beta, use_qk_l2norm_in_kernel, use_beta_sigmoid_in_kernel, allow_neg_eigval
     )
     A_log, dt_bias = kwargs.get("A_log"), kwargs.get("dt_bias")
     values.update(_key_gates(g, use_gate_in_kernel, A_log, dt_bias, lower_bound))
     call = Call(DELTA_RULE, scale, initial_state, output_final_state, cu_seqlens, v_first)
-    chunk = kwargs.get("chunk_size", 64) if return_intermediate_states else None
-    return call.chunked(values, cp_context, chunk)
+    return call.chunked(values, cp_context, chunk if return_intermediate_states else None)
 
 
 def fused_recurrent_kda(
