@@ -57,6 +57,8 @@ struct Schedule {
   /// With those, the registers of each thread of a warpgroup that runs ahead of
   /// the state. With 0 there is none.
   int64_t ahead = 0;
+  /// How many such warpgroups take turns at the chunks, if they hold no state.
+  int64_t aheads = 1;
   /// With those, whether an SM's blocks stay and take turns at the work.
   int64_t persist = 0;
   /// The percentage by which a timing has beaten the model's estimate.

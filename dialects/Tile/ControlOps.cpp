@@ -58,7 +58,8 @@ bool BlockIdOp::holdsBarrier() { return static_cast<bool>(getScratch()); }
 void LoopOp::build(OpBuilder &builder, OperationState &state, Value extent,
                    ValueRange inits, int64_t chunk, StringAttr axis,
                    bool reverse) {
-  build(builder, state, inits.getTypes(), extent, inits, chunk, axis, reverse);
+  build(builder, state, inits.getTypes(), extent, Value(), inits, 1, chunk,
+        axis, reverse);
   SmallVector<Type> types = {builder.getI32Type(), builder.getI64Type(),
                              builder.getI32Type()};
   llvm::append_range(types, inits.getTypes());
@@ -84,34 +85,62 @@ LogicalResult LoopOp::verify() {
 
 // An extent is below 2^31, so unsigned 32-bit arithmetic on it is exact.
 
-Value LoopOp::buildTripCount(OpBuilder &builder, Value extent) {
-  ImplicitLocOpBuilder b(getLoc(), builder);
-  auto constant = [&](int64_t value) -> Value {
-    return arith::ConstantIntOp::create(b, value, 32);
-  };
-  Value length = b.createOrFold<arith::TruncIOp>(b.getI32Type(), extent);
-  return b.createOrFold<arith::DivUIOp>(
-      b.createOrFold<arith::AddIOp>(length, constant(getChunk() - 1)),
-      constant(getChunk()));
+static Value buildConstant(ImplicitLocOpBuilder &b, uint64_t value) {
+  return arith::ConstantIntOp::create(b, static_cast<int64_t>(value), 32);
 }
 
-std::pair<Value, Value> LoopOp::buildChunk(OpBuilder &builder, Value extent,
-                                           Value iteration) {
+static Value divideUp(ImplicitLocOpBuilder &b, Value number, uint64_t divisor) {
+  return b.createOrFold<arith::DivUIOp>(
+      b.createOrFold<arith::AddIOp>(number, buildConstant(b, divisor - 1)),
+      buildConstant(b, divisor));
+}
+
+static Value buildLength(ImplicitLocOpBuilder &b, Value extent,
+                         LoopOp::Mapper get) {
+  return b.createOrFold<arith::TruncIOp>(b.getI32Type(),
+                                         get ? get(extent) : extent);
+}
+
+Value LoopOp::buildChunkCount(OpBuilder &builder, Mapper get) {
   ImplicitLocOpBuilder b(getLoc(), builder);
-  auto constant = [&](int64_t value) -> Value {
-    return arith::ConstantIntOp::create(b, value, 32);
-  };
-  Value number = iteration;
+  return divideUp(b, buildLength(b, getExtent(), get), getChunk());
+}
+
+Value LoopOp::buildTripCount(OpBuilder &builder, Mapper get) {
+  ImplicitLocOpBuilder b(getLoc(), builder);
+  Value chunks = buildChunkCount(builder, get);
+  if (Value first = getFirst())
+    return divideUp(
+        b, b.createOrFold<arith::SubIOp>(chunks, get ? get(first) : first),
+        getStep());
+  return chunks;
+}
+
+Value LoopOp::buildChunkNumber(OpBuilder &builder, Value iteration,
+                               Mapper get) {
+  ImplicitLocOpBuilder b(getLoc(), builder);
+  if (Value first = getFirst())
+    return b.createOrFold<arith::AddIOp>(
+        b.createOrFold<arith::MulIOp>(iteration, buildConstant(b, getStep())),
+        get ? get(first) : first);
+  return iteration;
+}
+
+std::pair<Value, Value> LoopOp::buildChunk(OpBuilder &builder, Value iteration,
+                                           Mapper get) {
+  ImplicitLocOpBuilder b(getLoc(), builder);
+  Value number = buildChunkNumber(builder, iteration, get);
   if (getReverse())
     number = b.createOrFold<arith::SubIOp>(
-        b.createOrFold<arith::SubIOp>(buildTripCount(builder, extent),
-                                      constant(1)),
-        iteration);
-  Value start = b.createOrFold<arith::MulIOp>(number, constant(getChunk()));
-  Value rest = b.createOrFold<arith::SubIOp>(
-      b.createOrFold<arith::TruncIOp>(b.getI32Type(), extent), start);
+        b.createOrFold<arith::SubIOp>(buildChunkCount(builder, get),
+                                      buildConstant(b, 1)),
+        number);
+  Value start =
+      b.createOrFold<arith::MulIOp>(number, buildConstant(b, getChunk()));
+  Value rest =
+      b.createOrFold<arith::SubIOp>(buildLength(b, getExtent(), get), start);
   return {b.createOrFold<arith::ExtUIOp>(b.getI64Type(), start),
-          b.createOrFold<arith::MinSIOp>(rest, constant(getChunk()))};
+          b.createOrFold<arith::MinSIOp>(rest, buildConstant(b, getChunk()))};
 }
 
 bool BarrierOp::holdsBarrier() { return true; }

@@ -41,13 +41,16 @@ def Tile_ExitOp : Tile_Op<"exit", [Tile_OutsideLoop]> {
 }
 
 def Tile_LoopOp : Tile_Op<"loop", [
-    SingleBlock, RecursiveMemoryEffects, Tile_OutsideLoop]> {
+    AttrSizedOperandSegments, SingleBlock, RecursiveMemoryEffects, Tile_OutsideLoop]> {
   let summary = "Walks an extent in chunks";
   let description = [{
     The body's arguments are the iteration's number, the chunk's first position,
-    its length, and the states. `axis` names the tile axis of a chunk.
+    its length, and the states. `axis` names the tile axis of a chunk. With
+    `first`, it takes that chunk and every `step`-th after it.
   }];
-  let arguments = (ins I64:$extent, Variadic<Tile_Value>:$inits,
+  let arguments = (ins I64:$extent, Optional<I32>:$first,
+      Variadic<Tile_Value>:$inits,
+      DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$step,
       ConfinedAttr<I64Attr, [IntPositive]>:$chunk, StrAttr:$axis, UnitAttr:$reverse);
   let results = (outs Variadic<Tile_Value>:$results);
   let regions = (region SizedRegion<1>:$region);
@@ -61,16 +64,22 @@ def Tile_LoopOp : Tile_Op<"loop", [
     ::mlir::Block::BlockArgListType getStates() {
       return getBody()->getArguments().drop_front(3);
     }
-    /// Builds the number of iterations, given the extent.
-    ::mlir::Value buildTripCount(::mlir::OpBuilder &builder,
-                                 ::mlir::Value extent);
+    /// What stands for an operand where these build their values.
+    using Mapper = ::llvm::function_ref<::mlir::Value(::mlir::Value)>;
+    /// Builds the number of chunks in the extent, and of iterations.
+    ::mlir::Value buildChunkCount(::mlir::OpBuilder &builder, Mapper get = {});
+    ::mlir::Value buildTripCount(::mlir::OpBuilder &builder, Mapper get = {});
+    /// Builds the number of chunks that come before an iteration's in the walk.
+    ::mlir::Value buildChunkNumber(::mlir::OpBuilder &builder,
+                                   ::mlir::Value iteration, Mapper get = {});
     /// Builds the first position and the length of an iteration's chunk.
     std::pair<::mlir::Value, ::mlir::Value>
-    buildChunk(::mlir::OpBuilder &builder, ::mlir::Value extent,
-               ::mlir::Value iteration);
+    buildChunk(::mlir::OpBuilder &builder, ::mlir::Value iteration,
+               Mapper get = {});
   }];
   let assemblyFormat = [{
-    $extent `by` $chunk `as` $axis (`reverse` $reverse^)? ` ` `(` $inits `)` `:`
+    $extent `by` $chunk `as` $axis (`reverse` $reverse^)? (`from` $first^)?
+    ` ` `(` $inits `)` `:`
     functional-type($inits, $results) $region attr-dict
   }];
   let hasVerifier = 1;

@@ -10,7 +10,7 @@ def Tile_RoleOp : Tile_Op<"role", [
 
     With `turns`, the block is persistent. The body runs that many times, and a
     `tile.exit` ends one turn. Its arguments are the turn's number, and the
-    number of iterations that its loop has run in earlier turns.
+    number of chunks in the extents of earlier turns.
 
     ```mlir
     tile.role "state" warps 8 registers 192 turns %count {

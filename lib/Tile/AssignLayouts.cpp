@@ -203,7 +203,8 @@ void LayoutAssigner::rewriteWrite(WriteOp write) {
 
 void LayoutAssigner::rewriteLoop(LoopOp loop) {
   auto none = space.getLinear(LayoutAttr());
-  loop.getExtentMutable().set(get(loop.getExtent(), none));
+  for (OpOperand &use : loop->getOpOperands().drop_back(loop.getNumResults()))
+    use.set(get(use.get(), none));
   for (auto [init, next, state] :
        llvm::zip(loop.getInitsMutable(), loop.getBody()->back().getOpOperands(),
                  loop.getStates())) {

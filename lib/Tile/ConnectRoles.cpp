@@ -17,10 +17,13 @@ struct Channel {
   enum Kind : uint8_t { Input, Computed, Output };
 
   Kind kind = Computed;
-  RoleOp producer;
-  SmallVector<RoleOp> consumers;
+  SmallVector<RoleOp> producers, consumers;
   SmallVector<Value> tiles;
   int64_t slotBytes = 0, slots = 2;
+  /// The slots come in multiples of the roles that take turns at them. One that
+  /// skipped a round of a slot could not tell from its parity which round it
+  /// is.
+  int64_t step = 1;
   /// The rings of mbarriers that say so.
   Value full, free;
 };
@@ -34,13 +37,17 @@ private:
   void findChannels();
   void chooseSlots(int64_t budget);
   void createSignals();
-  void connectProducer(const Channel &channel);
+  void connectProducer(const Channel &channel, RoleOp role);
   void connectConsumer(const Channel &channel, RoleOp role);
 
   const Launch &launch;
   SmallVector<Channel> channels;
 };
 } // namespace
+
+static int64_t getStep(RoleOp role) {
+  return static_cast<int64_t>(getLoop(role).getStep());
+}
 
 void RoleConnector::findChannels() {
   for (AllocOp alloc : launch.getBody().getOps<AllocOp>()) {
@@ -53,14 +60,16 @@ void RoleConnector::findChannels() {
           continue;
         if (isa<CopyOp, TensorStoreOp>(user))
           channel.kind = isa<CopyOp>(user) ? Channel::Input : Channel::Output;
-        if (isa<SharedWriteOpInterface>(user))
-          channel.producer = role;
-        else if (!llvm::is_contained(channel.consumers, role))
-          channel.consumers.push_back(role);
+        SmallVector<RoleOp> &side = isa<SharedWriteOpInterface>(user)
+                                        ? channel.producers
+                                        : channel.consumers;
+        if (!llvm::is_contained(side, role))
+          side.push_back(role);
+        channel.step = std::max(channel.step, getStep(role));
       }
     auto *known = llvm::find_if(channels, [&](const Channel &other) {
       return channel.kind == Channel::Computed && other.kind == channel.kind &&
-             other.producer == channel.producer &&
+             other.producers == channel.producers &&
              other.consumers == channel.consumers;
     });
     Channel &own =
@@ -77,10 +86,12 @@ void RoleConnector::chooseSlots(int64_t budget) {
     for (AllocOp alloc : role.getOps<AllocOp>())
       bytes += static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
   for (Channel &channel : channels) {
-    // Its consumers are an iteration apart.
+    // Each role is at an iteration of its own.
+    channel.slots =
+        std::ssize(channel.producers) + std::ssize(channel.consumers);
     if (channel.kind == Channel::Input)
-      channel.slots = std::max<int64_t>(launch.schedule.stages, 2) +
-                      std::ssize(channel.consumers) - 1;
+      channel.slots += std::max<int64_t>(launch.schedule.stages, 2) - 2;
+    channel.slots = llvm::alignToPowerOf2(channel.slots, channel.step);
     bytes += channel.slots * channel.slotBytes;
   }
 
@@ -88,16 +99,15 @@ void RoleConnector::chooseSlots(int64_t budget) {
   llvm::stable_sort(channels, [](const Channel &a, const Channel &b) {
     return a.slotBytes > b.slotBytes;
   });
-  constexpr std::pair<Channel::Kind, int64_t> cuts[] = {{Channel::Output, 1},
-                                                        {Channel::Input, 3},
-                                                        {Channel::Input, 2},
-                                                        {Channel::Input, 1},
-                                                        {Channel::Computed, 1}};
+  constexpr std::pair<Channel::Kind, int64_t> cuts[] = {
+      {Channel::Output, 1}, {Channel::Input, 3}, {Channel::Computed, 2},
+      {Channel::Input, 2},  {Channel::Input, 1}, {Channel::Computed, 1}};
   for (auto [kind, fewest] : cuts)
     for (Channel &channel : channels)
-      for (; channel.kind == kind && channel.slots > fewest && bytes > budget;
-           --channel.slots)
-        bytes -= channel.slotBytes;
+      for (; channel.kind == kind && channel.slots - channel.step >= fewest &&
+             bytes > budget;
+           channel.slots -= channel.step)
+        bytes -= channel.step * channel.slotBytes;
 }
 
 void RoleConnector::createSignals() {
@@ -107,7 +117,7 @@ void RoleConnector::createSignals() {
   auto create = [&](int64_t slots, ArrayRef<RoleOp> arriving) {
     arrivals.push_back(0);
     for (RoleOp role : arriving)
-      arrivals.back() += static_cast<int64_t>(role.getWarps());
+      arrivals.back() += static_cast<int64_t>(role.getWarps()) / getStep(role);
     return signals.emplace_back(AllocOp::create(
         builder,
         SharedType::get(builder.getContext(), builder.getI64Type(),
@@ -117,7 +127,7 @@ void RoleConnector::createSignals() {
   for (Channel &channel : channels) {
     for (Value tile : channel.tiles)
       tile.getDefiningOp<AllocOp>().setSlots(channel.slots);
-    channel.full = create(channel.slots, channel.producer);
+    channel.full = create(channel.slots, channel.producers);
     channel.free = create(channel.slots, channel.consumers);
   }
   InitSignalsOp::create(builder, signals,
@@ -127,9 +137,10 @@ void RoleConnector::createSignals() {
 /// The number of an iteration of the role's loop, counted over all turns, and
 /// its slot.
 static std::pair<Value, Value> buildPosition(RoleOp role, int64_t slots) {
-  LoopOp loop = *role.getOps<LoopOp>().begin();
+  LoopOp loop = getLoop(role);
   FoldingBuilder builder(&loop.getBody()->front());
-  Value position = builder.add(role.getPassed(), loop.getIteration());
+  Value position = builder.add(
+      role.getPassed(), loop.buildChunkNumber(builder, loop.getIteration()));
   return {position,
           builder.createOrFold<arith::RemUIOp>(position, builder.i32(slots))};
 }
@@ -146,9 +157,9 @@ static SmallVector<Operation *> findUsers(RoleOp role, ArrayRef<Value> tiles) {
   return users;
 }
 
-void RoleConnector::connectProducer(const Channel &channel) {
-  auto [position, slot] = buildPosition(channel.producer, channel.slots);
-  SmallVector<Operation *> writers = findUsers(channel.producer, channel.tiles);
+void RoleConnector::connectProducer(const Channel &channel, RoleOp role) {
+  auto [position, slot] = buildPosition(role, channel.slots);
+  SmallVector<Operation *> writers = findUsers(role, channel.tiles);
   FoldingBuilder builder(writers.front());
   auto copy = dyn_cast<CopyOp>(writers.front());
   // The copies that can run furthest ahead come first.
@@ -214,7 +225,8 @@ void RoleConnector::run(int sharedLimit) {
            std::pair(b.slots, b.consumers.size());
   });
   for (const Channel &channel : channels) {
-    connectProducer(channel);
+    for (RoleOp role : channel.producers)
+      connectProducer(channel, role);
     for (RoleOp role : channel.consumers)
       connectConsumer(channel, role);
   }

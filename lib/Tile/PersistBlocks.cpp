@@ -46,8 +46,6 @@ private:
 };
 } // namespace
 
-static LoopOp getLoop(RoleOp role) { return *role.getOps<LoopOp>().begin(); }
-
 static Value divide(FoldingBuilder &b, Value number, Value divisor) {
   return b.createOrFold<arith::DivSIOp>(number, divisor);
 }

@@ -101,9 +101,9 @@ Value LoopPipeliner::moveToIteration(FoldingBuilder &builder, Value value,
 /// Starts the copies of `iteration` at `early`, and ends narrow ones at `late`.
 void LoopPipeliner::issue(ArrayRef<CopyOp> issued, FoldingBuilder &early,
                           FoldingBuilder &late, Value iteration) {
-  auto [start, count] = loop.buildChunk(early, loop.getExtent(), iteration);
+  auto [start, count] = loop.buildChunk(early, iteration);
   Value exists = early.compare(FoldingBuilder::Predicate::slt, iteration,
-                               loop.buildTripCount(early, loop.getExtent()));
+                               loop.buildTripCount(early));
   IRMapping moved;
   moved.map(loop.getBody()->getArguments().take_front(3),
             ValueRange{iteration, start, count});

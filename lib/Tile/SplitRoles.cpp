@@ -1,5 +1,6 @@
 #include "Foresight.h"
 #include "mlir/IR/IRMapping.h"
+#include "ssm/Support/FoldingBuilder.h"
 #include "ssm/Tile/Form.h"
 #include "ssm/Tile/Passes.h"
 
@@ -13,8 +14,9 @@ using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
 namespace {
-/// In the order of their warps.
-enum Role : uint8_t { State, Ahead, Loads, Stores, RoleCount };
+/// In the order of their warps. Those from `firstCopyRole` on have one each.
+using Role = size_t;
+constexpr Role stateRole = 0, aheadRole = 1, firstCopyRole = 2, roleCount = 6;
 
 /// What a role keeps of the launch.
 struct Share {
@@ -37,7 +39,10 @@ private:
   void keepState(Role role, size_t index);
   void assign(StoreOp store);
   Value getChannel(Value value);
+  void dealCopies();
+  int64_t countAheadGroups() const;
   int64_t getRegisters(Role role) const;
+  void buildRole(Role role, int64_t group, int64_t groups);
   void build(Role role, OpBuilder &builder, Block &block, IRMapping &mapping);
   void buildLoop(Role role, OpBuilder &builder, IRMapping &mapping);
   void exchange(Role role, OpBuilder &builder, ValueRange values,
@@ -46,10 +51,12 @@ private:
   const Launch &launch;
   LoopOp loop;
   Foresight foresight;
-  std::array<Share, RoleCount> shares;
-  /// By the view that is loaded, the value that is passed on, or the store.
+  std::array<Share, roleCount> shares;
+  /// The views that are copied in.
+  llvm::SetVector<Value> inputs;
+  /// By such a view, by the value that is passed on, or by the store.
   DenseMap<Value, Value> channels;
-  DenseMap<Operation *, Value> outputs;
+  llvm::MapVector<Operation *, Value> outputs;
 };
 } // namespace
 
@@ -81,15 +88,14 @@ void RoleSplitter::keep(Role role, Value value) {
     return;
   if (op == loop) {
     keepState(role, cast<OpResult>(value).getResultNumber());
-  } else if (role == State && launch.schedule.ahead &&
+  } else if (role == stateRole && launch.schedule.ahead &&
              foresight.passesOn(value)) {
     share.received.insert(value);
-    shares[Ahead].sent.insert(value);
-    keep(Ahead, value);
+    shares[aheadRole].sent.insert(value);
+    keep(aheadRole, value);
   } else if (op && suitsChannel(launch, op)) {
     share.received.insert(value);
-    shares[Loads].sent.insert(getView(op));
-    keep(Loads, getView(op).getResult());
+    inputs.insert(getView(op));
   } else if (op) {
     keep(role, op);
   } else if (const auto *state = llvm::find(loop.getStates(), value);
@@ -106,28 +112,56 @@ void RoleSplitter::keepState(Role role, size_t index) {
 }
 
 void RoleSplitter::assign(StoreOp store) {
-  Role role = launch.schedule.ahead && foresight.takes(store) ? Ahead : State;
+  Role role =
+      launch.schedule.ahead && foresight.takes(store) ? aheadRole : stateRole;
   if (!suitsChannel(launch, store))
     return keep(role, store);
   outputs[store] = allocateLike(launch, store.getValue());
   shares[role].ops.insert(store);
   keep(role, store.getValue());
-  shares[Stores].ops.insert(store);
-  keep(Stores, store.getView());
+}
+
+int64_t RoleSplitter::countAheadGroups() const {
+  const Share &share = shares[aheadRole];
+  if (share.ops.empty())
+    return 0;
+  return share.states.empty() ? launch.schedule.aheads : 1;
 }
 
 /// The warpgroups share what the block starts with.
 int64_t RoleSplitter::getRegisters(Role role) const {
   constexpr int64_t fewest = 24, most = 248, spare = 16;
   const Schedule &schedule = launch.schedule;
-  int64_t ahead = shares[Ahead].ops.empty() ? 0 : schedule.ahead / 8 * 8;
-  if (role == Ahead)
+  int64_t ahead = std::max(schedule.ahead / 8 * 8, fewest);
+  if (role == aheadRole)
     return ahead;
-  int64_t groups = schedule.warps / 4, all = groups + 1 + (ahead != 0);
-  int64_t pool = all * schedule.getEntryRegisters(4 * all) - ahead;
+  int64_t groups = schedule.warps / 4, all = groups + 1 + countAheadGroups();
+  int64_t pool =
+      all * schedule.getEntryRegisters(4 * all) - ahead * countAheadGroups();
   int64_t state = std::min((pool - fewest) / groups / 8 * 8, most);
-  return role == State ? state
-                       : std::min(pool - groups * state, fewest + spare);
+  return role == stateRole ? state
+                           : std::min(pool - groups * state, fewest + spare);
+}
+
+/// One warp would fall behind with all copies, as each waits for the last.
+void RoleSplitter::dealCopies() {
+  size_t warps = roleCount - firstCopyRole;
+  size_t storing = std::min(
+      outputs.size(),
+      std::max<size_t>(
+          warps * outputs.size() / (outputs.size() + inputs.size()), 1));
+  storing = std::min(storing, warps - !inputs.empty());
+  size_t loading = std::min(inputs.size(), warps - storing);
+  for (auto [number, view] : llvm::enumerate(inputs)) {
+    Role role = firstCopyRole + number % loading;
+    shares[role].sent.insert(view);
+    keep(role, view);
+  }
+  for (auto [number, store] : llvm::enumerate(outputs.keys())) {
+    Role role = firstCopyRole + loading + number % storing;
+    shares[role].ops.insert(store);
+    keep(role, getView(store).getResult());
+  }
 }
 
 void RoleSplitter::exchange(Role role, OpBuilder &builder, ValueRange values,
@@ -193,7 +227,7 @@ void RoleSplitter::build(Role role, OpBuilder &builder, Block &block,
       Value channel = outputs.lookup(&op);
       if (!channel)
         builder.clone(op, mapping);
-      else if (role == Stores)
+      else if (role >= firstCopyRole)
         TensorStoreOp::create(builder, op.getLoc(), channel, Value(),
                               mapping.lookup(getView(&op).getResult()), Value(),
                               Value());
@@ -207,37 +241,55 @@ void RoleSplitter::build(Role role, OpBuilder &builder, Block &block,
   }
 }
 
+void RoleSplitter::buildRole(Role role, int64_t group, int64_t groups) {
+  StringRef name = shares[role].sent.empty() ? "stores" : "loads";
+  int64_t warps = 1;
+  if (role < firstCopyRole)
+    std::tie(name, warps) = role == stateRole
+                                ? std::pair("state", launch.schedule.warps)
+                                : std::pair("ahead", int64_t{4});
+  FoldingBuilder b(loop);
+  b.setInsertionPointToEnd(&launch.getBody());
+  auto op = RoleOp::create(b, name, warps, getRegisters(role), Value());
+  b.createBlock(&op.getRegion(), {}, {b.getI32Type(), b.getI32Type()},
+                {op.getLoc(), op.getLoc()});
+  // A group keeps its slots of each ring from turn to turn.
+  Value first;
+  if (groups > 1)
+    first = b.createOrFold<arith::RemUIOp>(b.sub(b.i32(group), op.getPassed()),
+                                           b.i32(groups));
+  IRMapping mapping;
+  build(role, b, launch.getBody(), mapping);
+  for (LoopOp own : op.getOps<LoopOp>())
+    if (first) {
+      own.getFirstMutable().assign(first);
+      own.setStep(groups);
+    }
+}
+
 void RoleSplitter::run() {
   Block &body = launch.getBody();
   auto originals =
       llvm::filter_to_vector(llvm::make_pointer_range(body),
                              [](Operation *op) { return !isa<BlockIdOp>(op); });
   body.walk([&](StoreOp store) { assign(store); });
-  SmallVector<Role> roles = llvm::filter_to_vector(
-      ArrayRef{State, Ahead, Loads, Stores},
-      [&](Role role) { return role == State || !shares[role].ops.empty(); });
-  if (roles.back() < Loads || getRegisters(State) < 24) {
-    for (AllocOp alloc : llvm::to_vector(body.getOps<AllocOp>()))
-      alloc.erase();
+  if (inputs.empty() && outputs.empty())
+    return;
+  dealCopies();
+  if (getRegisters(stateRole) < 24) {
+    for (Value channel : outputs.values())
+      channel.getDefiningOp()->erase();
     return;
   }
-  for (Role role : roles) {
+  for (auto [role, share] : llvm::enumerate(shares)) {
+    if (role != stateRole && share.ops.empty())
+      continue;
     keep(role, loop.getExtent());
     for (ExitOp exit : body.getOps<ExitOp>())
       keep(role, exit);
-  }
-
-  constexpr StringLiteral names[] = {"state", "ahead", "loads", "stores"};
-  const int64_t warps[] = {launch.schedule.warps, 4, 1, 1};
-  for (Role role : roles) {
-    auto builder = OpBuilder::atBlockEnd(&body);
-    auto op = RoleOp::create(builder, loop.getLoc(), names[role], warps[role],
-                             getRegisters(role), Value());
-    builder.createBlock(&op.getRegion(), {},
-                        {builder.getI32Type(), builder.getI32Type()},
-                        {op.getLoc(), op.getLoc()});
-    IRMapping mapping;
-    build(role, builder, body, mapping);
+    int64_t groups = role == aheadRole ? countAheadGroups() : 1;
+    for (int64_t group : llvm::seq(groups))
+      buildRole(role, group, groups);
   }
   for (Operation *op : llvm::reverse(originals))
     op->erase();

@@ -24,7 +24,7 @@ def of_head(kernel, dtype=BF16, **sizes):
         ("ssd", BF16, "ahead=104 warps=8 tile.j=2"),
         ("ssd", F16, "ahead=104 warps=4"),
         ("delta_rule", BF16, "ahead=104 warps=4 chunk=64"),
-        ("rwkv7", BF16, "ahead=104 warps=4"),
+        ("rwkv7", BF16, "ahead=104 aheads=2 warps=4 peel=1"),
         ("mamba3", BF16, "ahead=168 warps=4"),
     ],
 )
@@ -47,7 +47,7 @@ def processors(harness):
 def test_blocks_that_hand_states_on_give_the_same_bits(harness):
     sizes = dict(b=processors(harness) + 3, t=150, h=1, g=1, n=32, p=64)
     arguments = problems.make("ssd", sizes, BF16, ["h0"], **OPTIONS["ssd"])
-    words = f"{ROLES} ahead=104 warps=4 chunk=32"
+    words = f"{ROLES} ahead=104 aheads=2 warps=4 chunk=32"
     alone = harness.run(harness.load("ssd", words, "sm_90a"), arguments)
     relayed = harness.check("ssd", arguments, f"{words} persist=1", "sm_90a")
     assert all(same_bits(alone[name], relayed[name]) for name in alone)

@@ -201,8 +201,8 @@ LaunchEmitter::Tuple LaunchEmitter::emitIteration(LoopOp loop,
 void LaunchEmitter::emitLoop(LoopOp loop) {
   for (Value value : findLiveValues(loop, /*onlyReads=*/false))
     force(value);
-  Value extent = get(loop.getExtent());
-  Value trips = loop.buildTripCount(b, extent);
+  auto getScalar = [&](Value value) { return get(value); };
+  Value trips = loop.buildTripCount(b, getScalar);
   Tuple inits = flatten(loop.getInits());
   inits.push_back(b.i32(0));
   TypeRange types{ValueRange(inits)};
@@ -220,7 +220,7 @@ void LaunchEmitter::emitLoop(LoopOp loop) {
       exit);
 
   b.setInsertionPointToStart(body);
-  auto [start, count] = loop.buildChunk(b, extent, iteration);
+  auto [start, count] = loop.buildChunk(b, iteration, getScalar);
   auto chunk = static_cast<int64_t>(loop.getChunk());
   for (PeelOp full : loop.getOps<PeelOp>()) {
     Block *whole = b.addBlock();

@@ -35,7 +35,9 @@ void LaunchEmitter::emitTurns(RoleOp role) {
   unflatten(role.getBody()->getArguments(), header->getArguments());
   emitBlock(*role.getBody());
   for (LoopOp loop : role.getOps<LoopOp>())
-    passed = b.add(passed, loop.buildTripCount(b, get(loop.getExtent())));
+    passed =
+        b.add(passed,
+              loop.buildChunkCount(b, [&](Value value) { return get(value); }));
   LLVM::BrOp::create(b, passed, nextTurn);
   b.setInsertionPointToStart(nextTurn);
   LLVM::BrOp::create(
