@@ -1,8 +1,11 @@
 """The drop-ins for a layer's other parts, and for whole layers, against float64 compositions."""
 
+import functools
+
 import pytest
 import torch
 from torch.nn.functional import linear, rms_norm, silu
+from torch.utils.checkpoint import checkpoint
 
 import layer_reference
 import reference
@@ -146,6 +149,37 @@ def test_mamba_split_conv1d_scan_combined(harness, mlp, norm):
         )
 
     compare(harness, ours, exact, inputs, 2e-3)
+
+
+def test_a_compiled_layer_equals_the_eager_one(harness):
+    def layer(zxbcdt, weights):
+        return compat.mamba_split_conv1d_scan_combined(zxbcdt, **weights, chunk_size=8, headdim=16)
+
+    weights = randn(conv1d_weight=(96, 4), conv1d_bias=96, dt_bias=4, D=4, rmsnorm_weight=64)
+    weights = harness.place(weights | {"A": -torch.rand(4)})
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
+    for t in (9, 20):
+        zxbcdt = torch.randn(2, t, 164, device=harness.device, requires_grad=True)
+        seed = torch.randn(2, t, 64, device=harness.device)
+        actual, expected = (
+            (y, *torch.autograd.grad(y, zxbcdt, seed))
+            for y in (compiled(zxbcdt, weights), layer(zxbcdt, weights))
+        )
+        assert max(map(reference.error, actual, expected)) <= 2e-5
+
+
+def test_a_repeated_call_has_the_same_gradients(harness):
+    """Also where the backward pass finds its inputs recomputed, or its seed in another layout."""
+    x, z = (torch.randn(1, 3, 1, 32, device=harness.device, requires_grad=True) for _ in "xz")
+    weight = torch.randn(1, 32, device=harness.device)
+    expected = torch.autograd.grad(layer_reference.gated_norm(x, weight, z)["y"].sum(), [x, z])
+    again = functools.partial(checkpoint, gated_norm, use_reentrant=False)
+    for function in (gated_norm, gated_norm, again):
+        y = function(x, weight, z)
+        for seed in (torch.ones_like(y), y.new_ones(()).expand_as(y)):
+            actual = torch.autograd.grad(y, [x, z], seed, retain_graph=True)
+            assert max(map(reference.error, actual, expected)) <= 4e-5
+    assert gated_norm(x.detach(), weight, z.detach()).grad_fn is None
 
 
 def test_a_part_may_be_used_twice_or_never(harness):

@@ -123,6 +123,18 @@ def test_a_prompt_in_two_calls(harness, launches, family):
     assert reference.error(actual, expected) <= bound(family)
 
 
+@pytest.mark.parametrize("family", ["mamba2", "qwen3_next"])
+@torch.no_grad()
+def test_a_mixer_compiles_as_one_graph(harness, launches, family):
+    mixer = first_mixer(build(family, harness.device).eval())
+    hidden = torch.randn(2, 11, 32, device=harness.device)
+    expected = mixer(hidden)
+    ssm_kernels.patch_transformers(cpu=not harness.on_gpu)
+    actual = torch.compile(mixer, fullgraph=True, backend="aot_eager")(hidden)
+    assert reference.error(actual, expected) <= bound(family)
+    assert launches
+
+
 def first_mixer(model):
     return next(each for each in model.modules() if hasattr(each, "conv1d"))
 
