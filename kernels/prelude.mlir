@@ -31,6 +31,22 @@ func.func @silu(%x: f32) -> f32 {
   return %result : f32
 }
 
+// log(exp(a) + exp(b)), in a form that takes infinities, and so does its gradient.
+func.func @logaddexp(%a: f32, %b: f32) -> f32 {
+  %larger = arith.maximumf %a, %b : f32
+  %size = math.absf %larger : f32
+  %infinity = arith.constant 0x7F800000 : f32
+  %is_infinite = arith.cmpf oeq, %size, %infinity : f32
+  %difference = arith.subf %a, %b : f32
+  %distance = math.absf %difference : f32
+  %gap = arith.select %is_infinite, %infinity, %distance : f32
+  %below = arith.negf %gap : f32
+  %ratio = math.exp %below : f32
+  %excess = math.log1p %ratio : f32
+  %result = arith.addf %larger, %excess : f32
+  return %result : f32
+}
+
 // x + term if `wanted`, else x. Unlike a zero term, an unwanted one costs
 // nothing and cannot turn an infinity into NaN.
 func.func @add_if(%wanted: i1, %x: f32, %term: f32) -> f32 {
@@ -106,6 +122,12 @@ func.func @wrap_angle(%angle: f32) -> f32 {
   return %result : f32
 }
 
+// x, through which no gradient passes.
+ssm.func @detach[](%x: f32) {
+  %same = math.copysign %x, %x {ssm.detached} : f32
+  ssm.yield %same : f32
+}
+
 // x over its length along n if `wanted`, else x.
 ssm.func @l2_normalize_if[n](%wanted: i1, %x: f32) {
   %epsilon = arith.constant 1.0e-6 : f32
@@ -168,24 +190,55 @@ ssm.func @decays[i](%log_decay: f32) {
   ssm.yield %before, %after, %rest, %whole : f32, f32, f32, f32
 }
 
-// The sum over n of x[i] * y[u], decayed from after step u to after step i, or to
-// before it if `early`. The first result has the pairs with a decay between them,
-// the second those with none, and both are 0 elsewhere. The chunk is at most 16.
-//
-// Each key has its own decay, so the operands take it, measured from the middle.
-// To keep them in range, a log decay counts as at least -9 here.
-ssm.func @decayed_products[i, u, n](%x: f32, %y: f32, %log_decay: f32, %early: i1) {
+// The decays from the middle of a chunk of at most 16 to before each step and to
+// after it, and from after it to the middle. To keep them in range, a log decay
+// counts as at least -9 here.
+ssm.func @centred_decays[i](%log_decay: f32) {
   %lowest = arith.constant -9.0 : f32
   %log:4 = ssm.call @log_decays[i](%log_decay, %lowest) : (f32, f32) -> (f32, f32, f32, f32)
   // The floor keeps the gradient out, whose terms here would cancel.
   %half = arith.constant 0.5 : f32
   %halfway = arith.mulf %log#3, %half : f32
   %middle = math.floor %halfway : f32
+  %log_before = arith.subf %log#0, %middle : f32
+  %log_after = arith.subf %log#1, %middle : f32
+  %log_back = arith.subf %middle, %log#1 : f32
+  %before = math.exp %log_before : f32
+  %after = math.exp %log_after : f32
+  %back = math.exp %log_back : f32
+  ssm.yield %before, %after, %back : f32, f32, f32
+}
+
+// The sum over n of x[i] * y[u], decayed from after step u to after step i, or to
+// before it if `early`, and 0 where u comes later. All keys share the decay.
+ssm.func @decayed_scores[i, u, n](%x: f32, %y: f32, %log_decay: f32, %early: i1) {
+  %lowest = arith.constant -32.0 : f32
+  %log:4 = ssm.call @log_decays[i](%log_decay, %lowest) : (f32, f32) -> (f32, f32, f32, f32)
+  %row = ssm.index i
+  %column = ssm.index u
+  %lag = arith.extui %early : i1 to i64
+  %first = arith.addi %column, %lag : i64
+  %is_far = arith.cmpi sgt, %row, %first : i64
+  %is_seen = arith.cmpi sge, %row, %first : i64
+  %zero = arith.constant 0.0 : f32
   %until = arith.select %early, %log#0, %log#1 : f32
-  %x_log = arith.subf %until, %middle : f32
-  %y_log = arith.subf %middle, %log#1 : f32
-  %x_factor = math.exp %x_log : f32
-  %y_factor = math.exp %y_log : f32
+  %since = ssm.take %log#1[i = %column] : f32
+  %gap = arith.subf %until, %since : f32
+  %passed = arith.select %is_far, %gap, %zero : f32
+  %between = math.exp %passed : f32
+  %y_u = ssm.take %y[i = %column] : f32
+  %products = ssm.contract %x, %y_u over [n]
+  %decayed = arith.mulf %products, %between : f32
+  %scores = arith.select %is_seen, %decayed, %zero : f32
+  ssm.yield %scores : f32
+}
+
+// The same with a decay for each key, which the operands take, in a chunk of at
+// most 16. The first result has the pairs with a decay between them, and the second
+// those with none.
+ssm.func @decayed_products[i, u, n](%x: f32, %y: f32, %log_decay: f32, %early: i1) {
+  %before, %after, %y_factor = ssm.call @centred_decays[i](%log_decay) : (f32) -> (f32, f32, f32)
+  %x_factor = arith.select %early, %before, %after : f32
   %x_scaled = arith.mulf %x, %x_factor : f32
   %y_scaled = arith.mulf %y, %y_factor : f32
 

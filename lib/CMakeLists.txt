@@ -9,7 +9,7 @@ ssm_add_stage(Support)
 ssm_add_stage(Layout)
 ssm_add_stage(Analysis USES ssm_dialect)
 ssm_add_stage(Interpreter USES ssm_dialect support analysis)
-ssm_add_stage(Frontend ALSO Differentiate
+ssm_add_stage(Frontend ALSO Differentiate Raise
   USES ssm_dialect support analysis interpreter)
 ssm_add_stage(Schedule USES ssm_dialect support analysis frontend)
 ssm_add_stage(Tile USES ssm_dialect tile_dialect plan_dialect support layout)
@@ -22,8 +22,8 @@ ssm_add_stage(Pipeline
        schedule tile conversion codegen)
 ssm_add_stage(Emulator USES ssm_dialect ptx_dialect support runtime)
 ssm_add_stage(Driver
-  USES ssm_dialect plan_dialect support interpreter frontend codegen pipeline
-       emulator runtime)
+  USES ssm_dialect plan_dialect support analysis interpreter frontend codegen
+       pipeline emulator runtime)
 
 # All of the above, for tools and tests.
 add_library(ssm_compiler INTERFACE)

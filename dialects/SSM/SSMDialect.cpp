@@ -2,6 +2,7 @@
 
 #include "SSM/SSMOps.h"
 #include "SSM/Schedule.h"
+#include "SSM/SourceAttrs.h"
 #include "SSM/Syntax.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -63,6 +64,13 @@ LogicalResult SSMDialect::verifyOperationAttribute(Operation *op,
   if (name == CostlyAttrHelper::getNameStr())
     return expect(isUnit && op->getNumResults(),
                   "a unit on an op with results");
+  if (name == raiseAttrName)
+    return expect(isa<BoolAttr>(attribute.getValue()) &&
+                      isa<RecurrenceOp, ScanOp, CarryOp>(op),
+                  "true or false, on a recurrence, a scan or a carry");
+  if (name == detachedAttrName)
+    return expect(isUnit && op->getName().getStringRef() == "math.copysign",
+                  "a unit on a math.copysign");
   if (name == NoHoistingAttrHelper::getNameStr())
     return expect(isUnit && isFunction, "a unit on a function");
   if (name == BankConflictsAttrHelper::getNameStr() ||

@@ -33,6 +33,17 @@ SSM_API ssm_status ssm_source_variant(const ssm_source *source,
                                       const void *const *arguments,
                                       size_t count, char **variant);
 
+/* Describes a variant without compiling it, as a JSON object. Free it with
+ * ssm_free.
+ *   "flops": terms that add up to the floating-point operations of a call that
+ *       takes one step at a time. Each is a "count" times the "powers" of the
+ *       extents that it names.
+ *   "independent": axes whose positions do not affect each other, each as the
+ *       list of its names.
+ *   "remarks": whether each matrix state runs in chunks, and if not, why. */
+SSM_API ssm_status ssm_source_describe(const ssm_source *source,
+                                       const char *variant, char **json);
+
 /* In what follows, `arch` is a name such as "sm_90a", and `schedule` is null or
  * words that constrain the schedules to build. */
 

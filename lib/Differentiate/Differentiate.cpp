@@ -202,7 +202,7 @@ static LogicalResult bindWithFirstSeed(KernelOp kernel,
 
 static LogicalResult differentiate(KernelOp kernel,
                                    ArrayRef<std::string> bindings,
-                                   bool exactStrides) {
+                                   bool exactStrides, bool raise) {
   SmallVector<std::string> seedNames;
   for (Value argument : kernel.getBody()->getArguments())
     if (ArgumentAttr info = kernel.getInfo(argument);
@@ -226,6 +226,8 @@ static LogicalResult differentiate(KernelOp kernel,
              << "'" << name
              << "' is given, but this variant does not have that output";
 
+  if (raise && failed(raiseRecurrences(kernel)))
+    return failure();
   expandRecurrences(kernel);
   if (failed(Derivation(kernel).run()) || failed(simplifyKernel(kernel)))
     return failure();
@@ -240,7 +242,7 @@ struct DifferentiatePass : ssm::impl::DifferentiatePassBase<DifferentiatePass> {
   void runOnOperation() override {
     for (KernelOp kernel : getOperation().getOps<KernelOp>())
       if (failed(checkSource(kernel, getArgument())) ||
-          failed(differentiate(kernel, *bindings, exactStrides)))
+          failed(differentiate(kernel, *bindings, exactStrides, raise)))
         return signalPassFailure();
   }
 };

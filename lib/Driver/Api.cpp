@@ -1,5 +1,6 @@
 // The functions of ssm/compiler.h.
 
+#include "Describe.h"
 #include "ssm/Driver/Source.h"
 #include "ssm/Runtime/Cuda.h"
 #include "ssm/compiler.h"
@@ -60,6 +61,15 @@ ssm_status ssm_source_variant(const ssm_source *source,
     runtime::Call call(source->source.signature, arguments, count,
                        runtime::Call::Purpose::Describe);
     *variant = copyOut(llvm::join(runtime::nameVariant(call), " "));
+  });
+}
+
+ssm_status ssm_source_describe(const ssm_source *source, const char *variant,
+                               char **json) {
+  return guard([&] {
+    requireNonNull(source, "source");
+    requireNonNull(json, "json");
+    *json = copyOut(describe(source->source, splitWords(variant)));
   });
 }
 

@@ -1,4 +1,5 @@
 #include "CheckAxes.h"
+#include "SSM/SourceAttrs.h"
 #include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
@@ -98,7 +99,9 @@ static LogicalResult checkAttributes(Operation *op) {
   if (auto marked = dyn_cast<InternalAttrsOpInterface>(op))
     internal = marked.getInternalAttrNames();
   for (NamedAttribute attribute : op->getDiscardableAttrs())
-    if (isa_and_present<SSMDialect>(attribute.getNameDialect()))
+    if (isa_and_present<SSMDialect>(attribute.getNameDialect()) &&
+        attribute.getName() != raiseAttrName &&
+        attribute.getName() != detachedAttrName)
       internal.push_back(attribute.getName());
   for (StringAttr name : internal)
     if (op->getAttr(name))

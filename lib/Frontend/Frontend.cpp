@@ -29,12 +29,15 @@ static FailureOr<KernelOp> inlineAndCheck(ModuleOp module) {
   return getOnlyKernel(module);
 }
 
-static std::unique_ptr<Pass> createVariantPass(ArrayRef<std::string> bindings,
-                                               bool backward,
-                                               bool exactStrides) {
+void ssm::addVariantPasses(OpPassManager &passes,
+                           ArrayRef<std::string> bindings, bool backward,
+                           bool exactStrides, bool raise) {
   SmallVector<std::string> words(bindings);
-  return backward ? createDifferentiatePass({words, exactStrides})
-                  : createSpecializePass({words, exactStrides});
+  passes.addPass(backward
+                     ? createDifferentiatePass({words, exactStrides, raise})
+                     : createSpecializePass({words, exactStrides}));
+  if (raise && !backward)
+    passes.addPass(createRaisePass());
 }
 
 LogicalResult ssm::prepareSignature(ModuleOp module, bool backward) {
@@ -46,8 +49,8 @@ LogicalResult ssm::prepareSignature(ModuleOp module, bool backward) {
 
 void ssm::addCoreFormPasses(OpPassManager &passes,
                             ArrayRef<std::string> bindings, bool backward,
-                            bool exactStrides) {
-  passes.addPass(createVariantPass(bindings, backward, exactStrides));
+                            bool exactStrides, bool raise) {
+  addVariantPasses(passes, bindings, backward, exactStrides, raise);
   passes.addPass(createExpandRecurrencePass());
   passes.addPass(createExpandSequencesPass());
   passes.addPass(createExpandAxesPass());
@@ -60,7 +63,7 @@ LogicalResult ssm::prepareKernel(ModuleOp module,
   if (failed(inlineAndCheck(module)))
     return failure();
   PassManager passes(module.getContext());
-  addCoreFormPasses(passes, bindings, backward, exactStrides);
+  addCoreFormPasses(passes, bindings, backward, exactStrides, /*raise=*/false);
   return passes.run(module);
 }
 
@@ -72,8 +75,10 @@ ssm::completeBindings(ModuleOp source, ArrayRef<std::string> bindings,
   if (failed(kernel))
     return failure();
   SmallVector<StringAttr> bindableAxes = getBindableAxes(*kernel);
-  if (failed(runPasses(*module, createVariantPass(bindings, backward,
-                                                  /*exactStrides=*/false))))
+  PassManager passes(module->getContext());
+  addVariantPasses(passes, bindings, backward, /*exactStrides=*/false,
+                   /*raise=*/false);
+  if (failed(passes.run(*module)))
     return failure();
   return describeVariant(*kernel, bindableAxes);
 }

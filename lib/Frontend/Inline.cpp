@@ -1,7 +1,9 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Parser/Parser.h"
 #include "ssm/Analysis/Axes.h"
+#include "ssm/Frontend/Frontend.h"
 #include "ssm/Frontend/Passes.h"
+#include "ssm/Frontend/Rewrites.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mlir::ssm {
@@ -16,16 +18,16 @@ static Block &getBody(Operation *function) {
   return function->getRegion(0).front();
 }
 
-/// Every string in `root`, among which are the names of its axes.
-static DenseSet<StringAttr> collectNames(Operation *root) {
+DenseSet<StringAttr> ssm::collectNames(Operation *root) {
   DenseSet<StringAttr> names;
   root->walk([&](Operation *op) {
     for (NamedAttribute attribute : op->getAttrDictionary())
       attribute.getValue().walk([&](StringAttr name) { names.insert(name); });
   });
-  for (Type type : getBody(root).getArgumentTypes())
-    if (auto buffer = dyn_cast<BufferType>(type))
-      names.insert_range(buffer.getAxes());
+  for (Region &region : root->getRegions())
+    for (Type type : region.getArgumentTypes())
+      if (auto buffer = dyn_cast<BufferType>(type))
+        names.insert_range(buffer.getAxes());
   return names;
 }
 
@@ -216,11 +218,15 @@ private:
   int inlinedOps = 0;
 };
 
+OwningOpRef<ModuleOp> parsePrelude(MLIRContext *context) {
+  return parseSourceString<ModuleOp>(preludeText, ParserConfig(context),
+                                     "prelude.mlir");
+}
+
 struct InlinePass : ssm::impl::InlinePassBase<InlinePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    OwningOpRef<ModuleOp> prelude = parseSourceString<ModuleOp>(
-        preludeText, ParserConfig(&getContext()), "prelude.mlir");
+    OwningOpRef<ModuleOp> prelude = parsePrelude(&getContext());
     if (!prelude)
       return signalPassFailure();
     Inliner inliner(module, *prelude);
@@ -233,3 +239,10 @@ struct InlinePass : ssm::impl::InlinePassBase<InlinePass> {
   }
 };
 } // namespace
+
+LogicalResult ssm::inlinePrelude(KernelOp kernel) {
+  OwningOpRef<ModuleOp> prelude = parsePrelude(kernel.getContext());
+  OwningOpRef<ModuleOp> nothing = ModuleOp::create(kernel.getLoc());
+  return prelude ? Inliner(*nothing, *prelude).inlineCalls(kernel, *nothing)
+                 : failure();
+}

@@ -90,8 +90,8 @@ static void bindArguments(KernelOp kernel) {
   });
 }
 
-/// Gives each twin its model's extent. A static axis's goes out of its carry.
-static LogicalResult bindTwins(KernelOp kernel) {
+// A static axis's twin goes out of its carry.
+LogicalResult ssm::bindTwins(KernelOp kernel) {
   SmallVector<AxisOp> twins;
   kernel.walk([&](AxisOp axis) {
     if (axis.getModel() && !axis.getExtent())

@@ -1,6 +1,6 @@
 """State-space-model kernels for PyTorch, compiled from the ssm dialect."""
 
-from . import compat, distributed
+from . import compat, distributed, language
 from ._around import causal_conv, causal_conv_prefill, causal_conv_step, gated_norm
 from ._functions import (
     chunk_decay,
@@ -38,6 +38,7 @@ __all__ = [
     "delta_rule_step",
     "distributed",
     "gated_norm",
+    "language",
     "linear_attention",
     "linear_attention_step",
     "linear_scan",

@@ -5,6 +5,7 @@ Nothing here links Python or PyTorch, so one build serves every version of both.
 
 import ctypes
 import os
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
@@ -92,6 +93,7 @@ _PROTOTYPES: dict[str, tuple[type | None, list[type]]] = {
     "ssm_source_parse": (_Status, [c_char_p, c_size_t, c_char_p, c_int, _Result]),
     "ssm_source_signature": (c_void_p, [c_void_p]),
     "ssm_source_variant": (_Status, [c_void_p, c_void_p, c_size_t, _Result]),
+    "ssm_source_describe": (_Status, [c_void_p, c_char_p, _Result]),
     "ssm_source_compile": (
         _Status,
         [c_void_p, c_char_p, c_char_p, c_char_p, c_char_p, _Result, POINTER(c_size_t)],
@@ -131,11 +133,22 @@ BUILD = f"{PATH.stat().st_size} {PATH.stat().st_mtime_ns}"
 """Tells the compiler that this process loaded from any other build."""
 
 
+LOCATORS: dict[str, Callable[[str], str]] = {}
+"""For the path of each generated source, what points its diagnostics at the user's own lines."""
+
+
+def locate(message: str) -> str:
+    for path, locator in list(LOCATORS.items()):
+        if path in message:
+            message = locator(message)
+    return message
+
+
 def check(status: int) -> None:
     """Raises the exception that a status stands for."""
     if status:
         message = library.ssm_last_error().decode(errors="replace")
-        raise _EXCEPTIONS.get(status, RuntimeError)(message)
+        raise _EXCEPTIONS.get(status, RuntimeError)(locate(message))
 
 
 def take_bytes(memory: c_void_p, size: int = -1) -> bytes:

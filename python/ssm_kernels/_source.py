@@ -3,8 +3,12 @@
 import contextlib
 import ctypes
 import functools
+import json
 import os
+import sys
 import threading
+from collections.abc import Iterator
+from typing import Any
 
 from . import _cache, _library, _ptxas
 from ._arguments import Arguments, check_words
@@ -12,6 +16,7 @@ from ._library import check, library, take_bytes
 from ._signature import Signature
 
 INTERPRETER = "interpreter"
+_PATIENCE_SECONDS = 1.0
 
 
 def device_arch(index: int) -> str:
@@ -36,6 +41,7 @@ class Source:
         # One for each process: a fork copies a lock, but not the thread that would release it.
         self._locks: dict[int, threading.Lock] = {}
         self._variants: dict[tuple[object, ...], int] = {}
+        self._descriptions: dict[str, dict[str, Any]] = {}
 
     def variant(self, arguments: Arguments) -> str:
         """Checks the arguments, and names the variant that suits them."""
@@ -43,6 +49,14 @@ class Source:
         result = ctypes.byref(words)
         check(library.ssm_source_variant(self._handle, arguments.pointers, arguments.count, result))
         return take_bytes(words).decode()
+
+    def describe(self, variant: str) -> dict[str, Any]:
+        """What `ssm_source_describe` says of a variant."""
+        if variant not in self._descriptions:
+            text = ctypes.c_void_p()
+            check(library.ssm_source_describe(self._handle, variant.encode(), ctypes.byref(text)))
+            self._descriptions[variant] = json.loads(take_bytes(text))
+        return self._descriptions[variant]
 
     def kernel(self, variant: str, arch: str, schedule: str | None, *, on_gpu: bool) -> int:
         """The variant for CUDA tensors or for CPU tensors, compiled on first use."""
@@ -62,8 +76,24 @@ class Source:
         if arch == INTERPRETER.encode():
             check(library.ssm_source_interpret(self._handle, variant, result))
         else:
-            check(library.ssm_source_emulate(self._handle, variant, arch, schedule, result))
+            with self._announcing(b"the emulator"):
+                check(library.ssm_source_emulate(self._handle, variant, arch, schedule, result))
         return kernel.value or 0
+
+    @contextlib.contextmanager
+    def _announcing(self, target: bytes) -> Iterator[None]:
+        """Says on stderr why the call is waiting, if it waits long."""
+        line = f"ssm_kernels: compiling {self.signature.name} for {target.decode()}\n"
+        timer = threading.Timer(_PATIENCE_SECONDS, _say, [line])
+        timer.daemon = True
+        with contextlib.suppress(RuntimeError):  # The interpreter is exiting, or out of threads.
+            timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            if timer.is_alive():
+                timer.join()
 
     def _load_or_compile(self, variant: bytes, arch: bytes, schedule: bytes | None) -> int:
         found = _ptxas.find()
@@ -75,11 +105,18 @@ class Source:
         memory, size = ctypes.c_void_p(), ctypes.c_size_t()
         results = ctypes.byref(memory), ctypes.byref(size)
         ptxas = os.fsencode(found) if found else None
-        check(library.ssm_source_compile(self._handle, variant, arch, schedule, ptxas, *results))
+        with self._announcing(arch):
+            check(library.ssm_source_compile(self._handle, variant, arch, schedule, ptxas, *results))
         bundle = take_bytes(memory, size.value)
         if entry:
             _cache.store(entry, bundle)
         return _load(bundle)
+
+
+def _say(line: str) -> None:
+    with contextlib.suppress(AttributeError, OSError, ValueError):  # There may be no stderr.
+        sys.stderr.write(line)
+        sys.stderr.flush()
 
 
 def _load(bundle: bytes) -> int:

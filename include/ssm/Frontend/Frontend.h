@@ -22,13 +22,20 @@ FailureOr<KernelOp> getOnlyKernel(ModuleOp module);
 /// then the rest of the body means nothing.
 LogicalResult prepareSignature(ModuleOp module, bool backward);
 
-/// Adds the passes that `prepareKernel` runs on an inlined, checked kernel.
+/// Every string in `root`, among which are the names of its axes.
+DenseSet<StringAttr> collectNames(Operation *root);
+
+/// Adds the passes that specialise an inlined kernel, or differentiate it.
+void addVariantPasses(OpPassManager &passes, ArrayRef<std::string> bindings,
+                      bool backward, bool exactStrides, bool raise);
+
+/// Adds those, and the rest of the way to the core form.
 void addCoreFormPasses(OpPassManager &passes, ArrayRef<std::string> bindings,
-                       bool backward, bool exactStrides);
+                       bool backward, bool exactStrides, bool raise = true);
 
 /// Rewrites `module` into the core form, which docs/language.md describes: of
 /// the kernel's derivative if `backward`, and relying on the variant's strides
-/// if `exactStrides`.
+/// if `exactStrides`. Nothing is raised, so it is a reference for what is.
 LogicalResult prepareKernel(ModuleOp module, ArrayRef<std::string> bindings,
                             bool backward, bool exactStrides);
 

@@ -54,7 +54,34 @@ def DifferentiatePass : FrontendPass<"ssm-differentiate"> {
     It takes the place of `ssm-specialize`, since what is absent must be gone
     before it is differentiated. The bindings name the derivative's arguments.
   }];
-  let options = VariantOptions;
+  let options = !listconcat(VariantOptions, [
+    Option<"raise", "raise", "bool", "false",
+           "Do what ssm-raise does before differentiating">
+  ]);
+}
+
+def RaisePass : FrontendPass<"ssm-raise"> {
+  let summary = "Rewrites one-step recurrences of matrices as chunk algorithms";
+  let description = [{
+    Input: a specialised kernel. Output: the same, in which each recurrence, scan
+    or one-step carry that updates a matrix by a decay, rank-one corrections and
+    outer products runs as GEMMs on chunks. A remark says what became of each.
+
+    ```mlir
+    %decay = math.exp %g : f32
+    %outer = arith.mulf %k, %v : f32
+    %S, %last = ssm.recurrence along t (%decay, %outer)
+    %terms = arith.mulf %q, %S : f32
+    %y = ssm.reduce add %terms over [n]
+    ```
+
+    becomes, if `g` varies over neither `n` nor `p`:
+
+    ```mlir
+    %y, %last = ssm.mimo_chunk along t keys [n] values [p] ranks []
+        (%q, %k, %v) log_decay(%g) weight(%one) self_weight(%one) init(%zero)
+    ```
+  }];
 }
 
 def ExpandRecurrencePass : FrontendPass<"ssm-expand-recurrence"> {

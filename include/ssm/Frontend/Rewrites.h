@@ -17,6 +17,15 @@ LogicalResult simplifyKernel(KernelOp kernel);
 LogicalResult bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
                           bool exactStrides);
 
+/// Gives each new twin its model's extent, and simplifies the kernel.
+LogicalResult bindTwins(KernelOp kernel);
+
+/// Inlines the calls of the prelude in `kernel`.
+LogicalResult inlinePrelude(KernelOp kernel);
+
+/// What `ssm-raise` does.
+LogicalResult raiseRecurrences(KernelOp kernel);
+
 /// Makes absent each output that nothing stores to.
 void dropUnstoredOutputs(KernelOp kernel);
 
