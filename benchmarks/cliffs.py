@@ -9,7 +9,6 @@ import families
 from row import BF16, COPY_BYTES_PER_US, F32, Row, both_ways
 
 _HEADS = (32, 64, 128, 1)
-_FMAS_PER_US = 33.5e6
 
 
 def _under(prefix: str, row: Row) -> Row:
@@ -111,10 +110,12 @@ def _users() -> Iterator[Row]:
     yield from both_ways(carry, 420, None)
     yield _user("viterbi", dict(b=1024, t=1024, i=32, j=32), 75, 800)
     yield _user("gdn_decode", dict(b=256, h=32, g=16, n=128, p=128), 356, 370)
-    # Their target is to compile. The floor counts a step's products for each element of the state.
-    for kernel, products in [("gla_scan", 3), ("gdn_step", 4)]:
-        floor = products * 8 * 4096 * 20 * 128 * 128 / _FMAS_PER_US
-        yield _user(kernel, tokens | dict(h=20, n=128, p=128), floor, None)
+    for kernel, model, floor, both in [
+        ("gla_scan", "gla", 440, 1232),
+        ("gdn_step", "gdn", 355, 976),
+    ]:
+        row = _user(kernel, tokens | dict(h=32, n=128, p=128), floor, None)
+        yield from both_ways(replace(row, baseline=(f"{model}/8x4096x32", 1.1)), both, None)
 
 
 ROWS = [*_shapes(), *_lengths(), *_summed(), *_uneven(), *_users()]

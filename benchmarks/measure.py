@@ -14,6 +14,7 @@ import torch
 
 import autotuning
 import checking
+import gallery
 import layer_rows
 import problems
 import ssm_kernels
@@ -88,7 +89,7 @@ class Bench:
             if row.kernel == "mamba2_core":  # Its kernels compile in its first call.
                 continue
             kernel, arguments = self._load(row, schedule), row.arrange(row.draw("meta"))
-            unwanted = dict.fromkeys(row.unwanted)
+            unwanted = row.omitted()
             if not backward:
                 kernel.compile(arch, **arguments, **unwanted)
                 continue
@@ -109,7 +110,7 @@ class Bench:
             result["difference"] = checking.difference(results, fixture.default_results)
             result["right"] = result["difference"] <= 2 * fixture.bound
         del results
-        arguments = fixture.arguments | dict.fromkeys(row.unwanted)
+        arguments = fixture.arguments | row.omitted()
         if row.kernel == "mamba2_core":
             result["schedule"] = "several"
         else:
@@ -181,13 +182,15 @@ class Bench:
                 torch.cuda.synchronize()
 
     def _load(self, row: Row, schedule: str | None) -> ssm_kernels.Kernel:
+        if row.example:
+            return gallery.load(row.example, schedule, self.arch)
         return ssm_kernels.load(problems.source(row.kernel), schedule=schedule, arch=self.arch)
 
     def _forward(self, row: Row, schedule: str | None = None) -> Forward:
         if row.kernel == "mamba2_core":
             core = ssm_kernels.compat.mamba_split_conv1d_scan_combined
             return partial(layer_rows.run_mamba2_core, core)
-        kernel, unwanted = self._load(row, schedule), dict.fromkeys(row.unwanted)
+        kernel, unwanted = self._load(row, schedule), row.omitted()
         return lambda **arguments: kernel(**arguments, **unwanted).values()
 
     def _time(self, fixture: Fixture, forward: Forward) -> Result:

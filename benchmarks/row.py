@@ -36,6 +36,8 @@ class Row:
     summed: bool = False
     """The loss is the outputs' sum, so their gradients have stride 0."""
     has_rivals: bool = True
+    example: str | None = None
+    """The gallery's function that runs in the kernel's place. It has only the first output."""
     speedup: float | None = None
     """A target: how many times as fast as the fastest rival."""
     baseline: tuple[str, float] | None = None
@@ -50,12 +52,16 @@ class Row:
         names = "floor target speedup baseline allowance memory_target host_target"
         return {name: getattr(self, name) for name in names.split()}
 
+    def omitted(self) -> dict[str, None]:
+        """The arguments that leave out the unwanted outputs."""
+        return {} if self.example else dict.fromkeys(self.unwanted)
+
     def variant(self) -> str:
         """Rows for which this is equal are expected to share their forward's compiled code."""
         static = {axis: size for axis, size in self.sizes.items() if axis not in "btchg"}
         layout = self.contiguous, self.tied, bool(self.lengths)
         buffers = self.dtype, self.state_dtype, self.narrow, self.present, self.unwanted
-        return repr((self.kernel, static, layout, buffers, self.options))
+        return repr((self.kernel, self.example, static, layout, buffers, self.options))
 
     def draw(self, device: str) -> dict[str, torch.Tensor]:
         """A fresh random set of dense inputs."""

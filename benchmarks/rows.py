@@ -1,5 +1,6 @@
 """The shapes that are timed, with their floors and targets in µs on an H100 80GB HBM3."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -171,5 +172,16 @@ def _examples() -> Iterator[Row]:
         yield from both_ways(replace(row, unwanted=unwanted), both, 1.5 * both)
 
 
+def _gallery(rows: list[Row]) -> Iterator[Row]:
+    """Written one step at a time, a recurrence costs little more than the built-in kernel."""
+    examples = dict(ssd="mamba2", gla="gla", gdn="gated_deltanet", kda="kda", rwkv7="rwkv7")
+    for row in rows:
+        found = re.fullmatch(r"(\w+)/8x4096x\d+(/fb)?", row.name)
+        if found and (example := examples.get(found[1])):
+            own = replace(row, name=f"gallery/{row.name}", example=example, has_rivals=False)
+            yield replace(own, target=None, memory_target=None, baseline=(row.name, 1.1))
+
+
 ROWS = [*_scans(), *_examples(), *_decode(), *_ssd(), *_mamba3()]
-ROWS += [*cliffs.ROWS, *delta_rows.ROWS, *layer_rows.ROWS]
+ROWS += [*delta_rows.ROWS, *cliffs.ROWS, *layer_rows.ROWS]
+ROWS += [*_gallery(ROWS)]

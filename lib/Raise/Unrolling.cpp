@@ -155,6 +155,16 @@ FailureOr<Step> raising::unrollStep(WalkOpInterface walk, unsigned state,
   return step;
 }
 
+/// Whether `op` has a store, or a load of what may be stored.
+static bool isOrdered(Operation *op) {
+  return op
+      ->walk([](AccessOpInterface access) {
+        return isMemoryEffectFree(access) ? WalkResult::advance()
+                                          : WalkResult::interrupt();
+      })
+      .wasInterrupted();
+}
+
 namespace {
 class Orderer {
 public:
@@ -171,7 +181,7 @@ public:
     for (Value value : used)
       if (Operation *source = value.getDefiningOp();
           source && !placed.contains(source) &&
-          (!isMemoryEffectFree(source) || failed(place(source))))
+          (isOrdered(source) || failed(place(source))))
         return failure();
     op->moveBefore(block, block->end());
     placed.insert(op);

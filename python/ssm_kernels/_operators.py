@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _batching, _dispatch, _forms, _parts, _tracing
+from . import _batching, _dispatch, _flops, _forms, _parts, _tracing
 from ._arguments import Value, check_words, split_numbers
 from ._forms import Numbers
 from ._program import Program
@@ -102,8 +102,13 @@ def _trace(form: str, read: list[Tensor], integers: Numbers, floats: Numbers) ->
 def _map(
     batch: Any, dims: Any, form: str, read: list[Tensor], integers: Numbers, floats: Numbers
 ) -> tuple[list[Tensor], int]:
-    rows = _batching.rows(batch.batch_size, read, dims[1])
-    return _batching.stack([_launch(form, row, integers, floats) for row in rows]), 0
+    def call(row: list[Tensor]) -> Any:
+        return _launch(form, row, integers, floats)
+
+    return _batching.run_mapped(call, form, batch.batch_size, read, dims[1], [*integers, *floats]), 0
+
+
+_flops.register(torch.ops.ssm_kernels.launch)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:
@@ -210,8 +215,8 @@ class _Transformed(torch.autograd.Function):
     def vmap(
         batch: Any, dims: Any, settings: _Settings, *read: Tensor
     ) -> tuple[tuple[Tensor, ...], int]:
-        rows = _batching.rows(batch.batch_size, read, dims[1:])
-        return tuple(_batching.stack([settings.run(row) for row in rows])), 0
+        mapped = batch.batch_size, read, dims[1:], [*settings.integers, *settings.floats]
+        return tuple(_batching.run_mapped(settings.run, settings.form, *mapped)), 0
 
 
 # --- Calls that write to the caller's tensors ---
@@ -262,4 +267,5 @@ def define_mutating(outputs: int) -> None:
     )
     operator.register_fake(lambda *arguments: _forms.unlisted(_serve(_tracing.trace, *arguments)))
     operator.register_vmap(_map_in_place)
+    _flops.register(getattr(torch.ops.ssm_kernels, f"launch_in_place_{outputs}"))
     _MUTATING[outputs] = operator

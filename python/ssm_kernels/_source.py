@@ -106,7 +106,9 @@ class Source:
         results = ctypes.byref(memory), ctypes.byref(size)
         ptxas = os.fsencode(found) if found else None
         with self._announcing(arch):
-            check(library.ssm_source_compile(self._handle, variant, arch, schedule, ptxas, *results))
+            check(
+                library.ssm_source_compile(self._handle, variant, arch, schedule, ptxas, *results)
+            )
         bundle = take_bytes(memory, size.value)
         if entry:
             _cache.store(entry, bundle)

@@ -52,6 +52,25 @@ def _layout(tensor: Tensor, axes: Sequence[str], extents: Mapping[str, int]) -> 
     return Layout(shape, tuple(map(_example, tensor.stride())), tensor.dtype)
 
 
+def example_extents(program: Program, tensors: Mapping[str, Tensor]) -> dict[str, int]:
+    return {axis: _example(size) for axis, size in _extents(program, tensors).items()}
+
+
+def describe(program: Program, values: Mapping[str, Any]) -> dict[str, Any]:
+    """What `ssm_source_describe` says of a call, whose tensors need have no data."""
+    tensors = {name: each for name, each in values.items() if isinstance(each, Tensor)}
+    is_open = any(_depends_on_data(size) for each in tensors.values() for size in each.shape)
+    extents = example_extents(program, tensors) if is_open else {}
+    parameters, examples = program.signature.parameters, dict(values)
+    for name, value in values.items():
+        if name in tensors:
+            axes = parameters[name].axes if name in parameters else ()
+            examples[name] = _layout(value, axes, extents)
+        elif isinstance(value, (torch.SymInt, torch.SymFloat)):
+            examples[name] = _example(value)
+    return program.source.describe(program.source.variant(Arguments(program.signature, examples)))
+
+
 def _unknown_extent(example: int, tensors: Mapping[str, Tensor]) -> int | torch.SymInt:
     """The extent of an output's axis whose formula only the kernel knows."""
     sizes = [size for tensor in tensors.values() for size in tensor.shape]

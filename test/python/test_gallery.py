@@ -2,8 +2,9 @@
 
 import pytest
 import torch
-from loops import BOUNDS, GALLERY, check, error, gallery, loop, outer, read, widen
 from torch.nn import functional
+
+from loops import BOUNDS, GALLERY, check, error, gallery, loop, outer, read, widen
 
 B, T, H, N, P, C = 2, 19, 2, 16, 16, 8
 

@@ -6,7 +6,7 @@ from ._value import Operand, Value, as_value, convert, method, parts_like, real,
 
 
 def index(axis: str) -> Value:
-    """The position along an axis, as an integer. In a packed batch, time starts at each sequence."""
+    """The position along an axis, as an integer. Each packed sequence starts at 0."""
     graph = current()
     return Value(graph.node("index", INTEGER, (), _one_axis(axis)))
 

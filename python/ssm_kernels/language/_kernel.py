@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import operator
 import os
 import re
 import threading
@@ -13,8 +14,8 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
-from .. import _kernel, _library, _operators
-from .._arguments import Arguments, check_words
+from .. import _kernel, _library, _operators, _tracing
+from .._arguments import check_words
 from .._program import program
 from ._graph import Place, user_frame
 from ._parameters import REQUIRED, Parameter, check_axes, read_signature
@@ -171,7 +172,9 @@ class Kernel:
         """For the same call, whether each matrix state runs in chunks, and if not, why."""
         return self._remarks(*self._prepare(_CALL, self._bind(args, kwargs), cu_seqlens))
 
-    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any], partly: bool = False) -> list[Any]:
+    def _bind(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], partly: bool = False
+    ) -> list[Any]:
         if len(args) > self._positional:
             raise TypeError(
                 f"{self._name} takes {self._positional} positional arguments, not {len(args)}"
@@ -193,7 +196,10 @@ class Kernel:
         if parameter.axes is None:
             if isinstance(given, Tensor):
                 raise TypeError(f"'{parameter.name}' has no axes, so it cannot be a tensor")
-            return REAL if parameter.is_scalar and given is not None else given
+            if parameter.is_scalar and given is not None:
+                return REAL
+            # Under torch.compile, this fixes an integer that is a symbol.
+            return operator.index(given) if type(given) is int else given
         if isinstance(given, Tensor):
             return _kind(given.dtype)
         if given is None and parameter.default is None:
@@ -242,7 +248,9 @@ class Kernel:
         self, mode: int, given: Sequence[Any], rows: Tensor | None, states: Any = None
     ) -> tuple[_Traced, dict[str, Any]]:
         """The trace for a call, and its arguments under the kernel's names."""
-        described = tuple([self._describe(*each) for each in zip(self._parameters, given, strict=True)])
+        described = tuple(
+            [self._describe(*each) for each in zip(self._parameters, given, strict=True)]
+        )
         traced = self._find(mode, rows is not None, described, given)
         translation, values = traced.translation, {}
         for parameter, name, kind, each in zip(
@@ -278,8 +286,7 @@ class Kernel:
         return traced, values
 
     def _remarks(self, traced: _Traced, values: Mapping[str, Any]) -> list[str]:
-        source = traced.program.source
-        remarks = source.describe(source.variant(Arguments(source.signature, values)))["remarks"]
+        remarks = _tracing.describe(traced.program, values)["remarks"]
         return [_library.locate(each).rstrip() for each in remarks]
 
     def _run(self, traced: _Traced, values: Mapping[str, Any]) -> dict[str, Tensor]:

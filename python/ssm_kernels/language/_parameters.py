@@ -44,7 +44,7 @@ def check_axes(axes: tuple[str, ...], place: Place) -> tuple[str, ...]:
     for axis in axes:
         if not (axis.isascii() and axis.isidentifier() and axis[0].isalpha()):
             raise place.error(
-                f"'{axis}' cannot name an axis: use a letter and then letters, digits or underscores"
+                f"'{axis}' cannot name an axis: use a letter, then letters, digits or underscores"
             )
         if axes.count(axis) > 1:
             raise place.error(f"axis '{axis}' is named twice in \"{' '.join(axes)}\"")

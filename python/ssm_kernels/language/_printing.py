@@ -91,7 +91,8 @@ class Printer:
             case "take":
                 value, index, fill = (self._names[each] for each in operands)
                 is_zero = operands[2].op == "constant" and operands[2].detail == 0
-                return f"ssm.take {value}[{detail} = {index}]{f' else {fill}' * (not is_zero)} : {kind}"
+                fallback = "" if is_zero else f" else {fill}"
+                return f"ssm.take {value}[{detail} = {index}]{fallback} : {kind}"
             case "cast":
                 return f"{detail} {listed} : {operands[0].kind} to {kind}"
             case "compare":
@@ -123,7 +124,10 @@ class Printer:
             self._names = dict(outer)
             pairs = list(zip(parameters, node.operands, strict=True))
             self._names.update({own: outer[given] for own, given in pairs[: walk.captured]})
-            bound = [f"{self._name(own)} = {outer[given]} : {own.kind}" for own, given in pairs[walk.captured :]]
+            bound = [
+                f"{self._name(own)} = {outer[given]} : {own.kind}"
+                for own, given in pairs[walk.captured :]
+            ]
             given, states = ", ".join(bound[: -walk.states]), ", ".join(bound[-walk.states :])
             inner = fresh_name("step", self._taken)
             head += f" chunk 1 as {inner} at %{self._next_number()}"

@@ -1,6 +1,7 @@
 """What passes from one step to the next. All of it is recorded as the graph's loops."""
 
 from collections.abc import Callable, Iterable, Sequence
+from types import FrameType
 from typing import Any
 
 import torch
@@ -53,23 +54,30 @@ class State(Value):
 
     def __init__(self, loops: tuple[Loop, ...]) -> None:
         super().__init__(*(loop.before for loop in loops))
-        self._loops, self._frame, self._place = loops, user_frame(), here()
+        self._loops, self._place = loops, here()
+        self._frame: FrameType | None = user_frame()
         self._name: str | None = None
+        self._was_read = False
         current().variables.append(self._finish)
 
     def _names(self) -> list[str]:
-        return [name for name, each in self._frame.f_locals.items() if each is self]
+        variables = self._frame.f_locals if self._frame else {}
+        return [name for name, each in variables.items() if each is self]
 
     def _read(self) -> tuple[Node, ...]:
         # `S = a * S` reads the state while the variable still holds it.
+        self._was_read = True
         if self._name is None:
             self._name = next(iter(self._names()), None)
         return super()._read()
 
     def _finish(self) -> None:
         """The next state is what its variable holds when the function returns."""
-        value = self._frame.f_locals.get(self._name, self) if self._name else self
-        del self._frame
+        frame, self._frame = self._frame, None
+        if not self._was_read:
+            current().states.remove(self._loops)
+            return
+        value = frame.f_locals.get(self._name, self) if frame and self._name else self
         try:
             _close(self._loops, value)
         except ValueError as error:
@@ -168,7 +176,9 @@ def scan(
 
     def flatten(values: Sequence[Value]) -> tuple[Node, ...]:
         return tuple(
-            part for each, form in zip(values, forms, strict=True) for part in parts_like(each, *form)
+            part
+            for each, form in zip(values, forms, strict=True)
+            for part in parts_like(each, *form)
         )
 
     earlier, later = (

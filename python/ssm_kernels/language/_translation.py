@@ -143,7 +143,9 @@ class Translator:
         graph.place = definition.place
         values = []
         for parameter, given in zip(definition.parameters, self._request.arguments, strict=True):
-            name = fresh_name(parameter.name, self._taken) if parameter.name not in graph.axes else ""
+            name = (
+                fresh_name(parameter.name, self._taken) if parameter.name not in graph.axes else ""
+            )
             name = name or fresh_name(f"{parameter.name}_in", self._taken)
             self._out.names.append(name)
             if given is not None and parameter.axes is not None:
@@ -154,7 +156,9 @@ class Translator:
             values.append(given)
         graph.place = None
         only = definition.function.__code__.co_posonlyargcount
-        named = {each.name: value for each, value in zip(definition.parameters, values, strict=True)}
+        named = {
+            each.name: value for each, value in zip(definition.parameters, values, strict=True)
+        }
         returned = definition.function(*values[:only], **dict(list(named.items())[only:]))
         for finish in graph.variables:
             finish()
@@ -232,13 +236,17 @@ class Translator:
                     limits[axis] = _LONGEST_HELD
                 elif axis in wanted and axis not in (*limits, *self._request.long_axes):
                     limits[axis] = LONGEST_STATIC
-                    drop = self._mode is Mode.STEP and self._out.time in (parameter.axes or ())[:dim]
+                    drop = (
+                        self._mode is Mode.STEP and self._out.time in (parameter.axes or ())[:dim]
+                    )
                     self._out.unsure.append((axis, number, dim - drop))
         return {axis: limit for axis, limit in limits.items() if axis not in definition.sizes}
 
     # --- The signature ---
 
-    def _declare(self, role: str, name: str, axes: Sequence[str], kind: str, tail: str = "") -> None:
+    def _declare(
+        self, role: str, name: str, axes: Sequence[str], kind: str, tail: str = ""
+    ) -> None:
         time = self._out.time
         if self._mode is Mode.STEP or time not in axes:
             axes = [self._renamed.get(axis, axis) for axis in axes if axis != time]
@@ -279,7 +287,9 @@ class Translator:
             self._arguments.append(f"scalar %{out.pad_slot} : i64 = -1")
             self._own = self._load(Access(out.rows, (batch,)), WHOLE)
             padding = Value(self._graph.node("scalar", INTEGER, (), out.pad_slot))
-            self._live = (self._own >= 0) & (self._own < extent(self._slot)) & (self._own != padding)
+            self._live = (
+                (self._own >= 0) & (self._own < extent(self._slot)) & (self._own != padding)
+            )
 
     def _arrange(self, leaves: frozenset[str]) -> tuple[str, ...]:
         """The order of a result's axes. A state follows any parameter that could start it."""
@@ -307,9 +317,7 @@ class Translator:
 
         return f" like %{max(floats, key=likeness)}"
 
-    def _store(
-        self, access: Access, parts: Sequence[Node], operands: Sequence[Node] = ()
-    ) -> None:
+    def _store(self, access: Access, parts: Sequence[Node], operands: Sequence[Node] = ()) -> None:
         graph, value = self._graph, parts[0]
         if len(parts) > 1:
             is_real = Value(graph.node("index", INTEGER, (), self._parts)) == 0
@@ -336,7 +344,9 @@ class Translator:
                     f' annotation "{" ".join(axes)}" lacks'
                 )
             wanted = out.structure[number] if isinstance(out.structure, tuple) else "y"
-            name = fresh_name(f"y{number}" if number and wanted == "y" else str(wanted), self._taken)
+            name = fresh_name(
+                f"y{number}" if number and wanted == "y" else str(wanted), self._taken
+            )
             kind = _kind(parts)
             self._declare("out", name, axes, kind, self._storage(axes, kind, layout.dtype))
             out.results.append((name, kind))
@@ -399,15 +409,21 @@ class Translator:
             if axis in known and known & {outer, inner}:
                 printer.write(f"ssm.factor {axis} = {outer} x {inner}", place)
                 known |= {outer, inner}
+        stored = {axis for store in stores for axis in store.detail.free_axes}
         for twin, model in graph.twins.items():
-            printer.write(f"ssm.axis {twin} like {model}", place)
+            if twin in stored:  # The backward pass has it in an input, which a twin cannot be.
+                printer.write(f"%size.{twin} = ssm.extent {model}", place)
+            how = f"= %size.{twin}" if twin in stored else f"like {model}"
+            printer.write(f"ssm.axis {twin} {how}", place)
         if out.sequences[0]:
             axes = f"[{self._find_batch()}, {out.time}]"
             printer.write(f"ssm.sequences {out.sequences[0]} in {axes} at %{out.rows}", place)
         for store in stores:
             printer.print([store])
 
-        suffix = {Mode.CALL: "", Mode.STEPS: "_step", Mode.STEP: "_step"}.get(self._mode, "_prefill")
+        suffix = {Mode.CALL: "", Mode.STEPS: "_step", Mode.STEP: "_step"}.get(
+            self._mode, "_prefill"
+        )
         head = [
             *sorted(printer.declarations),
             *[""] * bool(printer.declarations),

@@ -70,7 +70,9 @@ class Value:
         raise AttributeError(f"an sl.Value has no '{name}'; it has {', '.join(sorted(_FUNCTIONS))}")
 
     @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         name, kwargs = function.__name__.replace("log_sigmoid", "logsigmoid"), dict(kwargs or {})
         for each in (*args, *kwargs.values()):
             if isinstance(each, torch.Tensor):

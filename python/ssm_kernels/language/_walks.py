@@ -46,13 +46,16 @@ class _Semiring:
 _REALS = _Semiring(
     operator.add, operator.mul, 0.0, 1.0, "arith.addf", "arith.mulf", "arith.divf", operator.truediv
 )
-_SEMIRINGS = _REALS, *(
-    _Semiring(plus, operator.add, zero, 0.0, op, "arith.addf", "arith.subf", operator.sub)
-    for plus, zero, op in [
-        (maximum, -math.inf, "arith.maximumf"),
-        (minimum, math.inf, "arith.minimumf"),
-        (logaddexp, -math.inf, "logaddexp"),
-    ]
+_SEMIRINGS = (
+    _REALS,
+    *(
+        _Semiring(plus, operator.add, zero, 0.0, op, "arith.addf", "arith.subf", operator.sub)
+        for plus, zero, op in [
+            (maximum, -math.inf, "arith.maximumf"),
+            (minimum, math.inf, "arith.minimumf"),
+            (logaddexp, -math.inf, "logaddexp"),
+        ]
+    ),
 )
 
 
@@ -62,7 +65,8 @@ def _linearize(body: Sequence[Node], ring: _Semiring) -> dict[Node, _Linear] | N
     one = as_value(ring.one)
 
     def form(node: Node) -> _Linear:
-        return forms.get(node) or {None: Value(node)}
+        is_zero = node.op == "constant" and node.detail == ring.zero
+        return forms.get(node) or ({} if is_zero else {None: Value(node)})
 
     def add(first: _Linear, second: _Linear) -> _Linear:
         shared = {key: ring.plus(first[key], second[key]) for key in first if key in second}
@@ -188,7 +192,9 @@ class Walks:
         nodes = cone([*states, *(loop.next for loop in loops)])
         inside = dependents(nodes, states)
         # A walk along another axis keeps all of its results with it.
-        results = [n for n in cone(self._all_roots()) if n.op == "result" and n.operands[0] in inside]
+        results = [
+            n for n in cone(self._all_roots()) if n.op == "result" and n.operands[0] in inside
+        ]
         return sorted(inside.union(results), key=lambda node: node.number)
 
     def _used_outside(self, loops: Sequence[Loop], body: Sequence[Node]) -> list[Node]:
@@ -233,9 +239,9 @@ class Walks:
                     " sl.shift gives earlier ones"
                 )
 
-    def _results(self, op: str, operands: Sequence[Node], walk: Walk, kinds: Sequence[str]) -> tuple[
-        list[Node], list[Node]
-    ]:
+    def _results(
+        self, op: str, operands: Sequence[Node], walk: Walk, kinds: Sequence[str]
+    ) -> tuple[list[Node], list[Node]]:
         """A walk's results at each step, of these kinds, and its last states."""
         node = self._graph.node(op, FLOAT, operands, walk)
         every = [*kinds, *(each.kind for each in operands[-walk.states :])]
