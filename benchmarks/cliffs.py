@@ -110,12 +110,14 @@ def _users() -> Iterator[Row]:
     yield from both_ways(carry, 420, None)
     yield _user("viterbi", dict(b=1024, t=1024, i=32, j=32), 75, 800)
     yield _user("gdn_decode", dict(b=256, h=32, g=16, n=128, p=128), 356, 370)
-    for kernel, model, floor, both in [
+    for kernel, model, floor, floor_of_both in [
         ("gla_scan", "gla", 440, 1232),
         ("gdn_step", "gdn", 355, 976),
     ]:
         row = _user(kernel, tokens | dict(h=32, n=128, p=128), floor, None)
-        yield from both_ways(replace(row, baseline=(f"{model}/8x4096x32", 1.1)), both, None)
+        yield from both_ways(
+            replace(row, baseline=(f"{model}/8x4096x32", 1.1)), floor_of_both, None
+        )
 
 
 ROWS = [*_shapes(), *_lengths(), *_summed(), *_uneven(), *_users()]

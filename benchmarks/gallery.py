@@ -10,9 +10,12 @@ import ssm_kernels
 from ssm_kernels import language as sl
 
 _FOLDER = Path(__file__).resolve().parents[1] / "examples" / "gallery"
-Keys, Values = Annotated[sl.Value, "b t h n"], Annotated[sl.Value, "b t h p"]
-Gates, Heads = Annotated[sl.Value, "b t h"], Annotated[sl.Value, "h"]
-Shared, Gains = Annotated[sl.Value, "b t g n"], Annotated[sl.Value, "h p"]
+Keys = Annotated[sl.Value, "b t h n"]
+Values = Annotated[sl.Value, "b t h p"]
+Gates = Annotated[sl.Value, "b t h"]
+Heads = Annotated[sl.Value, "h"]
+Shared = Annotated[sl.Value, "b t g n"]
+Gains = Annotated[sl.Value, "h p"]
 
 
 def _step(name: str, *values: sl.Value) -> Any:

@@ -66,6 +66,6 @@ def run_mapped(
     return [
         each.expand(size, *each.shape)
         if place is None or each.dtype == torch.bool
-        else each.unflatten(place, (size, each.shape[place] // size)).movedim(place, 0)
+        else torch.unflatten(each, place, (size, each.shape[place] // size)).movedim(place, 0)
         for each, place in zip(call(merged), found[1], strict=True)
     ]

@@ -105,7 +105,9 @@ def _map(
     def call(row: list[Tensor]) -> Any:
         return _launch(form, row, integers, floats)
 
-    return _batching.run_mapped(call, form, batch.batch_size, read, dims[1], [*integers, *floats]), 0
+    return _batching.run_mapped(
+        call, form, batch.batch_size, read, dims[1], [*integers, *floats]
+    ), 0
 
 
 _flops.register(torch.ops.ssm_kernels.launch)

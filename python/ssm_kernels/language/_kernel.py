@@ -358,7 +358,8 @@ def _define(
         check_words(name, words)
     place = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
     parameters, positional, results = read_signature(function, user_frame().f_locals, place)
-    sizes, pairs = dict(sizes or {}), {}
+    sizes = dict(sizes or {})
+    pairs: dict[str, tuple[str, str]] = {}
     for axis, size in sizes.items():
         check_axes((axis,), place)
         if not isinstance(size, int) or size < 1:

@@ -225,7 +225,7 @@ class Translator:
         if definition.static is not None:
             needed, wanted = needed | set(definition.static), set()
         # A factor is static where the axes that size it are.
-        for axis, pair in reversed(definition.factors.items()):
+        for axis, pair in reversed(list(definition.factors.items())):
             for each in (needed, wanted):
                 if each.intersection(pair) or axis in each:
                     each.update([axis, *pair])

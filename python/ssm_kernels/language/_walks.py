@@ -232,8 +232,8 @@ class Walks:
             if not set(cone([loop.init])).isdisjoint(states):
                 raise loop.before.place.error("the init depends on the state itself")
         for node in body:
-            axes = {"reduce": lambda: node.detail[1], "take": lambda: [node.detail]}  # noqa: B023
-            if node.op == "last" or first.axis in axes.get(node.op, list)():
+            crossed = node.detail[1] if node.op == "reduce" else [node.detail] * (node.op == "take")
+            if node.op == "last" or first.axis in crossed:
                 raise node.place.error(
                     f"a step cannot depend on its own state at other positions of '{first.axis}';"
                     " sl.shift gives earlier ones"
