@@ -372,7 +372,26 @@ void Outliner::buildLaunch(const Group &group, bool isMain) {
   }
 }
 
+/// A launch walks one axis. ssm-split-axes has seen to that for the source's
+/// sums, but the expansions after it add their own.
+static void walkOneAxisAtATime(ReduceOp sum, const AxisTable &table) {
+  SmallVector<StringAttr> walked = table.getWalkedAxes(sum);
+  if (walked.size() < 2)
+    return;
+  FoldingBuilder builder(sum);
+  SmallVector<StringAttr> rest(getCombinedAxes(sum));
+  for (StringAttr axis : llvm::drop_begin(walked)) {
+    llvm::erase(rest, axis);
+    sum->setOperand(0,
+                    ReduceOp::create(builder, sum.getKind(), sum->getOperand(0),
+                                     getAxesAttr(sum.getContext(), axis)));
+  }
+  cast<SumOpInterface>(*sum).setAxes(rest);
+}
+
 LogicalResult Outliner::run() {
+  for (ReduceOp sum : launch.getOps<ReduceOp>())
+    walkOneAxisAtATime(sum, table);
   for (CarryOp carry : llvm::to_vector(launch.getOps<CarryOp>()))
     checkpoints.loadInputs(carry);
   for (CarryOp carry : launch.getOps<CarryOp>())

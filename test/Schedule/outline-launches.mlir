@@ -99,3 +99,19 @@ ssm.kernel @passed_integers(in %x[t] : int, out %y[t] : int) {
     ssm.store %share, %y
   }
 }
+
+// -----
+
+// A sum over two walked axes, as an expansion may leave, takes a launch for each.
+// CHECK-LABEL: @two_walked_axes
+// CHECK:       ssm.launch
+// CHECK:         ssm.reduce max %{{.*}} over [c]
+// CHECK:       ssm.launch
+// CHECK:         ssm.reduce max %{{.*}} over [t]
+ssm.kernel @two_walked_axes(in %x[t, c], out %y[]) {
+  ssm.launch "chunk=8" {
+    %v = ssm.load %x
+    %largest = ssm.reduce max %v over [t, c]
+    ssm.store %largest, %y
+  }
+}
