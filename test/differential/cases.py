@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
@@ -19,6 +20,7 @@ KNOBS = {
     "waves": [1, 16],
     "stall": [1],
 }
+ROLE_KNOBS = {"ahead": [0, 104], "persist": [0, 1], "warps": [4, 8], "occupancy": [1]}
 SIZES = {
     "b": [1, 2, 3],
     "t": [1, 2, 7, 16, 33, 64, 100, 300, 1100],
@@ -116,6 +118,7 @@ class Case:
             if outer in sizes:
                 slack = self.slack if whole == "s" else 0
                 sizes[whole] = max(sizes[outer] * sizes[inner] - slack, 0)
+        sizes["slot"] = sizes.get("b", 0) + 2
         if self.program.packed:
             sizes |= {"b": 1, "seq": sizes["b"], "bounds": sizes["b"] + 1}
         tensors = []
@@ -147,6 +150,11 @@ class Case:
             for less in sorted({1, size // 2}):
                 if 0 < less < size and axis not in ("i", "half"):
                     yield replace(self, sizes=self.sizes | {axis: less})
+
+
+def has_gemms(source: str) -> bool:
+    """Each matrix state normalizes its keys, and the compiler may raise one that has no GEMM."""
+    return bool(re.search(r"ssm\.(contract|solve|mimo_chunk)|@l2_normalize_if", source))
 
 
 def _plain(buffer: Buffer) -> Layout:
@@ -195,6 +203,7 @@ def _draw_layout(generator: random.Random, buffer: Buffer, floats: list[str]) ->
         generator.shuffle(order)
     is_odd = generator.random() < 0.2
     broadcasts = buffer.kind == "in" and order and generator.random() < 0.15
+    broadcasts = broadcasts and buffer.name != "slots"  # Rows must not share a slot.
     return Layout(
         generator.choice(["int32", "int64"] if buffer.holds_integers else floats),
         tuple(order),
@@ -206,9 +215,12 @@ def _draw_layout(generator: random.Random, buffer: Buffer, floats: list[str]) ->
 
 def _draw_schedule(generator: random.Random, program: Program) -> str | None:
     text = program.render()
-    strategies = ["serial"]
+    if has_gemms(text) and generator.random() < 0.4:
+        roles = [f"{knob}={generator.choice(values)}" for knob, values in ROLE_KNOBS.items()]
+        return " ".join(["serial", "roles=1", *roles])
+    strategies = ["serial", "chunked"]
     if "ssm.carry" not in text:
-        strategies += ["parallel", "chunked"] + ([] if "ssm.mimo_chunk" in text else ["lookback"])
+        strategies += ["parallel"] + ([] if "ssm.mimo_chunk" in text else ["lookback"])
     words = [generator.choice(strategies)]
     if generator.random() < 0.5:
         knobs = generator.sample(sorted(KNOBS), generator.randint(1, 3))
@@ -224,7 +236,8 @@ def draw(seed: int) -> Case:
     generator = random.Random(seed)
     backward = generator.random() < 0.3
     program = generate(generator, differentiable=backward)
-    is_round = generator.random() < 0.2
+    has_matrix = re.search("mimo_chunk|@l2_normalize_if", program.render())
+    is_round = generator.random() < (0.4 if has_matrix else 0.2)
     choices, largest = (ROUND_SIZES, LARGEST_ROUND_VOLUME) if is_round else (SIZES, LARGEST_VOLUME)
     while True:
         sizes = {axis: generator.choice(choices[axis]) for axis in program.axes}

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import ssm_kernels
-from cases import ARCHITECTURES, Call, Tensor
+from cases import ARCHITECTURES, Call, Tensor, has_gemms
 from harness import Harness
 from ssm_kernels._source import device_arch
 
@@ -76,7 +76,7 @@ def _make(tensor: Tensor) -> torch.Tensor:
 
 def _bound(call: Call) -> float:
     bounds = [BOUNDS.get(each.dtype, 0) for each in call.tensors]
-    if re.search(r"ssm\.(contract|solve|mimo_chunk)", call.source):
+    if has_gemms(call.source):
         bounds.append(TF32_BOUND)
     return max(bounds) * (2 if call.backward else 1)
 
@@ -135,6 +135,10 @@ def _make_arguments(call: Call) -> tuple[Tensors, Tensors]:
         # Some sequences are empty, and some steps lie outside them all.
         bounds, steps = inputs["cu_seqlens"], inputs["size_row"].shape[1]
         bounds.copy_(torch.randint(steps + 1, bounds.shape).sort().values)
+    if "slots" in inputs:
+        # No two rows share a slot, and some lie outside the pool.
+        slots = inputs["slots"]
+        slots.copy_(torch.randperm(len(inputs["state"]) + 2)[: len(slots)] - 1)
     if call.backward:
         return inputs | {f"d_{name}": each for name, each in outputs.items()}, {}
     return inputs, outputs

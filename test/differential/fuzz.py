@@ -85,7 +85,7 @@ def main() -> int:
             pinned[key] = bool(call.schedule)
             yield key, call
 
-    refused_by_default = 0
+    refused_by_default, start = 0, time.monotonic()
     for key, outcome in run_all(noted(), options.device, options.jobs):
         counts[outcome.kind] += 1
         refused_by_default += outcome.kind == "refused" and not pinned[key]
@@ -95,6 +95,8 @@ def main() -> int:
             print(
                 f"{name}: {outcome.kind} in {outcome.seconds:.1f} s: {outcome.summary}", flush=True
             )
+        if (done := sum(counts.values())) % 100 == 0:
+            print(f"{done} programs in {time.monotonic() - start:.0f} s", flush=True)
         if options.save and outcome.kind != "agrees" and isinstance(key, int):
             case, outcome = shrink(draw(key), outcome, options)
             save(options.save / f"seed-{key}.mlir", case.call(), outcome)

@@ -4,6 +4,8 @@ import random
 import re
 from dataclasses import dataclass, field, replace
 
+import forms
+
 STATIC_AXES = {"n": 256, "p": 256, "r": 8, "half": 2, "m": 256}
 # A factored axis, and its outer and inner factors. Values vary over the factors.
 FACTORS = {"h": ("g", "j"), "s": ("chunks", "i")}
@@ -127,120 +129,6 @@ def _derive(name: str, *operands: Value) -> Value:
     )
 
 
-# Each keeps values near 1 and stays inside its domain. `$` starts a local name.
-UNARY = [
-    "$out = arith.negf $x : f32",
-    "$out = math.tanh $x : f32",
-    "$a = math.tanh $x : f32\n$out = math.exp $a : f32",
-    "$a = math.tanh $x : f32\n$out = math.expm1 $a : f32",
-    "$a = math.tanh $x : f32\n$out = math.sin $a : f32",
-    "$a = math.tanh $x : f32\n$out = math.cos $a : f32",
-    "$a = arith.mulf $x, $x : f32\n$out = math.log1p $a : f32",
-    "$one = arith.constant 1.0 : f32\n$a = math.fma $x, $x, $one : f32\n$out = math.rsqrt $a : f32",
-    "$one = arith.constant 1.0 : f32\n$a = math.fma $x, $x, $one : f32\n$out = math.log $a : f32",
-]
-SMOOTH_BINARY = [
-    "$out = arith.addf $x, $y : f32",
-    "$out = arith.subf $x, $y : f32",
-    "$out = arith.mulf $x, $y : f32",
-    "$out = arith.mulf $x, $y : f32",
-    "$one = arith.constant 1.0 : f32\n$a = math.fma $y, $y, $one : f32\n"
-    "$out = arith.divf $x, $a : f32",
-]
-KINKED_BINARY = ["$out = arith.maximumf $x, $y : f32", "$out = arith.minnumf $x, $y : f32"]
-
-SIMPLE_SCAN = """\
-$out, $last = ssm.scan along {along} ($x){init} identity({identity} : f32) {{
-^bb0($earlier: f32, $later: f32):
-  $both = arith.{combine} $earlier, $later : f32
-  ssm.yield $both : f32
-}}"""
-RECURRENCE = """\
-$decay = math.tanh $y : f32
-$out, $last = ssm.recurrence along {along} ($decay, $x){init}"""
-# The input goes last, so that the tuple is not that of a recurrence.
-AFFINE_SCAN = """\
-$decay = math.tanh $y : f32
-$out, $products, $last, $product = ssm.scan along {along} ($x, $decay)
-    identity(0.0 : f32, 1.0 : f32) {{
-^bb0($x0: f32, $a0: f32, $x1: f32, $a1: f32):
-  $sum = math.fma $a1, $x0, $x1 : f32
-  $a = arith.mulf $a0, $a1 : f32
-  ssm.yield $sum, $a : f32, f32
-}}"""
-SEGMENTED_SCAN = """\
-$out, $flags, $last, $flag = ssm.scan along {along} ($x, $if)
-    identity(0.0 : f32, false) {{
-^bb0($x0: f32, $reset0: i1, $x1: f32, $reset1: i1):
-  $both = arith.addf $x0, $x1 : f32
-  $sum = arith.select $reset1, $x1, $both : f32
-  $reset = arith.ori $reset0, $reset1 : i1
-  ssm.yield $sum, $reset : f32, i1
-}}"""
-COUNTING_SCAN = """\
-$step = arith.extui $if : i1 to i64
-$counts, $count = ssm.scan along {along} ($step) identity(0 : i64) {{
-^bb0($earlier: i64, $later: i64):
-  $both = arith.addi $earlier, $later : i64
-  ssm.yield $both : i64
-}}
-$out = arith.sitofp $counts : i64 to f32
-$last = arith.sitofp $count : i64 to f32"""
-STEP_CARRY = """\
-$out, $last = ssm.carry along {along} chunk 1 as {inner} at $start
-    inputs($xi = $x : f32) states($state = $init : f32) {{
-  $half = arith.constant 0.5 : f32
-  $sum = math.fma $half, $state, $xi : f32
-  $next = math.tanh $sum : f32
-  ssm.yield $sum, $next : f32, f32
-}}"""
-CHUNK_CARRY = """\
-$out, $last = ssm.carry along {along} chunk {chunk} as {inner} at $start
-    inputs($xi = $x : f32) states($state = $init : f32) {{
-  $half = arith.constant 0.5 : f32
-  $shifted = arith.addf $xi, $state : f32
-  $sum = ssm.reduce add $xi over [{inner}]
-  $next = math.fma $half, $state, $sum : f32
-  ssm.yield $shifted, $next : f32, f32
-}}"""
-# These two leave the chunk's length to the schedule, and are affine in their states.
-TWIN_CARRY = """\
-$out, $last = ssm.carry along {along} chunk max 16 as {inner} at $start
-    inputs($xi = $x : f32) states($state = $init : f32) {{
-  ssm.axis {inner}_twin like {inner}
-  $row = ssm.index {inner}
-  $column = ssm.index {inner}_twin
-  $is_seen = arith.cmpi {seen}, $row, $column : i64
-  $other = ssm.take $xi[{inner} = $column] : f32
-  $zero = arith.constant 0.0 : f32
-  $term = arith.select $is_seen, $other, $zero : f32
-  $so_far = ssm.reduce add $term over [{inner}_twin]
-  $running = arith.addf $so_far, $state : f32
-  $sum = ssm.reduce add $xi over [{inner}]
-  $next = arith.addf $state, $sum : f32
-  ssm.yield $running, $next : f32, f32
-}}"""
-# Each step writes its input less a share of all that was written before.
-SOLVE_CARRY = """\
-$out, $last = ssm.carry along {along} chunk max 16 as {inner} at $start
-    inputs($xi = $x : f32) states($state = $init : f32) {{
-  ssm.axis {inner}_twin like {inner}
-  $share = arith.constant 0.25 : f32
-  $known = arith.mulf $share, $state : f32
-  $wanted = arith.subf $xi, $known : f32
-  $written = ssm.solve $share, $wanted along {inner}{reverse} over {inner}_twin
-  $sum = ssm.reduce add $written over [{inner}]
-  $next = arith.addf $state, $sum : f32
-  ssm.yield $written, $next : f32, f32
-}}"""
-MIMO = """\
-$square = arith.mulf $decay, $decay : f32
-$rate = arith.constant -0.1 : f32
-$log = arith.mulf $square, $rate : f32
-$out, $last = ssm.mimo_chunk along {along} keys [{keys}] values [p] ranks [{ranks}] ($q, $k, $v)
-    log_decay($log) weight($weight) self_weight($own){turn}{init} like %{like}"""
-
-
 @dataclass
 class Generator:
     random: random.Random
@@ -259,6 +147,7 @@ class Generator:
             self.select: 1,
             self.shifted_load: 1,
             self.gather: 1,
+            self.window: 1,
             self.take: 1,
             self.reduce: 2,
             self.contract: 2,
@@ -266,13 +155,14 @@ class Generator:
             self.carry: 2,
         }
         if {"t", "n", "p"} <= set(self.axes):
-            steps[self.mimo_chunk] = 5
+            steps |= {self.mimo_chunk: 4, self.matrix_state: 4}
         self.load(frozenset(self.axes) if self.chance(0.5) else self.subset(self.axes))
         for _ in range(self.random.randint(1, 6)):
             self.random.choices(list(steps), list(steps.values()))[0]()
         extra = self.random.sample(self.values[:-1], min(len(self.values) - 1, 2))
-        if not self.differentiable and self.chance(0.06):
-            self.update(self.values[-1])
+        if not self.differentiable and self.chance(0.1):
+            has_rows = "b" in self.axes and not self.packed
+            (self.update_pool if has_rows and self.chance(0.5) else self.update)(self.values[-1])
         else:
             for value in [self.values[-1], *(each for each in extra if self.chance(0.4))]:
                 self.store(value)
@@ -372,15 +262,33 @@ class Generator:
         index = f"$at = ssm.load %{self.buffer('in', axes, integers=True).name}\n"
         self.indexed_load(index, self.random.choice(self.crossable()), axes)
 
+    def window(self) -> None:
+        """A convolution, of an input or of an earlier value."""
+        x = self.latest()
+        axis = self.pick_axis(x)
+        short = [each for each in self.axes if each in ("r", "half", "m", "n") and each != axis]
+        if not short or not self.shiftable(axis):
+            return
+        taps = next((each for each in short if each != "n"), "n")
+        weight = self.load(self.subset(self.axes) - {axis} | {taps})
+        read = f"ssm.take $x[{axis} = $at] : f32"
+        if self.chance(0.6):
+            x = Value("", self.subset(self.axes) - {taps, *sum(FACTORS.values(), ())} | {axis})
+            read = f"ssm.load %{self.buffer('in', x.axes).name}[{axis} = $at]"
+        sign, offset = self.random.choice(["addi", "subi"]), self.random.choice([-3, -1, 0])
+        text = forms.WINDOW.format(axis=axis, taps=taps, offset=offset, sign=sign, read=read)
+        result = replace(_derive("", x, weight), axes=(x.axes | weight.axes | {axis}) - {taps})
+        self.emit(text, {"out": result}, x=x, weight=weight)
+
     def unary(self) -> None:
         x = self.latest()
-        self.emit(self.random.choice(UNARY), {"out": x}, x=x)
+        self.emit(self.random.choice(forms.UNARY), {"out": x}, x=x)
 
     def binary(self) -> None:
         x, y = self.latest(), self.operand(frozenset(self.axes))
         # Rounding may move a value across a kink, which changes a gradient by much.
-        forms = SMOOTH_BINARY + ([] if x.rounded or y.rounded else KINKED_BINARY)
-        self.emit(self.random.choice(forms), {"out": _derive("", x, y)}, x=x, y=y)
+        choices = forms.SMOOTH_BINARY + ([] if x.rounded or y.rounded else forms.KINKED_BINARY)
+        self.emit(self.random.choice(choices), {"out": _derive("", x, y)}, x=x, y=y)
 
     def select(self) -> None:
         x, y = self.latest(), self.operand(frozenset(self.axes))
@@ -428,10 +336,12 @@ class Generator:
         operands = {"x": self.latest()}
         axis = "t" if "t" in self.axes and self.chance(0.6) else self.pick_axis(operands["x"])
         form = self.random.choice(
-            [SIMPLE_SCAN] * 2 + [RECURRENCE] * 3 + [AFFINE_SCAN, SEGMENTED_SCAN, COUNTING_SCAN]
+            [forms.SIMPLE_SCAN] * 2
+            + [forms.RECURRENCE] * 3
+            + [forms.AFFINE_SCAN, forms.SEGMENTED_SCAN, forms.COUNTING_SCAN]
         )
         combine, identity = "addf", "0.0"
-        if form == SIMPLE_SCAN and not operands["x"].rounded and self.chance(0.4):
+        if form == forms.SIMPLE_SCAN and not operands["x"].rounded and self.chance(0.4):
             combine, identity = "maximumf", "0xFF800000"
         if "$y" in form:
             operands["y"] = self.operand(frozenset(self.axes))
@@ -439,7 +349,7 @@ class Generator:
         if "{init}" in form and (combine != "addf" or self.chance(0.5)):
             operands["init"] = self.operand(frozenset(self.axes) - {axis})
         along = self.direction(axis)
-        if form != RECURRENCE and self.chance(0.3):
+        if form != forms.RECURRENCE and self.chance(0.3):
             along += " exclusive"
         init = " init($init)" if "init" in operands else ""
         text = form.format(along=along, init=init, combine=combine, identity=identity)
@@ -449,7 +359,9 @@ class Generator:
         x = self.latest()
         axis = self.pick_axis(x)
         init = self.operand(frozenset(self.axes) - {axis})
-        form = self.random.choice([STEP_CARRY, CHUNK_CARRY, TWIN_CARRY, SOLVE_CARRY])
+        form = self.random.choice(
+            [forms.STEP_CARRY, forms.CHUNK_CARRY, forms.TWIN_CARRY, forms.SOLVE_CARRY]
+        )
         along = self.direction(axis)
         text = form.format(
             along=along,
@@ -459,7 +371,7 @@ class Generator:
             inner=f"inner{len(self.statements)}",
         )
         self.emit_walk(
-            text, axis, x=replace(x, rounded=x.rounded or form == SOLVE_CARRY), init=init
+            text, axis, x=replace(x, rounded=x.rounded or form == forms.SOLVE_CARRY), init=init
         )
 
     def mimo_chunk(self) -> None:
@@ -479,7 +391,7 @@ class Generator:
         angles = "m" if "m" in axes else "n"
         if "half" in axes and self.chance(0.8):
             operands["angle"] = self.operand(steps | {angles})
-        text = MIMO.format(
+        text = forms.MIMO.format(
             keys=", ".join(sorted(keys)),
             turn=f" turn($angle over {angles}) pairs(half, n)" if "angle" in operands else "",
             along=self.direction("t"),
@@ -490,6 +402,31 @@ class Generator:
         own = Value("", ranks | keys | {"t", "p"}, frozenset("t"), True)
         both = _derive("", *operands.values(), own)
         last, out = (replace(both, axes=both.axes - gone - {"m"}) for gone in [{"t", "r"}, keys])
+        self.emit(text, {"last": last, "out": out}, **operands)
+
+    def matrix_state(self) -> None:
+        """A chunk algorithm of the prelude, or a recurrence that the compiler may raise to one."""
+        steps = frozenset(self.axes) - set(STATIC_AXES)
+        one_step = "1", self.chance(0.5), forms.DELTA_STEP
+        chunk, is_keyed, body = self.random.choice([*forms.CHUNK_ALGORITHMS, *[one_step] * 3])
+        operands = {
+            name: self.load(self.subset(steps) | {"t", own})
+            for name, own in [("q", "n"), ("k", "n"), ("v", "p")]
+        }
+        operands["decay"] = self.operand(steps | {"n"} if is_keyed else steps)
+        operands |= {"gain": self.operand(steps), "init": self.operand(steps - {"t"} | {"n", "p"})}
+        form = forms.ATTENTION_RECURRENCE if chunk == "1" and self.chance(0.5) else None
+        names = dict(inner=f"inner{len(self.statements)}", like=self.main_input())
+        text = (forms.MATRIX_OPERANDS + (form or forms.MATRIX_CARRY)).format(
+            rate=self.random.choice(["-0.05", "-1.0", "-8.0"]),
+            # The prelude's algorithms take a chunk's steps in rising order.
+            along=self.direction("t") if chunk == "1" else "t",
+            chunk=chunk,
+            body=body.format(**names),
+            **names,
+        )
+        both = _derive("", *operands.values(), Value("", frozenset("tnp"), frozenset("t"), True))
+        last, out = (replace(both, axes=both.axes - {gone}) for gone in "tn")
         self.emit(text, {"last": last, "out": out}, **operands)
 
     def stored_axes(self, value: Value) -> frozenset[str]:
@@ -507,6 +444,12 @@ class Generator:
         text += f"$old = ssm.load {source}\n$new = arith.addf $old, $x : f32\n"
         text += "ssm.store $new, %state"
         self.emit(text, {}, x=value)
+
+    def update_pool(self, value: Value) -> None:
+        own = self.buffer("inout", self.stored_axes(value) - {"b"})
+        self.buffers[-1] = replace(own, name="state", axes=("slot", *own.axes))
+        self.buffers.append(Buffer("slots", "in", ("b",), holds_integers=True))
+        self.emit(forms.POOL, {}, x=value)
 
     def store(self, value: Value) -> None:
         axes = self.stored_axes(value)
