@@ -9,8 +9,8 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 packages=(ca-certificates clang-22 clang-format-22 clang-tidy-22 cmake g++ git
-  libboost-context-dev libdlpack-dev libgtest-dev libmlir-22-dev libzstd-dev lld-22
-  llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-venv zlib1g-dev)
+  libboost-context-dev libclang-rt-22-dev libdlpack-dev libgtest-dev libmlir-22-dev
+  libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-venv zlib1g-dev)
 venv=$PWD/build/venv
 sysroot=$PWD/build/sysroot/x86_64-conda-linux-gnu/sysroot
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fuzzes the parsers under ASan and UBSan: run.sh [SECONDS EACH] [TARGET]...
-# It needs a configured build/, and Debian's libclang-rt-22-dev.
+# It needs the build/ that setup.sh configures.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 seconds=${1:-60} targets=("${@:2}")
