@@ -15,7 +15,8 @@ add_library(mock_cuda SHARED tools/mock-cuda.cpp)
 set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock-cuda)
 
-# The examples again, with the emulator behind their calls.
+# The examples again, today's and the first release's, with the emulator behind
+# their calls.
 add_library(emulated_calls OBJECT tools/emulated-calls.cpp)
 target_link_libraries(emulated_calls PUBLIC ssm_compiler mock_cuda)
 target_link_options(emulated_calls INTERFACE LINKER:--wrap=ssm_kernel_call)
@@ -23,6 +24,9 @@ target_precompile_headers(emulated_calls REUSE_FROM ssm_precompiled)
 foreach(example host.cpp decode.c)
   cmake_path(GET example STEM name)
   add_executable(test-example-${name} ${PROJECT_SOURCE_DIR}/examples/${example})
-  target_link_libraries(test-example-${name} PRIVATE emulated_calls ssm::kernels)
-  set_target_properties(test-example-${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_executable(test-stored-${name} Stored/Inputs/release-0.1/${example})
+  foreach(target test-example-${name} test-stored-${name})
+    target_link_libraries(${target} PRIVATE emulated_calls ssm::kernels)
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endforeach()
 endforeach()
