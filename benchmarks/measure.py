@@ -93,6 +93,7 @@ class Bench:
             if not backward:
                 kernel.compile(arch, **arguments, **unwanted)
                 continue
+            kernel.compile(arch, **arguments | leaves_of(row, arguments), **unwanted)
             outputs = kernel(**arguments, **unwanted)
             arguments |= {k: v for k, v in outputs.items() if k in kernel.backward.parameters}
             seeds = {f"d_{name}": row.seed(each) for name, each in outputs.items()}

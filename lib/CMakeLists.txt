@@ -23,7 +23,7 @@ ssm_add_stage(Pipeline
 ssm_add_stage(Emulator USES ssm_dialect ptx_dialect support runtime)
 ssm_add_stage(Driver
   USES ssm_dialect plan_dialect support analysis interpreter frontend codegen
-       pipeline emulator runtime)
+       schedule pipeline emulator runtime)
 
 # All of the above, for tools and tests.
 add_library(ssm_compiler INTERFACE)

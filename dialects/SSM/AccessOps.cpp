@@ -187,11 +187,13 @@ void StoreOp::print(OpAsmPrinter &printer) {
 }
 
 LogicalResult StoreOp::verify() {
-  if (auto mimo = getValue().getDefiningOp<MimoChunkOp>();
-      getEachChunk() && (!mimo || mimo.getLast() != getValue() ||
-                         !getBuffer().getDefiningOp<ScratchOp>()))
+  auto mimo = getValue().getDefiningOp<MimoChunkOp>();
+  auto scan = getValue().getDefiningOp<ScanOp>();
+  bool isLast = (mimo && mimo.getLast() == getValue()) ||
+                (scan && llvm::is_contained(scan.getFinals(), getValue()));
+  if (getEachChunk() && (!isLast || !getBuffer().getDefiningOp<ScratchOp>()))
     return emitOpError("expected 'each_chunk' to store the last state of an "
-                       "ssm.mimo_chunk to scratch");
+                       "ssm.mimo_chunk or a scan to scratch");
   return verifyAccess(*this, getValue().getType());
 }
 

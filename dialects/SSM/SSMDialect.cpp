@@ -71,6 +71,9 @@ LogicalResult SSMDialect::verifyOperationAttribute(Operation *op,
   if (name == detachedAttrName)
     return expect(isUnit && op->getName().getStringRef() == "math.copysign",
                   "a unit on a math.copysign");
+  if (name == "ssm.residual")
+    return expect(isa<ScratchOp>(op) && isa<StringAttr>(attribute.getValue()),
+                  "the name of an axis, on an ssm.scratch");
   if (name == NoHoistingAttrHelper::getNameStr())
     return expect(isUnit && isFunction, "a unit on a function");
   if (name == BankConflictsAttrHelper::getNameStr() ||

@@ -23,6 +23,14 @@ SSM_API ssm_status ssm_source_parse(const char *text, size_t size,
                                     ssm_source **source);
 SSM_API void ssm_source_destroy(ssm_source *source);
 
+/* A source for training, which the caller owns. It has one more parameter at
+ * the end, `residuals`: an output of a forward, and an input of its backward,
+ * which then need not find the forward's states again. Both must be compiled by
+ * one build, for the same inputs, `arch` and `schedule`. Compiling a variant
+ * that has nothing worth saving gives SSM_COMPILE_ERROR. */
+SSM_API ssm_status ssm_source_with_residuals(const ssm_source *source,
+                                             ssm_source **result);
+
 /* A kernel with the signature and no variants, which the source owns. */
 SSM_API const ssm_kernel *ssm_source_signature(const ssm_source *source);
 

@@ -46,6 +46,15 @@ ssm_status ssm_source_parse(const char *text, size_t size, const char *path,
   });
 }
 
+ssm_status ssm_source_with_residuals(const ssm_source *source,
+                                     ssm_source **result) {
+  return guard([&] {
+    requireNonNull(source, "source");
+    requireNonNull(result, "result");
+    *result = new ssm_source(addResiduals(source->source));
+  });
+}
+
 void ssm_source_destroy(ssm_source *source) { delete source; }
 
 const ssm_kernel *ssm_source_signature(const ssm_source *source) {

@@ -143,6 +143,8 @@ std::unique_ptr<ssm_kernel> createEmulatedKernel(const Source &source,
 
 std::unique_ptr<ssm_kernel> createInterpretedKernel(const Source &source,
                                                     const Words &bindings) {
+  if (source.hasResiduals)
+    runtime::fail(SSM_COMPILE_ERROR, "the interpreter saves no residuals");
   auto session = std::make_unique<Session>(source);
   KernelOp kernel = session->prepare(bindings);
   runtime::Variant variant = encodeVariant(kernel, source.signature, bindings);

@@ -22,12 +22,21 @@ public:
       if (auto [axis, extent] = getAxisDefinition(&op); axis)
         definitions.try_emplace(axis, extent);
     // What makes a call invalid does so under every candidate.
-    for (Operation &op : body)
-      encodeShapeRule(&op);
-    for (Operation &op : body)
-      if (isa<plan::AssumeOp, plan::PreferOp>(op))
+    // An extent may rest on the assumptions that come before it.
+    SmallVector<Operation *> conditions;
+    auto encodeConditions = [&] {
+      for (Operation *op : std::exchange(conditions, {}))
         emit({isa<plan::AssumeOp>(op) ? Opcode::Assume : Opcode::Prefer,
-              encode(op.getOperand(0))});
+              encode(op->getOperand(0))});
+    };
+    for (Operation &op : body) {
+      if (isa<plan::AssumeOp, plan::PreferOp>(op))
+        conditions.push_back(&op);
+      if (isa<plan::DefineOp>(op))
+        encodeConditions();
+      encodeShapeRule(&op);
+    }
+    encodeConditions();
     for (auto estimate : body.getOps<plan::EstimateOp>())
       emit({Opcode::Estimate, encode(estimate.getNanoseconds()), 0, 0,
             static_cast<int64_t>(estimate.getTier())});

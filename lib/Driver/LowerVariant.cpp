@@ -1,18 +1,19 @@
 #include "LowerVariant.h"
 
 #include "ssm/Driver/Tuning.h"
+#include "ssm/Schedule/Residuals.h"
 
 #include <future>
 
 namespace mlir::ssm {
 
 static Words findTunedSchedules(Session &session, const std::string &kernel,
+                                const Words &bindings,
                                 const CompileOptions &options) {
   Words schedules;
   std::vector<TunedSchedule> saved =
       loadTuning(kernel, options.architecture.str());
-  std::string variant =
-      saved.empty() ? "" : session.describeVariant(options.bindings);
+  std::string variant = saved.empty() ? "" : session.describeVariant(bindings);
   for (const TunedSchedule &tuned : saved)
     if (tuned.variant == variant)
       schedules.push_back(tuned.schedule);
@@ -60,10 +61,15 @@ std::vector<OwnedCandidate> lowerVariant(const Source &source,
                            .target = options.architecture.lowered,
                            .backward = source.signature.backward,
                            .schedule = options.schedule,
-                           .anyStrides = options.anyStrides};
+                           .anyStrides = options.anyStrides,
+                           .residuals = source.hasResiduals};
+  if (source.hasResiduals)
+    llvm::erase_if(lowering.bindings, [](StringRef word) {
+      return getBoundName(word) == residualsName;
+    });
   if (options.schedule.empty())
-    lowering.tuned =
-        findTunedSchedules(session, source.signature.name, options);
+    lowering.tuned = findTunedSchedules(session, source.signature.name,
+                                        lowering.bindings, options);
   try {
     return lowerAll(source, session.listCandidates(lowering), lowering);
   } catch (const runtime::Error &) {

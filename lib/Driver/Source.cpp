@@ -1,5 +1,6 @@
 #include "Encoding.h"
 #include "ssm/Frontend/Frontend.h"
+#include "ssm/Schedule/Residuals.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace mlir::ssm {
@@ -69,6 +70,32 @@ Source::Source(StringRef contents, StringRef path, bool backward)
   signature = encodeSignature(*getOnlyKernel(session.getModule()));
   signature.name = backward ? name + "_backward" : name;
   signature.backward = backward;
+}
+
+Source addResiduals(Source source) {
+  runtime::Signature &signature = source.signature;
+  if (source.isLowered)
+    runtime::fail(SSM_COMPILE_ERROR, "a lowered kernel has no residuals");
+  if (findByName(signature.parameters, residualsName) >= 0 ||
+      findByName(signature.axes, residualsName) >= 0)
+    runtime::fail(SSM_COMPILE_ERROR, signature.name,
+                  " already uses the name 'residuals'");
+  runtime::Parameter parameter{
+      .name = residualsName.str(),
+      .role = static_cast<uint8_t>(signature.backward ? SSM_ROLE_INPUT
+                                                      : SSM_ROLE_OUTPUT),
+      .storage = runtime::Storage::F32};
+  for (StringRef axis : residualAxes) {
+    parameter.axes.push_back(signature.axes.size());
+    signature.axes.push_back({axis.str()});
+  }
+  signature.parameters.push_back(parameter);
+  if (signature.parameters.size() > runtime::maxParameters ||
+      signature.axes.size() > runtime::maxAxes)
+    runtime::fail(SSM_COMPILE_ERROR, signature.name,
+                  " has too many arguments or axes to add residuals");
+  source.hasResiduals = true;
+  return source;
 }
 
 Architecture Architecture::parse(StringRef name) {

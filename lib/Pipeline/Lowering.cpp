@@ -6,6 +6,7 @@
 #include "ssm/Frontend/Frontend.h"
 #include "ssm/Frontend/Passes.h"
 #include "ssm/Schedule/Passes.h"
+#include "ssm/Schedule/Residuals.h"
 #include "ssm/Tile/Launches.h"
 #include "ssm/Tile/Passes.h"
 #include "llvm/ADT/StringExtras.h"
@@ -37,7 +38,9 @@ static void addPreparingPasses(OpPassManager &passes,
 
 /// Adds the passes from there to tiles with barriers.
 static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
-                            const Target &target) {
+                            const LoweringOptions &options,
+                            const Recipe &recipe) {
+  const Target &target = options.target;
   OpPassManager &kernel = passes.nest<KernelOp>();
   auto cleanUp = [&] {
     kernel.addPass(createCanonicalizerPass());
@@ -52,6 +55,12 @@ static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
     cleanUp();
   };
   kernel.addPass(createChooseSchedulePass(scheduler));
+  kernel.addPass(createSetChunksPass());
+  if (const std::optional<ResidualLayout> &saved = recipe.residuals)
+    kernel.addPass(createSaveResidualsPass(
+        {options.backward, saved->walk, saved->reverse, saved->interval,
+         saved->narrow, llvm::to_vector(saved->states), saved->inverse}));
+  kernel.addPass(createSaveInversesPass());
   kernel.addPass(createExpandMimoGradientPass());
   kernel.addPass(createSaveExtremesPass());
   scheduleLaunches();
@@ -125,7 +134,7 @@ ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
     return failure();
   Scheduler scheduler(options.target, recipe);
   OpPassManager tiling(ModuleOp::getOperationName());
-  addTilingPasses(tiling, scheduler, options.target);
+  addTilingPasses(tiling, scheduler, options, recipe);
 
   // Only the tiles show exactly what a launch takes.
   OwningOpRef<ModuleOp> module;
@@ -174,6 +183,38 @@ static LogicalResult useTunedSchedules(std::vector<Recipe> &recipes,
   return success();
 }
 
+/// Both directions must come to the same layout, so it rests only on what their
+/// variants have in common: the words for the forward's inputs.
+static FailureOr<ResidualLayout> layOutResiduals(ModuleOp source,
+                                                 LoweringOptions options,
+                                                 const ScheduleWords &pinned) {
+  KernelOp kernel = *getOnlyKernel(source);
+  llvm::erase_if(options.bindings, [&](StringRef word) {
+    StringRef name = getBoundName(word);
+    if (Value argument = kernel.lookupArgument(name))
+      return kernel.getInfo(argument).getKind() == ArgumentKind::Out;
+    return name.consume_front("d_") && kernel.lookupArgument(name);
+  });
+  options.backward = false;
+  FailureOr<OwningOpRef<ModuleOp>> forward =
+      prepare(source, options, {.exactStrides = false}, runAlone);
+  if (failed(forward))
+    return failure();
+  FailureOr<ResidualLayout> layout =
+      describeResiduals(*getOnlyKernel(**forward));
+  if (failed(layout))
+    return failure();
+  options.backward = true;
+  FailureOr<OwningOpRef<ModuleOp>> backward =
+      prepare(source, options, Recipe(), runAlone);
+  if (failed(backward) ||
+      failed(chooseInterval(*layout, *getOnlyKernel(**forward),
+                            *getOnlyKernel(**backward), options.target,
+                            pinned)))
+    return failure();
+  return layout;
+}
+
 FailureOr<std::vector<Recipe>>
 ssm::listCandidates(ModuleOp source, const LoweringOptions &options) {
   std::string text = llvm::join(options.schedule, " ");
@@ -185,6 +226,11 @@ ssm::listCandidates(ModuleOp source, const LoweringOptions &options) {
   if (failed(core))
     return failure();
 
+  std::optional<ResidualLayout> residuals;
+  if (options.residuals &&
+      !(residuals = layOutResiduals(source, options, *pinned)))
+    return failure();
+
   KernelOp kernel = *getOnlyKernel(**core);
   bool isPinned = !StringRef(text).trim().empty();
   std::vector<Recipe> recipes = isPinned ? listPinnedRecipes(kernel, *pinned)
@@ -194,5 +240,8 @@ ssm::listCandidates(ModuleOp source, const LoweringOptions &options) {
     return failure();
   if (!options.anyStrides)
     llvm::erase_if(recipes, [](const Recipe &each) { return !each.aligned; });
+  if (residuals)
+    for (Recipe &recipe : recipes)
+      addResiduals(recipe, *residuals);
   return recipes;
 }

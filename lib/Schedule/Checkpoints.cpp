@@ -1,6 +1,7 @@
 #include "Checkpoints.h"
 
 #include "Linearity.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -48,6 +49,60 @@ bool ssm::isCheaperToSave(Value value, Value state, const AxisTable &table,
   return getVolume(state) >= leastRatio * getVolume(value);
 }
 
+StringAttr ssm::declareChunks(AxisTable &table, StringAttr name,
+                              StringAttr axis, int64_t chunk) {
+  FoldingBuilder host = table.getHostBuilder();
+  Value size = host.i64(chunk);
+  return table.declarePackedBlocks(
+      name, host.ceilDiv(table.buildLargestExtent(host, axis), size), axis,
+      size);
+}
+
+CarryOp ssm::buildReplay(FoldingBuilder &builder, CarryOp carry,
+                         IRMapping &copies, StateLoader load) {
+  SmallVector<Operation *> body(
+      llvm::make_pointer_range(carry.getBody()->without_terminator()));
+  auto getCopy = [&](Value value) { return copies.lookupOrDefault(value); };
+  CarryOp copy =
+      buildCarry(builder, carry.getAxisAttr(), carry.getChunk(), false,
+                 llvm::map_to_vector(carry.getInputs(), getCopy), {},
+                 carry.getOutputs().getTypes());
+  copy.setInnerAttr(carry.getInnerAttr());
+  copies.map(carry.getOutputs(), copy.getOutputs());
+  copies.map(carry.getBody()->getArguments(), copy.getBody()->getArguments());
+
+  FoldingBuilder loader(carry.getLoc(), carry.getContext());
+  loader.setInsertionPointToStart(copy.getBody());
+  for (BlockArgument state : carry.getStates())
+    copies.map(state, load(loader, state, copy.getStart()));
+  for (Operation *op : body)
+    if (!isa<StoreOp>(op))
+      loader.clone(*op, copies);
+  YieldOp::create(loader,
+                  llvm::map_to_vector(carry.getYieldedOutputs(), getCopy));
+  return copy;
+}
+
+StoreOp ssm::storeChunkState(FoldingBuilder &builder, StoreOp store,
+                             StringAttr axis, Value position, Value state) {
+  IRMapping moved;
+  moved.map(store.getValue(), state);
+  SmallVector<Operation *> place;
+  for (Value operand : store->getOperands())
+    if (operand != store.getValue() &&
+        operand.getParentBlock() == store->getBlock())
+      place.push_back(operand.getDefiningOp());
+  for (Operation *op : getCone(store->getBlock(), place))
+    if (auto index = dyn_cast<IndexOp>(op);
+        index && index.getAxisAttr() == axis)
+      moved.map(index.getResult(), position);
+    else
+      builder.clone(*op, moved);
+  auto copy = cast<StoreOp>(builder.clone(*store, moved));
+  copy.setEachChunk(false);
+  return copy;
+}
+
 Value Checkpoints::load(FoldingBuilder &builder, BlockArgument state,
                         Value start) {
   auto carry = cast<CarryOp>(state.getOwner()->getParentOp());
@@ -55,11 +110,8 @@ Value Checkpoints::load(FoldingBuilder &builder, BlockArgument state,
   Value chunk = host.i64(static_cast<int64_t>(carry.getChunk()));
   StringAttr &counter = counters[carry];
   if (!counter)
-    counter = table.declarePackedBlocks(
-        carry.getInnerAttr(),
-        host.ceilDiv(table.buildLargestExtent(host, carry.getAxisAttr()),
-                     chunk),
-        carry.getAxisAttr(), chunk);
+    counter = declareChunks(table, carry.getInnerAttr(), carry.getAxisAttr(),
+                            static_cast<int64_t>(carry.getChunk()));
   if (!buffers.contains(state)) {
     Value last = carry.getFinals()[llvm::find(carry.getStates(), state) -
                                    carry.getStates().begin()];
@@ -76,7 +128,7 @@ Value Checkpoints::load(FoldingBuilder &builder, BlockArgument state,
                                 arith::DivUIOp::create(builder, start, chunk));
 }
 
-void Checkpoints::loadInputs(CarryOp carry) {
+void ssm::loadCheckpoints(CarryOp carry, StateLoader load) {
   for (auto [input, argument] :
        llvm::zip(carry.getInputsMutable(), carry.getChunkInputs())) {
     BlockArgument state = matchCheckpoint(input);

@@ -22,6 +22,31 @@ bool allowsNarrowCheckpoints(CarryOp carry);
 bool isCheaperToSave(Value value, Value state, const AxisTable &table,
                      const AxisAnalysis &analysis);
 
+/// Builds the load of a state as it was before the chunk at `start`.
+using StateLoader =
+    function_ref<Value(FoldingBuilder &, BlockArgument state, Value start)>;
+
+/// Makes `carry` load each checkpoint among its inputs.
+void loadCheckpoints(CarryOp carry, StateLoader load);
+
+/// Builds a carry that loads the states of `carry` instead of passing them on,
+/// so that it can run in either direction. `copies` maps what it uses, and
+/// gains its outputs.
+CarryOp buildReplay(FoldingBuilder &builder, CarryOp carry, IRMapping &copies,
+                    StateLoader load);
+
+/// Declares the axis that numbers the chunks along `axis`.
+StringAttr declareChunks(AxisTable &table, StringAttr name, StringAttr axis,
+                         int64_t chunk);
+
+/// Replaces `scan` by a carry that scans each chunk.
+CarryOp chunkScan(ScanOp scan, int64_t chunk);
+
+/// Builds a copy of a store of each chunk's state, for `state` at `position`
+/// along `axis`.
+StoreOp storeChunkState(FoldingBuilder &builder, StoreOp store, StringAttr axis,
+                        Value position, Value state);
+
 class Checkpoints {
 public:
   explicit Checkpoints(AxisTable &table) : table(table) {}
@@ -30,9 +55,6 @@ public:
   /// its carry save it.
   Value load(FoldingBuilder &builder, BlockArgument state, Value start);
   bool areSavedBy(Operation *carry) const { return counters.contains(carry); }
-
-  /// Makes `carry` load each checkpoint among its inputs.
-  void loadInputs(CarryOp carry);
 
 private:
   AxisTable &table;

@@ -1,6 +1,10 @@
-#include "Rewriting.h"
+#include "Checkpoints.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "ssm/Analysis/Axes.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
+
+#include <numeric>
 
 namespace mlir::ssm {
 #define GEN_PASS_DEF_CHUNKSCANSPASS
@@ -10,7 +14,37 @@ namespace mlir::ssm {
 using namespace mlir;
 using namespace mlir::ssm;
 
-static void chunkScan(ScanOp scan, int64_t chunk) {
+/// Moves a store of `member` at every few steps into the carry. Its first index
+/// is the position over that interval.
+static void storeStates(FoldingBuilder &b, StoreOp store, CarryOp carry,
+                        ScanOp inner, unsigned member) {
+  auto chunk = static_cast<int64_t>(carry.getChunk());
+  int64_t interval = *getConstantIntValue(
+      store.getIndices().front().getDefiningOp()->getOperand(1));
+  for (int64_t step = 0; step < chunk; step += std::gcd(chunk, interval)) {
+    Value state = inner.getInits()[member];
+    if (step)
+      state =
+          TakeOp::create(b, inner.getPrefixes()[member], carry.getInnerAttr(),
+                         b.i64(step - !inner.getExclusive()), Value());
+    Value position = b.add(carry.getStart(), b.i64(step));
+    StoreOp copy =
+        storeChunkState(b, store, carry.getAxisAttr(), position, state);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(copy);
+    Value condition = chunk % interval ? copy.getCondition() : Value();
+    if (step)
+      condition = createConjunction(
+          b, b.getLoc(), condition,
+          createInBounds(b, b.getLoc(), position, carry.getAxisAttr()));
+    copy.getConditionMutable().clear();
+    if (condition)
+      copy.getConditionMutable().assign(condition);
+  }
+  store.erase();
+}
+
+CarryOp ssm::chunkScan(ScanOp scan, int64_t chunk) {
   FoldingBuilder builder(scan);
   llvm::SmallBitVector live = getLiveMembers(scan);
   SmallVector<Value> inits;
@@ -31,11 +65,15 @@ static void chunkScan(ScanOp scan, int64_t chunk) {
   SmallVector<Value> yielded = inner.getPrefixes();
   for (auto [last, member] : llvm::zip(carry.getFinals(), live.set_bits())) {
     yielded.push_back(inner.getFinals()[member]);
+    for (Operation *user : llvm::to_vector(scan.getFinals()[member].getUsers()))
+      if (auto store = dyn_cast<StoreOp>(user); store && store.getEachChunk())
+        storeStates(builder, store, carry, inner, member);
     scan.getFinals()[member].replaceAllUsesWith(last);
   }
   YieldOp::create(builder, yielded);
   scan.getPrefixes().replaceAllUsesWith(carry.getOutputs());
   scan.erase();
+  return carry;
 }
 
 namespace {

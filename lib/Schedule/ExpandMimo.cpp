@@ -12,10 +12,10 @@
 //
 // In f16, S is carried as the GEMMs take it, with its exponent and its size.
 
+#include "Checkpoints.h"
 #include "ChunkTerms.h"
 #include "Scaling.h"
 #include "Turns.h"
-#include "mlir/IR/IRMapping.h"
 #include "ssm/Frontend/Rewrites.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
@@ -28,26 +28,6 @@ namespace mlir::ssm {
 using namespace mlir;
 using namespace mlir::ssm;
 
-/// Moves `store` into the carry, for the `state` at the start of the chunk.
-static void storeEachChunk(StoreOp store, CarryOp carry, Value state,
-                           FoldingBuilder &b) {
-  IRMapping moved;
-  moved.map(store.getValue(), state);
-  SmallVector<Operation *> place;
-  for (Value operand : store->getOperands())
-    if (operand != store.getValue() &&
-        operand.getParentBlock() == store->getBlock())
-      place.push_back(operand.getDefiningOp());
-  for (Operation *op : getCone(store->getBlock(), place))
-    if (auto index = dyn_cast<IndexOp>(op);
-        index && index.getAxisAttr() == carry.getAxisAttr())
-      moved.map(index.getResult(), carry.getStart());
-    else
-      b.clone(*op, moved);
-  cast<StoreOp>(b.clone(*store, moved)).setEachChunk(false);
-  store.erase();
-}
-
 /// Makes the stores of the state before each chunk.
 static void saveState(MimoChunkOp mimo, CarryOp carry, Scaled state,
                       FoldingBuilder &b) {
@@ -58,7 +38,9 @@ static void saveState(MimoChunkOp mimo, CarryOp carry, Scaled state,
     bool isExponent =
         state.exponent &&
         !store.getBuffer().getDefiningOp<ScratchOp>().getStorage();
-    storeEachChunk(store, carry, isExponent ? state.exponent : state.value, b);
+    storeChunkState(b, store, carry.getAxisAttr(), carry.getStart(),
+                    isExponent ? state.exponent : state.value);
+    store.erase();
   }
 }
 

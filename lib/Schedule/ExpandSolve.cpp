@@ -7,7 +7,7 @@
 // so two GEMMs double s. Each T is part of the whole inverse, so no term is
 // larger than that. The powers of A in a series would be, and would cancel.
 
-#include "Rewriting.h"
+#include "Solves.h"
 #include "ssm/Analysis/Axes.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
@@ -55,25 +55,37 @@ static Value buildInverse(FoldingBuilder &b, SolveOp solve, StringAttr high,
   return inverse;
 }
 
-static void expandSolve(SolveOp solve) {
-  auto kernel = solve->getParentOfType<KernelOp>();
-  StringAttr rows = solve.getRowsAttr(), columns = solve.getColumnsAttr();
+static int64_t getSize(SolveOp solve) {
+  StringAttr rows = solve.getRowsAttr();
   CarryOp carry = findCarryOfChunk(solve, rows);
-  int64_t size = carry ? static_cast<int64_t>(carry.getChunk())
-                       : *getStaticExtent(kernel, rows);
-  Value solution = solve.getRhs();
-  if (size > 1) {
-    FoldingBuilder b(solve);
-    Value inverse = solve.getReverse()
-                        ? buildInverse(b, solve, columns, rows, size)
-                        : buildInverse(b, solve, rows, columns, size);
-    // The right-hand side stays in the registers of the warps that own its
-    // rows.
-    solution = ContractOp::create(
-        b, createRename(b, solution, rows, columns), inverse, Value(), Value(),
-        getAxesAttr(b.getContext(), columns), solve.getPrecisionAttr());
-  }
+  return carry ? static_cast<int64_t>(carry.getChunk())
+               : *getStaticExtent(solve->getParentOfType<KernelOp>(), rows);
+}
+
+Value ssm::buildInverse(SolveOp solve) {
+  FoldingBuilder b(solve);
+  StringAttr high = solve.getRowsAttr(), low = solve.getColumnsAttr();
+  if (solve.getReverse())
+    std::swap(high, low);
+  return ::buildInverse(b, solve, high, low, getSize(solve));
+}
+
+void ssm::applyInverse(SolveOp solve, Value inverse) {
+  FoldingBuilder b(solve);
+  StringAttr columns = solve.getColumnsAttr();
+  // The right-hand side stays in the registers of the warps that own its rows.
+  Value solution = ContractOp::create(
+      b, createRename(b, solve.getRhs(), solve.getRowsAttr(), columns), inverse,
+      Value(), Value(), getAxesAttr(b.getContext(), columns),
+      solve.getPrecisionAttr());
   solve.replaceAllUsesWith(solution);
+  solve.erase();
+}
+
+static void expandSolve(SolveOp solve) {
+  if (getSize(solve) > 1)
+    return applyInverse(solve, buildInverse(solve));
+  solve.replaceAllUsesWith(solve.getRhs());
   solve.erase();
 }
 

@@ -2,6 +2,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
+#include "ssm/Schedule/Residuals.h"
 #include "ssm/Schedule/Windows.h"
 
 namespace mlir::ssm {
@@ -14,6 +15,12 @@ using namespace mlir::ssm;
 
 static bool isMarkedCostly(Operation *op) {
   return SSMDialect::CostlyAttrHelper(op->getContext()).isAttrPresent(op);
+}
+
+static bool replaysResiduals(CarryOp carry) {
+  return carry.getInits().empty() &&
+         llvm::any_of(carry.getOps<LoadOp>(),
+                      [](LoadOp load) { return isResidual(load.getBuffer()); });
 }
 
 namespace {
@@ -64,7 +71,11 @@ public:
 private:
   bool visit(Operation *op, const AxisAnalysis &analysis);
   Value replay(Value value);
-  void replayCarry(CarryOp carry, FoldingBuilder &builder);
+  auto getLoader() {
+    return [this](FoldingBuilder &builder, BlockArgument state, Value start) {
+      return checkpoints.load(builder, state, start);
+    };
+  }
   void findDelays();
   SmallVector<Group> groupSinks(const AxisAnalysis &analysis);
   void buildLaunch(const Group &group, bool isMain);
@@ -133,35 +144,6 @@ static Operation *findInPlaceAccess(Operation *root) {
   return found;
 }
 
-/// Makes `carry` save its states before each chunk, and builds one that loads
-/// them instead, so that it can run in either direction.
-void Outliner::replayCarry(CarryOp carry, FoldingBuilder &builder) {
-  SmallVector<Operation *> body(
-      llvm::make_pointer_range(carry.getBody()->without_terminator()));
-  auto inputs = llvm::map_to_vector(carry.getInputs(), [&](Value input) {
-    return replayed.lookupOrDefault(input);
-  });
-  CarryOp copy = buildCarry(builder, carry.getAxisAttr(), carry.getChunk(),
-                            false, inputs, {}, carry.getOutputs().getTypes());
-  copy.setInnerAttr(carry.getInnerAttr());
-  savers.insert(carry);
-  loaders.insert(copy);
-  replayed.map(carry.getOutputs(), copy.getOutputs());
-  replayed.map(carry.getBody()->getArguments(), copy.getBody()->getArguments());
-
-  FoldingBuilder loader(carry.getLoc(), carry.getContext());
-  loader.setInsertionPointToStart(copy.getBody());
-  for (BlockArgument state : carry.getStates())
-    replayed.map(state, checkpoints.load(loader, state, copy.getStart()));
-  for (Operation *op : body)
-    if (!isa<StoreOp>(op))
-      loader.clone(*op, replayed);
-  YieldOp::create(loader,
-                  llvm::map_to_vector(carry.getYieldedOutputs(), [&](Value v) {
-                    return replayed.lookupOrDefault(v);
-                  }));
-}
-
 /// A copy of `value` that depends on no direction.
 Value Outliner::replay(Value value) {
   for (Operation *op : getCone(launch.getBody(), value.getDefiningOp())) {
@@ -170,10 +152,12 @@ Value Outliner::replay(Value value) {
     FoldingBuilder builder(op);
     builder.setInsertionPointAfter(op);
     auto carry = dyn_cast<CarryOp>(op);
-    if (!carry)
+    if (!carry) {
       builder.clone(*op, replayed);
-    else
-      replayCarry(carry, builder);
+      continue;
+    }
+    savers.insert(carry);
+    loaders.insert(buildReplay(builder, carry, replayed, getLoader()));
   }
   return replayed.lookup(value);
 }
@@ -277,6 +261,12 @@ void Outliner::findDelays() {
   for (Operation *op : ops)
     if (isMarkedCostly(op))
       delays[op] = costlyStage;
+  // A replay of residuals could run at once, but shares the last walk's loads.
+  for (CarryOp replay : launch.getOps<CarryOp>())
+    for (CarryOp walk : launch.getOps<CarryOp>())
+      if (replaysResiduals(replay) && walk.getAxis() == replay.getAxis())
+        delays[replay] = std::max({delays.lookup(replay), delays.lookup(walk),
+                                   opSweeps.lookup(walk).stage});
 }
 
 SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
@@ -393,10 +383,13 @@ LogicalResult Outliner::run() {
   for (ReduceOp sum : launch.getOps<ReduceOp>())
     walkOneAxisAtATime(sum, table);
   for (CarryOp carry : llvm::to_vector(launch.getOps<CarryOp>()))
-    checkpoints.loadInputs(carry);
-  for (CarryOp carry : launch.getOps<CarryOp>())
+    loadCheckpoints(carry, getLoader());
+  for (CarryOp carry : launch.getOps<CarryOp>()) {
     if (checkpoints.areSavedBy(carry))
       sweepers.insert(carry);
+    if (replaysResiduals(carry))
+      loaders.insert(carry);
+  }
 
   // A replacement adds ops and stores ahead of its user, so start again.
   std::optional<AxisAnalysis> analysis;

@@ -145,6 +145,10 @@ void ssm::splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table) {
   scan.getPrefixes().replaceAllUsesWith(within.getPrefixes());
 
   for (auto [member, last] : llvm::enumerate(scan.getFinals())) {
+    last.replaceUsesWithIf(within.getFinals()[member], [](OpOperand &use) {
+      auto store = dyn_cast<StoreOp>(use.getOwner());
+      return store && store.getEachChunk();
+    });
     if (!lookBack || last.use_empty()) {
       last.replaceAllUsesWith(across.getFinals()[member]);
       continue;

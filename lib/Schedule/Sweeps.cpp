@@ -3,6 +3,7 @@
 #include "ChunkTerms.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "ssm/Schedule/Residuals.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -26,6 +27,12 @@ static std::map<std::string, int64_t> coverValueTiles(MimoChunkOp mimo,
   return tiles;
 }
 
+bool ssm::skipsFirstState(Value init, StringAttr chunks,
+                          const AxisTable &table) {
+  return table.getPacking(chunks) &&
+         (!init || matchPattern(init, m_PosZeroFloat()));
+}
+
 Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
                       StringAttr chunks, AxisTable &table) {
   auto launch = cast<LaunchOp>(op->getParentOp());
@@ -44,14 +51,8 @@ Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
     axes.insert(axis);
   }
   FoldingBuilder b(op);
-  Scratch saved(table, b.getF32Type(), axes, {}, chunks);
-  saved.setStorage(forward.getPrecision());
-  Scratch last(table, b.getF32Type(), axes, {});
-  // A walk that starts from zero need not save that. It matters where many
-  // sequences have only one chunk.
-  Value init = gradient ? gradient.getDLast() : forward.getInit();
-  bool skipsFirst = table.getPacking(chunks) &&
-                    (!init || matchPattern(init, m_PosZeroFloat()));
+  bool skipsFirst = skipsFirstState(
+      gradient ? gradient.getDLast() : forward.getInit(), chunks, table);
   auto buildIsLater = [&](Value chunk) {
     bool isReversed = forward.getReverse() != static_cast<bool>(gradient);
     Value first = b.i64(0);
@@ -61,6 +62,13 @@ Swept ssm::buildSweep(Operation *op, const Schedule &schedule,
   };
   Value own = IndexOp::create(b, chunks);
   Value isSaved = skipsFirst ? buildIsLater(own) : Value();
+  for (ScratchOp scratch : launch.getParentOp().getOps<ScratchOp>())
+    if (!gradient && isResidual(scratch))
+      return {{loadResidual(b, scratch, own, axes, isSaved)}, b.f32(0)};
+
+  Scratch saved(table, b.getF32Type(), axes, {}, chunks);
+  saved.setStorage(forward.getPrecision());
+  Scratch last(table, b.getF32Type(), axes, {});
   Swept swept{{saved.load(b, own)}, last.load(b)};
   if (isSaved)
     swept.saved.value.getDefiningOp<LoadOp>().getConditionMutable().assign(

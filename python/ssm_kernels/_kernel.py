@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from . import _built_in, _first_release, _operators
+from . import _built_in, _first_release, _operators, _residuals
 from ._arguments import Arguments, Value, check_words
 from ._launcher import Call
 from ._program import Program, program
@@ -73,8 +73,10 @@ class Kernel:
     def compile(self, arch: str, /, **arguments: Value) -> str:
         """Puts the variant for such a call on a GPU into the disk cache, and names it.
 
-        It needs no GPU, and the tensors may be on any device, `meta` included.
+        It needs no GPU, and the tensors may be on any device, `meta` included. If one requires a
+        gradient, the two variants that autograd would call with residuals are compiled too.
         """
+        _residuals.precompile(self._program, arguments, arch, self._schedule)
         source = self._program.source
         variant = source.variant(Arguments(source.signature, arguments))
         source.kernel(variant, arch, self._schedule, on_gpu=True)

@@ -91,6 +91,8 @@ _PROTOTYPES: dict[str, tuple[type | None, list[type]]] = {
     ),
     "ssm_kernel_outputs": (_Status, [c_void_p, c_void_p, c_size_t, POINTER(Output)]),
     "ssm_source_parse": (_Status, [c_char_p, c_size_t, c_char_p, c_int, _Result]),
+    "ssm_source_with_residuals": (_Status, [c_void_p, _Result]),
+    "ssm_source_destroy": (None, [c_void_p]),
     "ssm_source_signature": (c_void_p, [c_void_p]),
     "ssm_source_variant": (_Status, [c_void_p, c_void_p, c_size_t, _Result]),
     "ssm_source_describe": (_Status, [c_void_p, c_char_p, _Result]),

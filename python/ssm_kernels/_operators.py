@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _batching, _dispatch, _flops, _forms, _parts, _tracing
+from . import _batching, _dispatch, _flops, _forms, _parts, _residuals, _tracing
 from ._arguments import Value, check_words, split_numbers
 from ._forms import Numbers
 from ._program import Program
@@ -113,7 +113,9 @@ def _map(
 _flops.register(torch.ops.ssm_kernels.launch)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:
+def _save(
+    ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor], residuals: Tensor | None = None
+) -> None:
     ctx.form, read, ctx.integers, ctx.floats = inputs
     program = _forms.program_of(ctx.form)
     kept = {
@@ -122,7 +124,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:
         if name in program.reused_outputs and result.is_floating_point()
     }
     ctx.reads, ctx.kept = len(read), list(kept)
-    ctx.save_for_backward(*read, *kept.values())
+    ctx.save_for_backward(*read, *kept.values(), residuals)
     ctx.set_materialize_grads(False)
 
 
@@ -133,7 +135,7 @@ def _gradients(
     sources: Sequence[tuple[Any, int]] = (),
 ) -> list[Tensor | None]:
     """`sources` are the autograd nodes that made the inputs, which may place their gradients."""
-    saved, numbers = ctx.saved_tensors, [*ctx.integers, *ctx.floats]
+    (*saved, residuals), numbers = ctx.saved_tensors, [*ctx.integers, *ctx.floats]
     program, values, schedule = _forms.decode(ctx.form, saved[: ctx.reads], (), numbers)
     derivative = program.derivative
     read = [name for name, each in values.items() if isinstance(each, Tensor)]
@@ -152,7 +154,13 @@ def _gradients(
     for name, place in zip(read, _parts.places(sources, gradients), strict=False):
         if place is not None:
             values[f"d_{name}"] = place
-    results = run(derivative, {**values, **seeds}, schedule)
+    values.update(seeds)
+    results = None
+    training = None if residuals is None else _residuals.backward_of(program)
+    if training and _dispatch.can_launch(values):
+        results = training.run({**values, _residuals.NAME: residuals}, schedule)
+    if results is None:
+        results = run(derivative, values, schedule)
     return [results.get(f"d_{name}") for name in read]
 
 
@@ -172,8 +180,12 @@ class _Eager(torch.autograd.Function):
     def forward(
         ctx: Any, form: str, integers: Numbers, floats: Numbers, *read: Tensor
     ) -> tuple[Tensor, ...]:
-        results = _forms.launch(form, read, (), [*integers, *floats])
-        _save(ctx, (form, read, integers, floats), results)
+        program, values, schedule = _forms.decode(form, read, (), [*integers, *floats])
+        training = _residuals.forward_of(program) if any(ctx.needs_input_grad) else None
+        found = training.run(values, schedule) if training else None
+        residuals = found.pop(_residuals.NAME) if found else None
+        results = _forms.listed(program, values, found or program.launcher.run(values, schedule))
+        _save(ctx, (form, read, integers, floats), results, residuals)
         return tuple(results)
 
     @staticmethod

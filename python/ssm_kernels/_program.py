@@ -14,7 +14,7 @@ _BY_KEY: dict[str, "Program"] = {}
 
 class Program:
     def __init__(self, text: bytes, path: str, arch: str | None, *, backward: bool) -> None:
-        self.text, self.path, self.arch, self._backward = text, path, arch, backward
+        self.text, self.path, self.arch, self.is_backward = text, path, arch, backward
         self.source = parse(text, path, backward=backward)
         self.signature = self.source.signature
         self.launcher = Launcher(self.source, arch)
@@ -32,11 +32,11 @@ class Program:
 
     def __reduce__(self) -> tuple[object, ...]:
         """Handles cannot be copied or pickled, so the copy is made from the file's text."""
-        return _restore, (self.text, self.path, self.arch, self._backward)
+        return _restore, (self.text, self.path, self.arch, self.is_backward)
 
     @property
     def derivative(self) -> "Program":
-        if self._backward:
+        if self.is_backward:
             raise RuntimeError(f"{self.signature.name} has no second derivative")
         return program(self.text, self.path, self.arch, backward=True)
 
@@ -45,7 +45,7 @@ class Program:
         """The outputs that the derivative can read states from, in place of recomputing them."""
         if self._reused_outputs is None:
             try:
-                inputs = () if self._backward else self.derivative.signature.parameters
+                inputs = () if self.is_backward else self.derivative.signature.parameters
             except CompileError:
                 inputs = ()  # That is reported if the backward pass is reached.
             self._reused_outputs = frozenset(self.signature.outputs).intersection(inputs)

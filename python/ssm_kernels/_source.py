@@ -32,16 +32,24 @@ class Source:
     They are never freed, since a captured CUDA graph may replay one at any time.
     """
 
-    def __init__(self, text: bytes, path: str, *, backward: bool) -> None:
-        self._text, self._backward = text, backward
+    def __init__(self, text: bytes, path: str, *, backward: bool, residuals: bool = False) -> None:
+        self._text, self._direction = text, (backward, residuals)
         self._handle = ctypes.c_void_p()
         result = ctypes.byref(self._handle)
         check(library.ssm_source_parse(text, len(text), os.fsencode(path), backward, result))
+        if residuals:
+            plain = ctypes.c_void_p(self._handle.value)
+            try:
+                check(library.ssm_source_with_residuals(plain, result))
+            finally:
+                library.ssm_source_destroy(plain)
         self.signature = Signature(library.ssm_source_signature(self._handle))
         # One for each process: a fork copies a lock, but not the thread that would release it.
         self._locks: dict[int, threading.Lock] = {}
         self._variants: dict[tuple[object, ...], int] = {}
         self._descriptions: dict[str, dict[str, Any]] = {}
+        # Many variants have no residuals, and each new length would ask again.
+        self._refusals: dict[tuple[object, ...], str] | None = {} if residuals else None
 
     def variant(self, arguments: Arguments) -> str:
         """Checks the arguments, and names the variant that suits them."""
@@ -64,10 +72,17 @@ class Source:
         check_words("schedule", schedule)
         key = (variant, arch, schedule, on_gpu, on_gpu and os.environ.get("SSM_PTXAS"))
         with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._refusals and key in self._refusals:
+                raise _library.CompileError(self._refusals[key])
             if key not in self._variants:
                 make = self._load_or_compile if on_gpu else self._emulate
                 words = schedule.encode() if schedule else None
-                self._variants[key] = make(variant.encode(), arch.encode(), words)
+                try:
+                    self._variants[key] = make(variant.encode(), arch.encode(), words)
+                except _library.CompileError as error:
+                    if self._refusals is not None:
+                        self._refusals[key] = str(error)
+                    raise
             return self._variants[key]
 
     def _emulate(self, variant: bytes, arch: bytes, schedule: bytes | None) -> int:
@@ -98,7 +113,7 @@ class Source:
     def _load_or_compile(self, variant: bytes, arch: bytes, schedule: bytes | None) -> int:
         found = _ptxas.find()
         tools = _library.BUILD, _ptxas.fingerprint(found)
-        entry = _cache.entry(*tools, self._text, self._backward, variant, arch, schedule)
+        entry = _cache.entry(*tools, self._text, *self._direction, variant, arch, schedule)
         if entry:
             with contextlib.suppress(OSError, _library.BadBundleError):
                 return _load(entry.read_bytes())

@@ -45,7 +45,13 @@ struct Source {
   std::string path;
   runtime::Signature signature;
   bool isLowered = false;
+  /// Whether the last parameter is that of `addResiduals`.
+  bool hasResiduals = false;
 };
+
+/// The same kernel with one more parameter, `residuals`: an output of a
+/// forward, and an input of a backward.
+Source addResiduals(Source source);
 
 /// The code for one architecture, perhaps assembled for a later one.
 struct Architecture {

@@ -26,6 +26,8 @@ struct LoweringOptions {
   bool anyStrides = true;
   /// Whether to give the reason for each schedule, as a remark.
   bool explains = true;
+  /// Whether a forward saves residuals, and a backward reads them.
+  bool residuals = false;
 };
 
 /// Runs a pipeline on a module that is in no other.

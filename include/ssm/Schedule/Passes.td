@@ -52,6 +52,37 @@ def SetChunksPass : KernelPass<"ssm-set-chunks"> {
   }];
 }
 
+def SaveResidualsPass : KernelPass<"ssm-save-residuals"> {
+  let summary = "Passes a recurrence's checkpoints from the forward to the backward (internal)";
+  let description = [{
+    Takes scheduled launches whose chunks are set, and adds the argument
+    `residuals`. A forward stores there the states of its one recurrence at every
+    `interval` steps, and the inverse of each chunk's `ssm.solve`. With `backward`
+    they are loaded, in place of the walk that would find them again. The options
+    fix the layout, so any candidate can read what any other has written.
+  }];
+  let options = [
+    Option<"backward", "backward", "bool", "false", "Load them">,
+    Option<"walk", "walk", "std::string", [{"ssm.carry"}], "The recurrence's op">,
+    Option<"reverse", "reverse", "bool", "false", "Its direction">,
+    Option<"interval", "interval", "int64_t", "64", "The steps between checkpoints">,
+    Option<"narrow", "narrow", "bool", "false", "Round the states to bf16">,
+    ListOption<"states", "states", "std::string",
+               "Each state's axes as `b+c+n`, outermost first, or `none` if it is unused">,
+    Option<"inverse", "inverse", "std::string", [{"none"}],
+           "The axes along which inverses differ">
+  ];
+}
+
+def SaveInversesPass : KernelPass<"ssm-save-inverses"> {
+  let summary = "Inverts each chunk's matrix once in a backward pass (internal)";
+  let description = [{
+    Takes scheduled launches whose chunks are set. The walk that gives out a
+    carry's checkpoints also stores the inverse of its `ssm.solve`. The walk back
+    loads that, and its solves become one GEMM each.
+  }];
+}
+
 def ExpandSolvePass : KernelPass<"ssm-expand-solve"> {
   let summary = "Rewrites each ssm.solve as GEMMs (internal)";
   let description = [{

@@ -27,6 +27,16 @@ struct SampleCall {
   }
 };
 
+/// What a training forward saves for its backward: the options of
+/// `ssm-save-residuals`.
+struct ResidualLayout {
+  std::string walk;
+  bool reverse = false, narrow = false;
+  int64_t interval = 0;
+  std::vector<std::string> states;
+  std::string inverse = "none";
+};
+
 /// What sets one candidate of a variant apart from the others.
 struct Recipe {
   bool exactStrides = true, aligned = true;
@@ -39,6 +49,8 @@ struct Recipe {
   std::string unitAxis;
   /// Whether no review follows, so that the first choice must fit.
   bool isFinal = false;
+  /// The same for all candidates of a variant, in both directions.
+  std::optional<ResidualLayout> residuals;
 };
 
 /// The aligned and unaligned candidates that between them serve every size of

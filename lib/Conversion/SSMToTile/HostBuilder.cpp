@@ -2,6 +2,7 @@
 
 #include "SSM/Schedule.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "ssm/Schedule/Residuals.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -149,6 +150,23 @@ BufferPlace HostBuilder::placeScratch(Value buffer) {
     if (!isSequence)
       volume = builder.mul(
           volume, axis == place.packed ? convert(packing->total) : extent);
+  }
+  if (auto offset =
+          buffer.getDefiningOp()->getAttrOfType<StringAttr>(residualAttrName)) {
+    Value start = plan::AddressOp::create(builder, residualsName);
+    Value rows = plan::StrideOp::create(builder, residualsName, 0);
+    Value isDense = builder.bitOr(
+        builder.equals(rows, 0),
+        builder.compare(FoldingBuilder::Predicate::eq, rows,
+                        getExtent(builder.getStringAttr(residualAxes[1]))));
+    plan::RequireOp::create(
+        builder,
+        builder.bitAnd(isDense,
+                       builder.equals(builder.rem(start, builder.i64(16)), 0)),
+        "'residuals' must be dense, and aligned to 16 bytes");
+    place.address = builder.add(
+        start, builder.mul(getExtent(offset), builder.i64(residualPageBytes)));
+    return place;
   }
   place.address = plan::WorkspaceOp::create(
       builder,
