@@ -39,6 +39,9 @@ struct LowerPass : PassWrapper<LowerPass, OperationPass<ModuleOp>> {
                                llvm::cl::desc("Schedule words to pin")};
   Option<bool> backward{*this, "backward",
                         llvm::cl::desc("Lower the kernel's derivative")};
+  Option<bool> residuals{
+      *this, "residuals",
+      llvm::cl::desc("Save residuals, or read them in a derivative")};
   Option<bool> exactStrides{
       *this, "exact-strides",
       llvm::cl::desc("If false, lower only the candidate for any strides"),
@@ -60,7 +63,8 @@ LogicalResult LowerPass::lower(ModuleOp root) {
                           .target = *target,
                           .backward = backward,
                           .schedule = {schedule},
-                          .explains = false};
+                          .explains = false,
+                          .residuals = residuals};
   FailureOr<std::vector<Recipe>> recipes = listCandidates(root, options);
   if (failed(recipes))
     return failure();

@@ -32,6 +32,9 @@ struct Flags {
       "arch", cl::CommaSeparated, cl::value_desc("names"), shown,
       cl::desc("The architectures (default: this GPU's, else sm_90a)")};
   cl::opt<bool> backward{"backward", shown, cl::desc("Compile the derivative")};
+  cl::opt<bool> residuals{
+      "residuals", shown,
+      cl::desc("Add the argument that a forward saves for its backward")};
   cl::opt<std::string> schedule{"schedule", cl::value_desc("words"), shown,
                                 cl::desc("Pin the schedule, or a part of it")};
   cl::opt<bool> report{
@@ -74,7 +77,8 @@ public:
       addInput(path);
     if (sourcePath.empty() &&
         (!flags.words.empty() || !flags.like.empty() || !flags.archs.empty() ||
-         !flags.schedule.empty() || flags.backward || flags.report))
+         !flags.schedule.empty() || flags.backward || flags.residuals ||
+         flags.report))
       fail(SSM_INVALID_ARGUMENT, "with only bundles, only --emit and -o apply");
     if (flags.candidate.getNumOccurrences() && flags.format != Format::Ptx &&
         flags.format != Format::Cubin)
@@ -106,7 +110,8 @@ private:
     if (!sourcePath.empty())
       fail(SSM_INVALID_ARGUMENT, "only one input may be a kernel file");
     sourcePath = path;
-    addBundle(compileSource(Source(contents, path, flags.backward)));
+    Source source(contents, path, flags.backward);
+    addBundle(compileSource(flags.residuals ? addResiduals(source) : source));
   }
 
   void addBundle(Bundle bundle) {

@@ -38,7 +38,7 @@ ssm.kernel @k() {
 // -----
 
 ssm.kernel @k(out %y[], scalar %s : f32) {
-  // expected-error @below {{expected 'each_chunk' to store the last state of an ssm.mimo_chunk to scratch}}
+  // expected-error @below {{expected 'each_chunk' to store the last state of an ssm.mimo_chunk or a scan to scratch}}
   ssm.store %s, %y {each_chunk}
 }
 
