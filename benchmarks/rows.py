@@ -126,6 +126,8 @@ def _ssd() -> Iterator[Row]:
         if b > 1:
             yield _packed(row)
             yield from _in_f16(row, both[0])
+            wide = replace(row, name=f"{row.name}/f32", dtype=F32, has_rivals=False)
+            yield from both_ways(replace(wide, floor=191, target=450), 2 * both[0], 2500)
 
     for h, p, n, g in DEPLOYED:
         row = families.ssd(f"ssd/deployed/{h}x{p}x{n}/g{g}", 4, 4096, (h, p, n, g))

@@ -43,8 +43,10 @@ void PTXDialect::initialize() {
 }
 
 LogicalResult WgmmaOp::verify() {
-  if (!getElement().isBF16() && !getElement().isF16())
-    return emitOpError("expects bf16 or f16 elements");
+  if (!isa<BFloat16Type, Float16Type, Float32Type>(getElement()))
+    return emitOpError("expects bf16, f16 or f32 elements");
+  if (getElement().isF32() && (getTransposeA() || getTransposeB()))
+    return emitOpError("cannot transpose f32");
   if (!isColumnCount(getN()))
     return emitOpError(columnRule);
   if (!getAccumulators().empty() && getAccumulators().size() != getNumResults())

@@ -101,15 +101,17 @@ LogicalResult MmaOp::verify() {
 }
 
 LogicalResult WgmmaOp::verify() {
-  if (!isa<Float16Type, BFloat16Type>(getElementType(getA().getType())))
-    return emitOpError("expected operands of f16 or bf16");
+  Type element = getElementType(getA().getType());
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(element))
+    return emitOpError("expected operands of f16, bf16 or f32");
   bool isShared = isa<SharedType>(getA().getType());
   if (isShared != getALayout().has_value() || (getASlot() && !isShared))
     return emitOpError("expected a layout for 'a' if it is shared, and neither "
                        "a layout nor a slot if it is not");
-  if (getM().size() != 6 || getK().size() != 4 || getN().size() < 3 ||
-      getN().size() > 8)
-    return emitOpError("expected 6 bits of m, 3 to 8 of n and 4 of k");
+  if (getM().size() != 6 || getK().size() != (element.isF32() ? 3 : 4) ||
+      getN().size() < 3 || getN().size() > 8)
+    return emitOpError(
+        "expected 6 bits of m, 3 to 8 of n and 4 of k, or 3 for f32");
   return failure(failed(verifyGemmTypes(*this, getA(), getB())) ||
                  failed(verifyGemmAxes(
                      *this, getALayout().value_or(getLayout(getA().getType())),

@@ -25,15 +25,17 @@ SmallVector<Value> write(ImplicitLocOpBuilder &b, ptx::WgmmaOp op) {
   std::string a = op.hasRegisterA() ? listRegisters(firstA, 4)
                                     : "$" + std::to_string(firstA);
   // The immediates: whether to add C, the signs of A and B, their transposes.
+  std::string types = "k8.f32.tf32.tf32", transposes;
+  if (!op.getElement().isF32()) {
+    types = llvm::formatv("k16.f32.{0}.{0}", op.getElement());
+    if (!op.hasRegisterA())
+      transposes = op.getTransposeA() ? ", 1" : ", 0";
+    transposes += op.getTransposeB() ? ", 1" : ", 0";
+  }
   std::string text = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, "
-      "{5}, 1, 1, {6}{7};",
-      op.getN(), op.getElement(), listRegisters(0, op.getNumResults()), a,
-      firstA + op.getA().size(), tied ? 1 : 0,
-      op.hasRegisterA()    ? ""
-      : op.getTransposeA() ? "1, "
-                           : "0, ",
-      op.getTransposeB() ? 1 : 0);
+      "wgmma.mma_async.sync.aligned.m64n{0}{1} {2}, {3}, ${4}, {5}, 1, 1{6};",
+      op.getN(), types, listRegisters(0, op.getNumResults()), a,
+      firstA + op.getA().size(), tied ? 1 : 0, transposes);
   return ptx::buildAssembly(b, text, op.getResultTypes(), op.getOperands(),
                             tied);
 }

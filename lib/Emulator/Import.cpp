@@ -76,7 +76,9 @@ static void nameInstruction(Operation *any) {
             for (unsigned i = 0; i < 4; ++i)
               operands.push_back(op.getA()[op.hasRegisterA() ? i : 0]);
             llvm::append_range(operands, op.getAccumulators());
-            return call(op.getElement().isBF16() ? "wgmma.bf16" : "wgmma.f16",
+            return call(op.getElement().isF32()    ? "wgmma.tf32"
+                        : op.getElement().isBF16() ? "wgmma.bf16"
+                                                   : "wgmma.f16",
                         operands, op.getResultTypes());
           })
           .Case([&](ptx::WgmmaFenceOp op) {

@@ -448,8 +448,7 @@ void CostEstimator::add(const Workload::Gemm &gemm) {
   }
 
   bool byWarpgroups = schedule.wgmma && target.hasWarpgroupMma() &&
-                      gemm.elementBytes == 2 && rows >= 64 &&
-                      schedule.warps >= 4;
+                      rows >= 64 && schedule.warps >= 4;
   double products = getVolume(all) * gemm.elementBytes / 2;
   counts.tensor += tensorCycles * products /
                    (byWarpgroups ? target.warpgroupProductsPerCycle
@@ -472,7 +471,8 @@ void CostEstimator::add(const Workload::Gemm &gemm) {
     counts.shared += words * sharedCycles;
     resources.registers += words * operandRegisters;
   }
-  if (gemm.computesRight)
+  // Warpgroups take tf32 only from a tile that threads have rounded.
+  if (gemm.computesRight || (byWarpgroups && gemm.elementBytes == 4))
     exchange(right, 0, gemm.elementBytes);
   // Warps add to a state in place.
   AxisMask result = all & ~gemm.summed;

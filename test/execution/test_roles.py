@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import problems
-from harness import BF16, F16, OPTIONS, packed, same_bits, typical, without
+from harness import BF16, F16, F32, OPTIONS, packed, same_bits, typical, without
 
 pytestmark = pytest.mark.schedule
 
@@ -23,6 +23,8 @@ def of_head(kernel, dtype=BF16, **sizes):
         ("ssd", BF16, "ahead=0 warps=4"),
         ("ssd", BF16, "ahead=104 warps=8 tile.j=2"),
         ("ssd", F16, "ahead=104 warps=4"),
+        ("ssd", F32, "ahead=232 warps=4 chunk=32"),
+        ("delta_rule", F32, "ahead=232 warps=4 chunk=64"),
         ("delta_rule", BF16, "ahead=104 warps=4 chunk=64"),
         ("rwkv7", BF16, "ahead=104 aheads=2 warps=4 peel=1"),
         ("mamba3", BF16, "ahead=168 warps=4"),

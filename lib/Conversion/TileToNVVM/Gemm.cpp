@@ -31,8 +31,7 @@ void LaunchEmitter::emitMma(MmaOp mma) {
       return word;
     Value low = get(tile, coord);
     if (isTf32)
-      return word = NVVM::ConvertFloatToTF32Op::create(
-                 b, b.getI32Type(), low, NVVM::FPRoundingMode::RNA);
+      return word = b.roundToTf32(low, target);
     word = b.pack(low, get(tile, coord | fragment.pair));
     return word = element.isF16() ? b.bitcast(word, VectorType::get(2, element))
                                   : word;

@@ -107,11 +107,17 @@ void LaunchEmitter::emitWrite(WriteOp write) {
   SharedAccess access = planAccess(write, write.getBuffer());
   Value slot = write.getSlot() ? get(write.getSlot()) : Value();
   Value owns = isOwner(space.getLinear(tile));
+  bool isTf32 =
+      getElementType(tile.getType()).isF32() &&
+      llvm::any_of(write.getBuffer().getUsers(), llvm::IsaPred<WgmmaOp>);
   for (Coord coord :
        enumerate(space.getRegisters(tile) & ~access.elements.getSupport())) {
     Tuple run;
     for (unsigned index = 0; index < 1U << access.elements.size(); ++index)
       run.push_back(get(tile, coord | access.elements.apply(index)));
+    if (isTf32)
+      for (Value &element : run)
+        element = b.roundToTf32(element, target);
     Value pointer =
         getSharedPointer(write.getBuffer(), slot, access.addresses, coord);
     if (access.kind == SharedAccess::Kind::Vector) {

@@ -260,6 +260,15 @@ SmallVector<Value> ThreadBuilder::unpack(Value word, Type element) {
   return halves;
 }
 
+Value ThreadBuilder::roundToTf32(Value element, const Target &target) {
+  // Ties to even take one instruction where they exist, and away from zero
+  // four.
+  return NVVM::ConvertFloatToTF32Op::create(*this, getI32Type(), element,
+                                            target.capability >= 90
+                                                ? NVVM::FPRoundingMode::RN
+                                                : NVVM::FPRoundingMode::RNA);
+}
+
 Value ThreadBuilder::widenToF32(Value element) {
   auto [word, half] = origins.lookup(element);
   if (!word || !element.getType().isBF16())

@@ -4,6 +4,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "ssm/Layout/LinearLayout.h"
 #include "ssm/Support/FoldingBuilder.h"
+#include "ssm/Support/Target.h"
 
 #include <map>
 
@@ -63,6 +64,8 @@ public:
   /// Two 16-bit elements as an i32, and back.
   Value pack(Value low, Value high);
   SmallVector<Value> unpack(Value word, Type element);
+  /// The bits of the nearest tf32, as an i32.
+  Value roundToTf32(Value element, const Target &target);
   Value widenToF32(Value element);
   Value bitcast(Value value, Type type);
 

@@ -55,9 +55,13 @@ public:
       for (Coord step : steps)
         if (Coord at = (corner | step) & space.getRegisters(a);
             fragments.try_emplace(at, registers.size()).second)
-          for (Coord part : {Coord{0}, m[3], k[3], m[3] | k[3]})
-            registers.push_back(b.pack(emitter.get(a, at | part),
-                                       emitter.get(a, at | part | k[0])));
+          for (Coord part : {Coord{0}, m[3], k.back(), m[3] | k.back()}) {
+            Value low = emitter.get(a, at | part);
+            registers.push_back(
+                low.getType().isF32()
+                    ? b.roundToTf32(low, emitter.target)
+                    : b.pack(low, emitter.get(a, at | part | k[0])));
+          }
   }
 
   /// The first register is the start of shared memory, as a descriptor has it.
@@ -103,7 +107,8 @@ private:
 
   Operand describe(Value buffer, Value slot, LayoutAttr layout,
                    ArrayRef<Coord> rows) {
-    SwizzledTile tile = *SwizzledTile::match(space.getLinear(layout), 2);
+    SwizzledTile tile = *SwizzledTile::match(space.getLinear(layout),
+                                             getElementBytes(buffer.getType()));
     Operand found{tile.getAddresses(), *tile.describe(rows, k)};
     SmallVector<Coord> groups(space.getLinear(mma.getResult()).getBases());
     std::fill_n(groups.begin(), laneBits + 2, 0);

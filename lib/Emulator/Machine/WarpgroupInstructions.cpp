@@ -140,6 +140,7 @@ Error checkAgreement(Warp &warp, Site &site) {
   return Error::success();
 }
 
+/// A and B are read as 16-bit halves, of which a tf32 has two.
 template <float (*widen)(uint32_t)>
 Error multiply(Warp &warp, LaneMask lanes, Site &site) {
   if (Error error = requireWarpgroup(warp, lanes, site))
@@ -152,24 +153,34 @@ Error multiply(Warp &warp, LaneMask lanes, Site &site) {
     return warp.block->fault(warp.getActor(), site,
                              "no wgmma.fence comes before its registers");
 
+  constexpr bool isWide = widen == widenTF32;
   float a[warpRows][depth], b[depth][maxColumns];
+  uint32_t lowHalf = 0;
+  auto take = [&](unsigned k, uint32_t half) {
+    if (isWide && k % 2 == 0) {
+      lowHalf = half;
+      return 0.0F;
+    }
+    return widen(isWide ? half << 16 | lowHalf : half);
+  };
   warp.products.begin(warp.getActor(), site);
   if (Error error = readMatrix(
           warp, site, warp[0].getOperand<uint64_t>(B), get(TransposeB), 0,
           columns, [&](unsigned column, unsigned k, uint16_t element) {
-            b[k][column] = widen(element);
+            b[k][column] = take(k, element);
           }))
     return error;
   if (get(RegisterA)) {
     for (unsigned lane = 0; lane < warpSize; ++lane)
       for (unsigned i = 0; i < 8; ++i)
         a[lane / 4 + i / 2 % 2 * core][i / 4 * core + lane % 4 * 2 + i % 2] =
-            widen(warp[lane].getOperand<uint32_t>(A + i / 2) >> i % 2 * 16);
+            take(i, warp[lane].getOperand<uint32_t>(A + i / 2) >> i % 2 * 16 &
+                        0xffff);
   } else if (Error error = readMatrix(
                  warp, site, warp[0].getOperand<uint64_t>(A), get(TransposeA),
                  warp.id % warpgroupSize * warpRows, warpRows,
                  [&](unsigned row, unsigned k, uint16_t element) {
-                   a[row][k] = widen(element);
+                   a[row][k] = take(k, element);
                  })) {
     return error;
   }
@@ -276,6 +287,7 @@ constexpr Convergence aligned = Convergence::Aligned;
 constexpr Instruction instructions[] = {
     {"wgmma.bf16", aligned, multiply<widenBF16>},
     {"wgmma.f16", aligned, multiply<widenF16>},
+    {"wgmma.tf32", aligned, multiply<widenTF32>},
     {"wgmma.fence.sync.aligned", aligned, fence},
     {"wgmma.commit_group.sync.aligned", aligned, commit},
     {"wgmma.wait_group.sync.aligned", aligned, wait},
