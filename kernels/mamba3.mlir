@@ -16,7 +16,6 @@
 func.func private @add_if(i1, f32, f32) -> f32
 func.func private @gate_if(i1, f32, f32) -> f32
 func.func private @rms_normalize(f32, f32) -> f32
-func.func private @sigmoid(f32) -> f32
 func.func private @turn(f32, f32, f32) -> f32
 func.func private @wrap_angle(f32) -> f32
 
@@ -131,20 +130,11 @@ ssm.kernel @mamba3(
   %v_ranks = ssm.load %mimo_v else %one
   %W = arith.mulf %v_t, %v_ranks fastmath<afn> : f32
 
-  // A key weighs l * dt in its own step, and the next step's (1 - l) * dt more
-  // from then on.
   %trap_t = ssm.load %trap
-  %negated = arith.negf %trap_t : f32
-  %own_share = func.call @sigmoid(%trap_t) : (f32) -> f32
-  %previous_share = func.call @sigmoid(%negated) : (f32) -> f32
-  %own = arith.mulf %own_share, %step : f32
-  %previous = arith.mulf %previous_share, %step : f32
-  %now = ssm.index t
-  %next = arith.addi %now, %c1 : i64
-  %from_next = ssm.take %previous[t = %next] : f32
-  %later = arith.addf %own, %from_next : f32
+  %own, %previous, %later = ssm.call @trapezoid_weights[t](%trap_t, %step)
+      : (f32, f32) -> (f32, f32, f32)
 
-  // So the last key of the call before still has that much to add.
+  // The last key of the call before still has the first step's share to add.
   %S_before = ssm.load %h0
   %K_before = ssm.load %k0
   %v_before = ssm.load %v0

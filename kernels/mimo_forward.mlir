@@ -11,7 +11,6 @@
 func.func private @add_if(i1, f32, f32) -> f32
 func.func private @gate_if(i1, f32, f32) -> f32
 func.func private @rotate(f32, f32) -> f32
-func.func private @sigmoid(f32) -> f32
 
 ssm.kernel @mimo_forward(
     in %q[b, t, r, g, n], in %k[b, t, r, g, n], in %v[b, t, h, p],
@@ -55,19 +54,10 @@ ssm.kernel @mimo_forward(
   %v_ranks = ssm.load %mimo_v
   %W = arith.mulf %v_t, %v_ranks fastmath<afn> : f32
 
-  // A key weighs l * dt in its own step, and the next step's (1 - l) * dt more
-  // from then on.
   %step = ssm.load %dt
   %trap_t = ssm.load %trap
-  %negated = arith.negf %trap_t : f32
-  %own_share = func.call @sigmoid(%trap_t) : (f32) -> f32
-  %previous_share = func.call @sigmoid(%negated) : (f32) -> f32
-  %own = arith.mulf %own_share, %step : f32
-  %previous = arith.mulf %previous_share, %step : f32
-  %now = ssm.index t
-  %next = arith.addi %now, %one : i64
-  %from_next = ssm.take %previous[t = %next] : f32
-  %later = arith.addf %own, %from_next : f32
+  %own, %previous, %later = ssm.call @trapezoid_weights[t](%trap_t, %step)
+      : (f32, f32) -> (f32, f32, f32)
 
   %log_decay = ssm.load %adt
   %readout, %S = ssm.mimo_chunk along t keys [n] values [p] ranks [r]

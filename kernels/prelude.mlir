@@ -158,6 +158,23 @@ ssm.func @log_gate_if[](%wanted: i1, %x: f32, %bias: f32, %log_rate: f32) {
   ssm.yield %result : f32
 }
 
+// The trapezoid rule splits a step between its own input, which gets sigmoid(trap)
+// of it, and the input before. The results are those two weights, and what its own
+// input weighs once the next step has added its share.
+ssm.func @trapezoid_weights[t](%trap: f32, %step: f32) {
+  %negated = arith.negf %trap : f32
+  %own_share = func.call @sigmoid(%trap) : (f32) -> f32
+  %previous_share = func.call @sigmoid(%negated) : (f32) -> f32
+  %own = arith.mulf %own_share, %step : f32
+  %previous = arith.mulf %previous_share, %step : f32
+  %one = arith.constant 1 : i64
+  %now = ssm.index t
+  %next = arith.addi %now, %one : i64
+  %from_next = ssm.take %previous[t = %next] : f32
+  %later = arith.addf %own, %from_next : f32
+  ssm.yield %own, %previous, %later : f32, f32, f32
+}
+
 // The sums of x up to and including each position of i, and the total.
 ssm.func @running_sum[i](%x: f32) {
   %sums, %total = ssm.scan along i (%x) identity(0.0 : f32) {
