@@ -1,4 +1,4 @@
-"""The tutorial's code is the examples', and its commands work."""
+"""The code and the commands of the tutorials, the README and the front end's page work."""
 
 import os
 import re
@@ -8,13 +8,49 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
+
+import ssm_kernels
+from ssm_kernels import language
 
 ROOT = Path(__file__).parents[2]
-TEXT = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", TEXT, re.DOTALL)
+def blocks(language, page="docs/dialect-tutorial.md"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def run_tool(command, folder):
+    tool, *arguments = shlex.split(command)
+    program = Path(os.environ["SSM_LIBRARY_DIR"], "..", "bin", tool).resolve()
+    finished = subprocess.run([program, *arguments], cwd=folder, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.compiled
+@pytest.mark.gradient
+def test_python_tutorial(harness, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: harness.on_gpu)
+    exec("".join(blocks("python", "docs/tutorial.md")), {})
+    for command in blocks("sh", "docs/tutorial.md")[-1].splitlines():
+        run_tool(command, tmp_path)
+    assert (tmp_path / "attention.h").exists()
+
+
+def test_reference_page_and_readme(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SSM_ARCH", "interpreter")
+    scope = {"torch": torch, "Path": Path, "device": "cpu"}
+    exec("".join(blocks("python", "docs/recurrences.md")), scope)
+    assert torch.allclose(scope["y"], scope["kda"](*scope["inputs"])[:, 19], atol=0.02)
+    kernels = [each for each in scope.values() if isinstance(each, language.Kernel)]
+    assert len(kernels) > 5
+    for kernel in kernels:
+        (tmp_path / "kernel.mlir").write_text(kernel.source())
+        assert ssm_kernels.load(tmp_path / "kernel.mlir").backward.parameters
+    scope.update(zip(["q", "k", "v", "g", "beta"], scope["inputs"], strict=True))
+    exec(blocks("python", "README.md")[0], scope)
 
 
 @pytest.mark.parametrize(("language", "suffix"), [("mlir", "mlir"), ("python", "py")])
@@ -32,10 +68,7 @@ def test_code_is_from_the_examples(language, suffix):
 )
 def test_command(tmp_path, command):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    tool, *arguments = shlex.split(command)
-    program = Path(os.environ["SSM_LIBRARY_DIR"], "..", "bin", tool).resolve()
-    finished = subprocess.run([program, *arguments], cwd=tmp_path, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr
+    run_tool(command, tmp_path)
 
 
 @pytest.mark.gradient
