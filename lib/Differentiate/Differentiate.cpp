@@ -231,6 +231,7 @@ static LogicalResult differentiate(KernelOp kernel,
   expandRecurrences(kernel);
   if (failed(Derivation(kernel).run()) || failed(simplifyKernel(kernel)))
     return failure();
+  dropDetaches(kernel);
   dropUnstoredOutputs(kernel);
   return success();
 }

@@ -1,4 +1,5 @@
 #include "CheckExtents.h"
+#include "SSM/SourceAttrs.h"
 #include "Variant.h"
 #include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Form.h"
@@ -133,6 +134,13 @@ LogicalResult ssm::bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
   return success();
 }
 
+void ssm::dropDetaches(KernelOp kernel) {
+  kernel.walk([](math::CopySignOp op) {
+    if (op->hasAttr(detachedAttrName))
+      IRRewriter(op).replaceOp(op, op.getLhs());
+  });
+}
+
 void ssm::dropUnstoredOutputs(KernelOp kernel) {
   SmallVector<Attribute> signature;
   for (Value argument : kernel.getBody()->getArguments()) {
@@ -158,6 +166,7 @@ struct SpecializePass : ssm::impl::SpecializePassBase<SpecializePass> {
       if ((isSource && failed(checkSource(kernel, getArgument()))) ||
           failed(bindVariant(kernel, *bindings, exactStrides)))
         return signalPassFailure();
+      dropDetaches(kernel);
       dropUnstoredOutputs(kernel);
     }
   }

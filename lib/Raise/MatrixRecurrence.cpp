@@ -1,5 +1,6 @@
 #include "MatrixRecurrence.h"
 
+#include "SSM/SourceAttrs.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -19,8 +20,9 @@ bool MatrixRecurrence::hasCorrections() const {
 }
 
 bool MatrixRecurrence::isShorthand() const {
-  return !isKeyed() && !valueLogDecay && !hasCorrections() && !step.reverse &&
-         writes.size() == 1 && reads.size() == 1 && !reads.front().isEarly;
+  return step.allowsShorthand && !isKeyed() && !valueLogDecay &&
+         !hasCorrections() && !step.reverse && writes.size() == 1 &&
+         reads.size() == 1 && !reads.front().isEarly;
 }
 
 llvm::SetVector<Operation *> raising::findLiveOps(KernelOp kernel,
@@ -58,6 +60,14 @@ static Value buildLogarithm(FoldingBuilder &b, Value factor, int depth = 0) {
   }
   if (isa<math::ExpOp>(op))
     return op->getOperand(0);
+  if (op->hasAttr(detachedAttrName)) {
+    Value inner = buildLogarithm(b, op->getOperand(0), depth + 1);
+    if (!inner)
+      return {};
+    Operation *detach = b.clone(*op);
+    detach->setOperands({inner, inner});
+    return detach->getResult(0);
+  }
   if (isa<math::Exp2Op>(op))
     return b.mulF(op->getOperand(0), b.f32(std::numbers::ln2_v<float>));
   if (!isa<arith::MulFOp, arith::DivFOp, arith::SelectOp>(op))
@@ -138,6 +148,8 @@ LogicalResult Matcher::matchUpdate() {
     return failure();
   Terms decays;
   for (const Term &term : *terms) {
+    if (term.isWhole)
+      return failure();
     if (term.state && !term.isRead) {
       decays.push_back(term);
       continue;
@@ -235,6 +247,10 @@ LogicalResult Matcher::matchReads() {
 }
 
 LogicalResult Matcher::checkLimits() {
+  if (!found.step.allowsCarry && !found.isShorthand())
+    return refuse(
+        "its chunk algorithm could not share a backward pass with the "
+        "kernel's ssm.mimo_chunk");
   auto corrects = [](const auto &write) { return !write.recalls.empty(); };
   if (llvm::count_if(found.writes, corrects) > mostCorrections)
     return refuse("it has more than " + Twine(mostCorrections) +

@@ -44,6 +44,10 @@ static SmallVector<StringAttr> findKeyAxes(KernelOp kernel, const Step &step,
         getAxisNames(sum.getAxes()), [&](StringAttr axis) {
           return stateAxes.contains(getLeafAxes(kernel, axis).front());
         });
+    // A sum over heads too is the sum of a read for each.
+    auto isFree = [&](StringAttr axis) { return !getSize(kernel, axis); };
+    if (!llvm::all_of(axes, isFree))
+      llvm::erase_if(axes, isFree);
     if (!axes.empty())
       return axes;
   }
@@ -80,11 +84,17 @@ static Type findNarrowType(const MatrixRecurrence &found) {
     for (const Term &term : write.values)
       values.append(term.values);
   }
-  Type type = findNarrowType(values, found.step.valueAxis);
+  Type type = found.step.valueAxis
+                  ? findNarrowType(values, found.step.valueAxis)
+                  : Type();
   return type ? type : findNarrowType(keys, found.step.keyAxes);
 }
 
 namespace {
+/// What a state may be raised to. The last is an `ssm.mimo_chunk` with no
+/// values.
+enum class Forms : uint8_t { Any, Shorthand, Carries, Vectors };
+
 /// What became of one state of one walk.
 struct Attempt {
   /// The kernel with that state raised, or null.
@@ -97,7 +107,8 @@ struct Attempt {
 
 /// Tries to raise a state whose values lie along `valueAxis`.
 static Attempt tryRaising(WalkOpInterface walk, unsigned state,
-                          const AxisSet &stateAxes, StringAttr valueAxis) {
+                          const AxisSet &stateAxes, StringAttr valueAxis,
+                          Forms forms) {
   auto choice = walk->getAttrOfType<BoolAttr>(raiseAttrName);
   IRMapping copies;
   OwningOpRef<KernelOp> kernel =
@@ -110,6 +121,8 @@ static Attempt tryRaising(WalkOpInterface walk, unsigned state,
     return {nullptr, obstacle};
   step->keyAxes = findKeyAxes(*kernel, *step, stateAxes);
   step->valueAxis = valueAxis;
+  step->allowsShorthand = forms != Forms::Carries;
+  step->allowsCarry = forms == Forms::Any || forms == Forms::Carries;
   if (step->keyAxes.empty() ||
       getLeafAxes(*kernel, step->keyAxes).contains(valueAxis))
     return {};
@@ -142,7 +155,7 @@ static Attempt tryRaising(WalkOpInterface walk, unsigned state,
 
 /// Tries each static axis of the state for its values, the longest first.
 static Attempt tryRaising(WalkOpInterface walk, unsigned state,
-                          const AxisAnalysis &analysis) {
+                          const AxisAnalysis &analysis, Forms forms) {
   auto kernel = cast<KernelOp>(walk->getParentOp());
   Value last = getLastStates(walk)[state];
   const AxisSet &stateAxes = analysis.getAxes(last);
@@ -150,14 +163,17 @@ static Attempt tryRaising(WalkOpInterface walk, unsigned state,
     return getSize(kernel, axis) >=
            (walk->hasAttr(raiseAttrName) ? 1 : shortestAxis);
   });
-  if (axes.size() < 2 || !last.getType().isF32())
+  if (!last.getType().isF32() ||
+      (forms == Forms::Vectors ? axes.size() != 1 : axes.size() < 2))
     return {};
+  if (forms == Forms::Vectors)
+    return tryRaising(walk, state, stateAxes, StringAttr(), forms);
   llvm::stable_sort(axes, [&](StringAttr first, StringAttr second) {
     return getSize(kernel, first) > getSize(kernel, second);
   });
   std::string obstacle;
   for (StringAttr axis : axes) {
-    Attempt attempt = tryRaising(walk, state, stateAxes, axis);
+    Attempt attempt = tryRaising(walk, state, stateAxes, axis, forms);
     if (attempt.raised)
       return attempt;
     if (obstacle.empty())
@@ -176,7 +192,8 @@ static bool updatesInPlace(KernelOp kernel) {
 using Remarks = SmallVector<std::pair<Location, std::string>>;
 
 /// Raises the first state that can be. If none can, `obstacles` says why.
-static Attempt raiseOne(KernelOp kernel, Remarks &raised, Remarks &obstacles) {
+static Attempt raiseOne(KernelOp kernel, Forms forms, Remarks &raised,
+                        Remarks &obstacles) {
   obstacles.clear();
   AxisAnalysis analysis(kernel);
   for (WalkOpInterface walk : kernel.getOps<WalkOpInterface>()) {
@@ -185,7 +202,7 @@ static Attempt raiseOne(KernelOp kernel, Remarks &raised, Remarks &obstacles) {
       continue;
     std::string obstacle;
     for (unsigned state = 0; state < getLastStates(walk).size(); ++state) {
-      Attempt attempt = tryRaising(walk, state, analysis);
+      Attempt attempt = tryRaising(walk, state, analysis, forms);
       if (attempt.raised) {
         raised.emplace_back(walk.getLoc(), attempt.remark);
         return attempt;
@@ -200,15 +217,65 @@ static Attempt raiseOne(KernelOp kernel, Remarks &raised, Remarks &obstacles) {
   return {};
 }
 
-LogicalResult ssm::raiseRecurrences(KernelOp kernel) {
-  Remarks raised, obstacles;
+static LogicalResult raiseAll(KernelOp kernel, Forms forms, Remarks &raised,
+                              Remarks &obstacles) {
+  raised.clear();
   while (OwningOpRef<KernelOp> copy =
-             raiseOne(kernel, raised, obstacles).raised) {
+             raiseOne(kernel, forms, raised, obstacles).raised) {
     kernel.getRegion().takeBody(copy->getRegion());
     if (failed(requireNoCalls(kernel, "ssm-raise")) ||
         failed(bindTwins(kernel)))
       return failure();
   }
+  return success();
+}
+
+/// The backward pass of an `ssm.mimo_chunk` can hold no carry, and no other
+/// such op that it feeds or that walks another axis.
+static bool hindersShorthand(KernelOp kernel) {
+  auto mimos = llvm::to_vector(kernel.getOps<MimoChunkOp>());
+  if (mimos.empty())
+    return false;
+  DenseSet<Value> fed;
+  for (Operation &op : *kernel.getBody()) {
+    bool isFed = llvm::any_of(op.getOperands(),
+                              [&](Value value) { return fed.contains(value); });
+    auto mimo = dyn_cast<MimoChunkOp>(op);
+    if (isa<CarryOp>(op) ||
+        (mimo && (isFed || mimo.getAxis() != mimos.front().getAxis())))
+      return true;
+    if (isFed || mimo)
+      fed.insert_range(op.getResults());
+  }
+  return false;
+}
+
+/// A normaliser, which sums the keys alone, is cheapest in the matrix's own
+/// loop.
+static LogicalResult raiseVectors(KernelOp kernel) {
+  OwningOpRef<KernelOp> copy = kernel.clone();
+  Remarks raised, obstacles;
+  if (failed(raiseAll(*copy, Forms::Vectors, raised, obstacles)))
+    return failure();
+  if (!hindersShorthand(*copy))
+    kernel.getRegion().takeBody(copy->getRegion());
+  return success();
+}
+
+LogicalResult ssm::raiseRecurrences(KernelOp kernel) {
+  Remarks raised, obstacles;
+  OwningOpRef<KernelOp> original = kernel.clone();
+  auto hasShorthand = [&] { return !kernel.getOps<MimoChunkOp>().empty(); };
+  Forms forms = hasShorthand() ? Forms::Shorthand : Forms::Any;
+  if (failed(raiseAll(kernel, forms, raised, obstacles)))
+    return failure();
+  if (forms == Forms::Any && hindersShorthand(kernel)) {
+    kernel.getRegion().takeBody(original->getRegion());
+    if (failed(raiseAll(kernel, Forms::Carries, raised, obstacles)))
+      return failure();
+  }
+  if (!raised.empty() && hasShorthand() && failed(raiseVectors(kernel)))
+    return failure();
   for (auto &[location, name] : raised)
     emitRemark(location) << "this recurrence runs in chunks, as " << name;
   for (auto &[location, obstacle] : obstacles)

@@ -1,6 +1,5 @@
 #include "Terms.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -65,6 +64,7 @@ static Term multiply(Term term, const Term &other) {
   term.scalars.append(other.scalars);
   term.ranks.append(other.ranks);
   term.isNegative ^= other.isNegative;
+  term.isWhole |= other.isWhole;
   return term;
 }
 
@@ -121,8 +121,6 @@ void Expander::addFactors(Term &term, Value value) const {
 }
 
 LogicalResult Expander::refuse(Operation *op) {
-  if (!obstacle.empty())
-    return failure();
   StringRef name = op->getName().getStringRef();
   if (dependsOnState(op->getResult(0)))
     obstacle = ("the state goes through '" + name +
@@ -149,8 +147,10 @@ FailureOr<Terms> Expander::expand(Value value) {
   if (auto found = expanded.find(value); found != expanded.end())
     return found->second;
   FailureOr<Terms> terms = expandOp(value.getDefiningOp());
-  if (failed(terms))
+  if (failed(terms) && dependsOnState(value))
     return failure();
+  if (failed(terms))
+    terms = Terms{Term{.keys = {value}, .isWhole = true}};
   if (terms->size() > mostTerms || llvm::any_of(*terms, [](const Term &term) {
         return term.keys.size() + term.values.size() + term.scalars.size() >
                mostFactors;
@@ -178,6 +178,7 @@ FailureOr<Terms> Expander::expandOp(Operation *op) {
       .Case([&](arith::SelectOp select) { return expandSelect(select); })
       .Case([&](SumOpInterface sum) { return expandSum(sum); })
       .Case([&](TakeOp take) { return expandShift(take); })
+      .Case([&](math::ExpOp exp) { return expandExp(exp); })
       .Default([&](Operation *) { return refuse(op); });
 }
 
@@ -194,6 +195,8 @@ FailureOr<Terms> Expander::expandProduct(Operation *op, Value lhs, Value rhs) {
   Terms products;
   for (const Term &first : *left)
     for (const Term &second : *right) {
+      if (second.isWhole && first.state)
+        return failure();
       // Such a sum cannot move out of the product.
       if (!second.ranks.empty() && first.state)
         return refuse(op);
@@ -345,4 +348,18 @@ FailureOr<Terms> Expander::expandShift(TakeOp take) {
            llvm::concat<Value>(term.keys, term.values, term.scalars))
         factor = TakeOp::create(b, factor, step.axis, take.getIndex(), Value());
   return terms;
+}
+
+/// exp(a + b) is a decay on each side, if a is over the keys and b the values.
+FailureOr<Terms> Expander::expandExp(math::ExpOp exp) {
+  auto sum = exp.getOperand().getDefiningOp<arith::AddFOp>();
+  if (!sum || dependsOnState(exp))
+    return refuse(exp);
+  Term term;
+  for (Value part : sum->getOperands()) {
+    if (variesOverKeys(part) && variesOverValues(part))
+      return refuse(exp);
+    getSide(term, part).push_back(math::ExpOp::create(b, part));
+  }
+  return Terms{term};
 }

@@ -3,6 +3,7 @@
 #ifndef SSM_LIB_RAISE_TERMS_H
 #define SSM_LIB_RAISE_TERMS_H
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "ssm/Analysis/Axes.h"
 #include "ssm/Support/FoldingBuilder.h"
 
@@ -33,6 +34,8 @@ struct Step {
   /// The axes that the state is read over, and its other matrix axis.
   SmallVector<StringAttr> keyAxes;
   StringAttr valueAxis;
+  /// Whether it may become an `ssm.mimo_chunk`, and whether a carry.
+  bool allowsShorthand = true, allowsCarry = true;
 };
 
 /// A product of factors that do not depend on the state, times the state, a
@@ -41,6 +44,9 @@ struct Term {
   /// The factors that vary over the keys, over the values, and over neither.
   Factors keys, values, scalars;
   bool isNegative = false;
+  /// Whether one of `keys` is a matrix that is no outer product. Only a read
+  /// can have such a term, which it then sums as it is.
+  bool isWhole = false;
   /// The step's `before` or `after`, or null.
   Value state;
   /// Whether the state is summed over the keys, times the next two products.
@@ -79,6 +85,7 @@ private:
   FailureOr<Terms> expandQuotient(arith::DivFOp quotient);
   FailureOr<Terms> expandSelect(arith::SelectOp select);
   FailureOr<Terms> expandShift(TakeOp take);
+  FailureOr<Terms> expandExp(math::ExpOp exp);
 
   FoldingBuilder &b;
   const Step &step;

@@ -67,7 +67,9 @@ class Shortcut:
         if is_recorded:
             call = _Recorded(self._program, call, values, schedule)
         absent = [index for index, each in enumerate(buffers) if each is None]
-        pick = operator.itemgetter(*(i for i, each in enumerate(buffers) if each is not None))
+        given = [index for index, each in enumerate(buffers) if each is not None]
+        # With one index, it would give that tensor and not a tuple.
+        pick = operator.itemgetter(*given if len(given) > 1 else [slice(given[0], given[0] + 1)])
         tensors = pick(buffers)
         # torch.compile's own checks of classes, shapes, strides, types, devices and dispatch keys.
         guards = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)

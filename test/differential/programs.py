@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 import forms
+from steps import StepWriter
 
 STATIC_AXES = {"n": 256, "p": 256, "r": 8, "half": 2, "m": 256}
 # A factored axis, and its outer and inner factors. Values vary over the factors.
@@ -407,7 +408,8 @@ class Generator:
     def matrix_state(self) -> None:
         """A chunk algorithm of the prelude, or a recurrence that the compiler may raise to one."""
         steps = frozenset(self.axes) - set(STATIC_AXES)
-        one_step = "1", self.chance(0.5), forms.DELTA_STEP
+        step = forms.DELTA_STEP if self.chance(0.3) else StepWriter(self.random).body()
+        one_step = "1", self.chance(0.5), step
         chunk, is_keyed, body = self.random.choice([*forms.CHUNK_ALGORITHMS, *[one_step] * 3])
         operands = {
             name: self.load(self.subset(steps) | {"t", own})
@@ -415,10 +417,10 @@ class Generator:
         }
         operands["decay"] = self.operand(steps | {"n"} if is_keyed else steps)
         operands |= {"gain": self.operand(steps), "init": self.operand(steps - {"t"} | {"n", "p"})}
-        form = forms.ATTENTION_RECURRENCE if chunk == "1" and self.chance(0.5) else None
+        form = forms.ATTENTION_RECURRENCE if chunk == "1" and self.chance(0.2) else None
         names = dict(inner=f"inner{len(self.statements)}", like=self.main_input())
         text = (forms.MATRIX_OPERANDS + (form or forms.MATRIX_CARRY)).format(
-            rate=self.random.choice(["-0.05", "-1.0", "-8.0"]),
+            rate=self.random.choice(["0.002", "-0.05", "-1.0", "-8.0"]),
             # The prelude's algorithms take a chunk's steps in rising order.
             along=self.direction("t") if chunk == "1" else "t",
             chunk=chunk,

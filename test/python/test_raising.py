@@ -241,3 +241,31 @@ def test_a_saved_kernel_is_raised_too(harness, tmp_path):
     found = ssm_kernels.load(tmp_path / "gla.mlir")(q=q, k=k, v=v, g=g)["y"]
     wanted, _ = ssm_kernels.linear_attention(q, k, v, key_log_decay=g)
     assert error(found, widen(wanted)) < 1e-6
+
+
+@pytest.mark.gradient
+def test_two_directions_share_a_backward_pass(harness):
+    @sl.kernel
+    def both(q: Keys, k: Keys, v: Values, g: Gates):
+        ahead, back = (sl.recurrence(g.exp(), k * v, along="t", reverse=r) for r in (False, True))
+        return (q * (ahead - back)).sum("n").detach() * (q * back).sum("n")
+
+    def step(S, q, k, v, g):
+        S = g.exp()[..., None, None] * S + outer(k, v)
+        return read(q, S), S
+
+    def reference(*inputs):
+        ahead, back = (loop(step, *inputs, reverse=r) for r in (False, True))
+        return (ahead - back).detach() * back
+
+    q, k, _, v, _, g, *_ = draw()
+    assert ["runs in chunks" in each for each in both.remarks(q, k, v, g)] == [True, True]
+    check(both, reference, (q, k, v, g), harness.device)
+
+
+@pytest.mark.gpu
+def test_a_gpu_warns_once_of_single_steps(harness):
+    kernel, inputs = both_ways(plain_gate)[0], [each.to(harness.device) for each in draw()]
+    with pytest.warns(sl.StepByStepWarning, match="not of the form exp") as caught:
+        kernel(*inputs), kernel(*(each[:, :9] for each in inputs))
+    assert [each.filename for each in caught] == [__file__]

@@ -26,6 +26,9 @@ LogicalResult inlinePrelude(KernelOp kernel);
 /// What `ssm-raise` does.
 LogicalResult raiseRecurrences(KernelOp kernel);
 
+/// Removes the prelude's `detach`, which matters only to the derivative.
+void dropDetaches(KernelOp kernel);
+
 /// Makes absent each output that nothing stores to.
 void dropUnstoredOutputs(KernelOp kernel);
 

@@ -14,7 +14,8 @@ from ._across import (
     sum,
     take,
 )
-from ._kernel import Kernel, StepByStepWarning, kernel
+from ._kernel import Kernel, kernel
+from ._traced import StepByStepWarning
 from ._math import (
     abs,
     ceil,

@@ -1,89 +1,26 @@
 """`kernel`, which makes a function of tensors from one of values."""
 
 import functools
-import hashlib
 import operator
 import os
-import re
 import threading
 import types
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, overload
 
 import torch
 from torch import Tensor
 
-from .. import _kernel, _library, _operators, _tracing
 from .._arguments import check_words
-from .._program import program
+from .._kernel import Plan
 from ._graph import Place, user_frame
 from ._parameters import REQUIRED, Parameter, check_axes, read_signature
-from ._translation import (
-    BOOL,
-    COMPLEX,
-    LONGEST_STATIC,
-    REAL,
-    WHOLE,
-    Definition,
-    Mode,
-    Request,
-    Translation,
-    Translator,
-)
+from ._traced import Traced, kind_of, stored
+from ._translation import LONGEST_STATIC, REAL, Definition, Mode, Request, Translator
 
+# torch.compile traces plain integers best.
 _CALL, _PREFILL, _RESUME, _STEPS, _STEP = map(int, Mode)
-_LOCK = threading.RLock()
-
-
-class StepByStepWarning(UserWarning):
-    """A matrix state runs one step at a time on a GPU, which is slow for long sequences."""
-
-
-def _kind(dtype: torch.dtype) -> str:
-    if dtype.is_floating_point:
-        return REAL
-    return COMPLEX if dtype.is_complex else BOOL if dtype == torch.bool else WHOLE
-
-
-def _stored(name: str, tensor: Tensor, kind: str) -> Tensor:
-    """A tensor as the kernel takes it."""
-    if kind == COMPLEX:
-        if tensor.dtype != torch.complex64:
-            raise TypeError(f"'{name}' is {tensor.dtype}; it must be complex64")
-        return torch.view_as_real(tensor.resolve_conj())
-    return tensor.to(torch.int32) if kind == BOOL else tensor
-
-
-def _returned(tensor: Tensor, kind: str) -> Tensor:
-    if kind == COMPLEX:
-        return torch.view_as_complex(tensor if tensor.stride(-1) == 1 else tensor.contiguous())
-    return tensor != 0 if kind == BOOL else tensor
-
-
-class _Traced:
-    """One translation of a function, parsed."""
-
-    def __init__(self, translation: Translation, arch: str | None, schedule: str | None) -> None:
-        self.translation, self.is_explained = translation, False
-        text = translation.text.encode()
-        path = f"<kernel {hashlib.sha256(text).hexdigest()[:16]}>"
-        _library.LOCATORS[path] = functools.partial(_locate, path, translation.places)
-        self.program = program(text, path, arch, backward=False)
-        self.loaded = _kernel.Kernel(self.program, schedule)
-        if translation.sequences[0]:
-            extents = functools.partial(_count_sequences, *translation.sequences)
-            self.program.derived_extents = extents
-
-
-def _count_sequences(sequences: str, bounds: str, known: Mapping[str, Any]) -> dict[str, Any]:
-    return {sequences: known[bounds] - 1}
-
-
-def _locate(path: str, places: Sequence[Place], message: str) -> str:
-    """A diagnostic, with the Python line in place of the generated one and its caret."""
-    pattern = rf"{re.escape(path)}:(\d+)(?::\d+)?: (.*)(?:\n.*\n *\^)?"
-    return re.sub(pattern, lambda found: places[int(found[1]) - 1].describe(found[2]), message)
+_LOCK = threading.Lock()
 
 
 class Kernel:
@@ -110,8 +47,8 @@ class Kernel:
 
     def __call__(self, /, *args: Any, cu_seqlens: Tensor | None = None, **kwargs: Any) -> Any:
         """Runs the kernel, with autograd. With `cu_seqlens`, the batch is one packed row."""
-        traced, values = self._prepare(_CALL, self._bind(args, kwargs), cu_seqlens)
-        return self._results(traced, self._run(traced, values))
+        traced, tensors, scalars = self._prepare(_CALL, self._bind(args, kwargs), cu_seqlens)
+        return traced.results(traced.run(tensors, scalars))
 
     def prefill(
         self, /, *args: Any, states: Any = None, cu_seqlens: Tensor | None = None, **kwargs: Any
@@ -121,10 +58,9 @@ class Kernel:
         The states are a tensor, or a tuple if there are several, with a row for each sequence.
         """
         mode = _PREFILL if states is None else _RESUME
-        traced, values = self._prepare(mode, self._bind(args, kwargs), cu_seqlens, states)
-        outputs = self._run(traced, values)
-        lasts = [_returned(outputs[name], kind) for _, name, kind in traced.translation.states]
-        return self._results(traced, outputs), lasts[0] if len(lasts) == 1 else tuple(lasts)
+        traced, tensors, scalars = self._prepare(mode, self._bind(args, kwargs), cu_seqlens, states)
+        outputs = traced.run(tensors, scalars)
+        return traced.results(outputs), traced.last_states(outputs)
 
     def step(
         self,
@@ -141,8 +77,13 @@ class Kernel:
         a few steps, or no axis for time. A row whose slot is `pad_slot` or is outside the pool
         changes nothing, and its results are zero.
         """
-        traced, values = self._prepare_step(states, self._bind(args, kwargs), slots, pad_slot)
-        return self._results(traced, _operators.run(traced.program, values, self._schedule))
+        given, mode = self._bind(args, kwargs), _STEPS
+        for parameter, each in zip(self._parameters, given, strict=True):
+            if isinstance(each, Tensor) and each.ndim < len(parameter.axes or ()):
+                mode = _STEP
+                break
+        traced, tensors, scalars = self._prepare(mode, given, slots, states)
+        return traced.results(traced.run(tensors, scalars if slots is None else [*scalars, pad_slot]))
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The kernel in the `ssm` dialect, as `ssm-compile` and `ssm_kernels.load` take it.
@@ -163,14 +104,15 @@ class Kernel:
         has_rows = any(each is not None for each in rows)
         return self._find(mode, has_rows, described, given).translation.text
 
-    def plan(self, /, *args: Any, cu_seqlens: Tensor | None = None, **kwargs: Any) -> _kernel.Plan:
+    def plan(self, /, *args: Any, cu_seqlens: Tensor | None = None, **kwargs: Any) -> Plan:
         """What the same call would do. It compiles the variant, but runs nothing."""
-        traced, values = self._prepare(_CALL, self._bind(args, kwargs), cu_seqlens)
-        return traced.loaded.plan(**values)
+        traced, tensors, scalars = self._prepare(_CALL, self._bind(args, kwargs), cu_seqlens)
+        return traced.plan(tensors, scalars)
 
     def remarks(self, /, *args: Any, cu_seqlens: Tensor | None = None, **kwargs: Any) -> list[str]:
         """For the same call, whether each matrix state runs in chunks, and if not, why."""
-        return self._remarks(*self._prepare(_CALL, self._bind(args, kwargs), cu_seqlens))
+        traced, tensors, scalars = self._prepare(_CALL, self._bind(args, kwargs), cu_seqlens)
+        return traced.remarks(tensors, scalars)
 
     def _bind(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], partly: bool = False
@@ -201,11 +143,11 @@ class Kernel:
             # Under torch.compile, this fixes an integer that is a symbol.
             return operator.index(given) if type(given) is int else given
         if isinstance(given, Tensor):
-            return _kind(given.dtype)
+            return kind_of(given.dtype)
         if given is None and parameter.default is None:
             return None
         if is_example:
-            return _kind(parameter.dtype or torch.float32)
+            return kind_of(parameter.dtype or torch.float32)
         raise TypeError(f"'{parameter.name}' must be a tensor, not {type(given).__name__}")
 
     def _trace(self, *request: Any) -> str:
@@ -219,7 +161,7 @@ class Kernel:
         except TypeError as error:
             raise TypeError(f"the options of {self._name} must be hashable: {error}") from None
         translation = Translator(self._definition, Request(*request)).run()
-        traced = _Traced(translation, self._arch, self._schedule)
+        traced = Traced(translation, self._arch, self._schedule, warns=self._definition.chunked is not False)
         with _LOCK:
             name = self._keys.get(key) or f"trace{len(self._keys)}"
             setattr(self._traces, name, traced)
@@ -231,8 +173,8 @@ class Kernel:
 
     def _find(
         self, mode: int, has_rows: bool, described: tuple[Any, ...], given: Sequence[Any]
-    ) -> _Traced:
-        traced: _Traced = getattr(self._traces, self._trace(mode, has_rows, described))
+    ) -> Traced:
+        traced: Traced = getattr(self._traces, self._trace(mode, has_rows, described))
         long_axes = [
             axis
             for axis, number, dim in traced.translation.unsure
@@ -246,73 +188,31 @@ class Kernel:
 
     def _prepare(
         self, mode: int, given: Sequence[Any], rows: Tensor | None, states: Any = None
-    ) -> tuple[_Traced, dict[str, Any]]:
-        """The trace for a call, and its arguments under the kernel's names."""
-        described = tuple(
-            [self._describe(*each) for each in zip(self._parameters, given, strict=True)]
-        )
-        traced = self._find(mode, rows is not None, described, given)
-        translation, values = traced.translation, {}
-        for parameter, name, kind, each in zip(
-            self._parameters, translation.names, described, given, strict=True
-        ):
+    ) -> tuple[Traced, list[Any], list[Any]]:
+        """The trace for a call, and its tensors and scalars."""
+        described, tensors, scalars = [], [], []
+        for parameter, each in zip(self._parameters, given, strict=True):
+            if parameter.axes is not None and isinstance(each, Tensor) and each.is_floating_point():
+                described.append(REAL)
+                tensors.append(each)
+                continue
+            described.append(self._describe(parameter, each))
             if parameter.axes is not None and each is not None:
-                values[name] = each if kind == REAL else _stored(parameter.name, each, kind)
+                tensors.append(stored(parameter.name, each, described[-1]))
             elif parameter.is_scalar and each is not None:
-                values[name] = each
+                scalars.append(each)
+        traced = self._find(mode, rows is not None, tuple(described), given)
         if rows is not None:
-            values[translation.rows] = rows
+            tensors.append(rows)
         if mode >= _RESUME:
             states = states if isinstance(states, (tuple, list)) else [states]
-            count = len(translation.states)
+            count = len(traced.translation.states)
             if len(states) != count or not all([isinstance(each, Tensor) for each in states]):
                 wanted = "one tensor" if count == 1 else f"a tuple of {count} tensors"
                 raise TypeError(f"the states of {self._name} are {wanted}, as prefill gives them")
-            for (name, _, kind), each in zip(translation.states, states, strict=True):
-                values[name] = _stored(name, each, kind)
-        return traced, values
-
-    def _prepare_step(
-        self, states: Any, given: Sequence[Any], slots: Tensor | None, pad_slot: int
-    ) -> tuple[_Traced, dict[str, Any]]:
-        mode = _STEPS
-        for parameter, each in zip(self._parameters, given, strict=True):
-            if isinstance(each, Tensor) and each.ndim < len(parameter.axes or ()):
-                mode = _STEP
-                break
-        traced, values = self._prepare(mode, given, slots, states)
-        if slots is not None:
-            values[traced.translation.pad_slot] = pad_slot
-        return traced, values
-
-    def _remarks(self, traced: _Traced, values: Mapping[str, Any]) -> list[str]:
-        remarks = _tracing.describe(traced.program, values)["remarks"]
-        return [_library.locate(each).rstrip() for each in remarks]
-
-    def _run(self, traced: _Traced, values: Mapping[str, Any]) -> dict[str, Tensor]:
-        outputs = _operators.run(traced.program, values, self._schedule)
-        if not torch.compiler.is_compiling() and not traced.is_explained:
-            tensors = [each for each in values.values() if isinstance(each, Tensor)]
-            if all(type(each) in (Tensor, torch.nn.Parameter) and each.is_cuda for each in tensors):
-                traced.is_explained = True
-                self._warn(traced, values)
-        return outputs
-
-    def _warn(self, traced: _Traced, values: Mapping[str, Any]) -> None:
-        if self._definition.chunked is False or torch._C._are_functorch_transforms_active():
-            return
-        for remark in self._remarks(traced, values):
-            if "runs step by step" in remark:
-                warnings.warn(remark, StepByStepWarning, stacklevel=4)
-
-    def _results(self, traced: _Traced, outputs: Mapping[str, Tensor]) -> Any:
-        translation = traced.translation
-        results = [each and _returned(outputs[each[0]], each[1]) for each in translation.results]
-        if translation.structure is None:
-            return results[0]
-        if translation.structure is tuple:
-            return tuple(results)
-        return dict(zip(translation.structure, results, strict=True))  # type: ignore[arg-type]
+            for (name, _, kind), each in zip(traced.translation.states, states, strict=True):
+                tensors.append(stored(name, each, kind))
+        return traced, tensors, scalars
 
 
 @overload
