@@ -21,7 +21,10 @@ class StepWriter:
         reads = [self.read(self.random.choice([*self.versions, self.versions[-1]]), "$qi")]
         reads.append(self.read(self.random.choice(self.versions), self.key()))
         total = reads[0] if self.random.random() < 0.6 else self.op("arith.subf", *reads)
-        self.lines += [f"$o = arith.negf {total} : f32", f"$z = arith.negf {self.versions[-1]} : f32"]
+        self.lines += [
+            f"$o = arith.negf {total} : f32",
+            f"$z = arith.negf {self.versions[-1]} : f32",
+        ]
         return "\n".join(f"  {line}" for line in [*self.lines, "$next = arith.negf $z : f32"])
 
     def emit(self, expression: str) -> str:
@@ -47,8 +50,12 @@ class StepWriter:
         over_values = self.op("arith.negf", self.op("math.tanh", self.product("$vi", "$vi")))
         logarithm = self.random.choice(["$gi", "$gi", "$gi", over_values])
         if self.random.random() < 0.2:
-            return self.op("arith.divf", state, self.op("math.exp", self.op("arith.negf", logarithm)))
-        return self.product(state, self.op(self.random.choice(["math.exp", "math.exp2"]), logarithm))
+            return self.op(
+                "arith.divf", state, self.op("math.exp", self.op("arith.negf", logarithm))
+            )
+        return self.product(
+            state, self.op(self.random.choice(["math.exp", "math.exp2"]), logarithm)
+        )
 
     def add_product(self, state: str) -> str:
         weight = ["$bi"] * self.random.randint(0, 1)
@@ -61,7 +68,9 @@ class StepWriter:
         known = self.read(self.random.choice([state, state, self.versions[0]]), key)
         if self.random.random() < 0.5:
             return self.op("arith.subf", state, self.product(key, "$bi", known))
-        return self.op("arith.addf", self.product(key, "$bi", self.op("arith.subf", "$vi", known)), state)
+        return self.op(
+            "arith.addf", self.product(key, "$bi", self.op("arith.subf", "$vi", known)), state
+        )
 
     def skip(self, state: str) -> str:
         # No rounding may move a step across the condition.

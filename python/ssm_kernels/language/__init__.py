@@ -15,7 +15,6 @@ from ._across import (
     take,
 )
 from ._kernel import Kernel, kernel
-from ._traced import StepByStepWarning
 from ._math import (
     abs,
     ceil,
@@ -57,6 +56,7 @@ from ._math import (
     tanh,
 )
 from ._states import cumprod, cumsum, last, logcumsumexp, recurrence, scan, shift, state
+from ._traced import StepByStepWarning
 from ._value import Value, where
 
 __all__ = [

@@ -83,7 +83,9 @@ class Kernel:
                 mode = _STEP
                 break
         traced, tensors, scalars = self._prepare(mode, given, slots, states)
-        return traced.results(traced.run(tensors, scalars if slots is None else [*scalars, pad_slot]))
+        return traced.results(
+            traced.run(tensors, scalars if slots is None else [*scalars, pad_slot])
+        )
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The kernel in the `ssm` dialect, as `ssm-compile` and `ssm_kernels.load` take it.
@@ -161,7 +163,9 @@ class Kernel:
         except TypeError as error:
             raise TypeError(f"the options of {self._name} must be hashable: {error}") from None
         translation = Translator(self._definition, Request(*request)).run()
-        traced = Traced(translation, self._arch, self._schedule, warns=self._definition.chunked is not False)
+        traced = Traced(
+            translation, self._arch, self._schedule, warns=self._definition.chunked is not False
+        )
         with _LOCK:
             name = self._keys.get(key) or f"trace{len(self._keys)}"
             setattr(self._traces, name, traced)

@@ -104,7 +104,9 @@ class Traced:
     def results(self, outputs: Mapping[str, Tensor]) -> Any:
         """In the form in which the function returned them."""
         structure = self.translation.structure
-        results = [each and _returned(outputs[each[0]], each[1]) for each in self.translation.results]
+        results = [
+            each and _returned(outputs[each[0]], each[1]) for each in self.translation.results
+        ]
         if isinstance(structure, tuple):
             return dict(zip(structure, results, strict=True))
         return results[0] if structure is None else tuple(results)
