@@ -51,7 +51,7 @@ def corner(row: Row) -> Corner:
         most["c"] = sizes["c"]
     for axis in sizes.keys() & {"h", "c"}:
         most[axis] = min(most[axis], sizes[axis] // sizes.get("g", 1))
-    if row.kernel not in _WHOLE_LENGTH:
+    if row.kernel not in _WHOLE_LENGTH and not row.options.get("reverse"):
         most["t"] = _RUN_IN + _COMPARED
     small = {axis: min(size, most.get(axis, size)) for axis, size in sizes.items()}
     lengths: list[int] = []

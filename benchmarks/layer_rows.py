@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+import families
 from row import BF16, Row, both_ways
 
 
@@ -22,6 +23,16 @@ def _rows() -> Iterator[Row]:
     yield from both_ways(replace(core, narrow=narrow), 1633, 2800)
 
 
+def _mamba1() -> Iterator[Row]:
+    dense = families.mamba1(8, 2048, 4096, "c")
+    row = replace(dense, kernel="selective_scan_packed", baseline=(dense.name, 1.3))
+    backwards = replace(row, name="selective/reverse", options=row.options | {"reverse": True})
+    lengths = (64, 3001, 517, 1290, 96, 2222, 173, 811, 1999, 345, 3600, 218, 2048)
+    sizes = row.sizes | dict(b=1, t=sum(lengths))
+    for each in (backwards, replace(row, name="selective/packed", sizes=sizes, lengths=lengths)):
+        yield from both_ways(each, families.floors(dense)[1], None)
+
+
 def run_mamba2_core(function: Any, zxbcdt: Tensor, **weights: Tensor) -> Any:
     """Calls a `mamba_split_conv1d_scan_combined` on that row's arguments."""
     p = len(weights["rmsnorm_weight"]) // len(weights["A"])
@@ -29,4 +40,4 @@ def run_mamba2_core(function: Any, zxbcdt: Tensor, **weights: Tensor) -> Any:
     return function(zxbcdt, **weights, **settings)
 
 
-ROWS = list(_rows())
+ROWS = [*_rows(), *_mamba1()]

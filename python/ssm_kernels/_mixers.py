@@ -130,6 +130,8 @@ def kimi_linear(layer: Any, hidden: Tensor, context: Context) -> Tensor:
 
 
 _DELTA_NETS = (qwen3_next, qwen3_5, olmo_hybrid, kimi_linear)
+_READ = dict(conv1d="weight", dt_proj="weight", norm="weight", o_norm="weight", forget_gate="A_log")
+_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 
 def can_run(layer: Any, hidden: Tensor, cache: Any) -> bool:
@@ -140,9 +142,9 @@ def can_run(layer: Any, hidden: Tensor, cache: Any) -> bool:
     if cache is not None and cache.layers[layer.layer_idx].record_past:
         return False
     # We read these modules' weights, so those must not be offloaded or quantised.
-    for name in ("conv1d", "dt_proj", "norm", "o_norm"):
-        weight = getattr(layer._modules.get(name), "weight", hidden)
-        if weight.device != hidden.device or not weight.is_floating_point():
+    for module, name in _READ.items():
+        weight = getattr(layer._modules.get(module), name, None)
+        if weight is not None and (weight.device != hidden.device or weight.dtype not in _FLOATS):
             return False
     return True
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from ._dispatch import in_forward_mode, is_plain
 
@@ -43,14 +44,15 @@ class _Split(torch.autograd.Function):
         return tuple(cut(tensor))
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor, None]:
         whole, ctx.whole = _whole(ctx), None
         for index, gradient in enumerate(gradients):
             part = whole.parts[index]
             if gradient is None:
-                part.detach().zero_()
+                part.zero_()
             elif gradient.data_ptr() != part.data_ptr() or gradient.stride() != part.stride():
-                part.detach().copy_(gradient)
+                part.copy_(gradient)
         return whole.tensor, None
 
 

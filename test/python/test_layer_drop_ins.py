@@ -201,6 +201,15 @@ def test_a_part_may_be_used_twice_or_never(harness):
     compare(harness, ours, exact, randn(whole=(2, 3, 96), weight=(1, 32)))
 
 
+def test_a_second_derivative_through_parts_raises(harness):
+    whole = torch.randn(1, 3, 1, 64, device=harness.device, requires_grad=True)
+    x, z = _parts.split(whole, lambda tensor: tensor.chunk(2, 3))
+    y = gated_norm(x, torch.ones(1, 32, device=harness.device), z)
+    (gradient,) = torch.autograd.grad(y, whole, torch.ones_like(y), create_graph=True)
+    with pytest.raises(RuntimeError, match="differentiate twice"):
+        (gradient.sum() + whole.sum()).backward()
+
+
 def test_gradients_of_parts_outlast_a_later_pass(harness):
     whole = torch.randn(1, 3, 1, 64, device=harness.device, requires_grad=True)
     x, z = _parts.split(whole, lambda tensor: tensor.chunk(2, 3))
