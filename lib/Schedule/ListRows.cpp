@@ -47,7 +47,7 @@ void ScheduleLister::addRows(int axis, int64_t across, int64_t along,
   // Sums over the rows stay in registers throughout a segment.
   current.chunk = along * run;
   for (int64_t chunks : {8, 32})
-    for (int64_t stages : {0, 3}) {
+    for (int64_t stages : {0, 2, 3}) {
       current.tiles[work.axes[axis].name] = chunks * current.chunk;
       current.stages = stages;
       listed.push_back(current);
@@ -63,12 +63,16 @@ void ScheduleLister::listRows() {
             ? work.axes[axis].isTileable && others.size() < 2
             : axis == work.walked)
       others.push_back(axis);
-  // A thread holds two vectors of each value, unless the row is too long.
-  int64_t held = std::max(2 * vector, length / mostRowThreads);
+  // A thread holds two vectors of each value. Of a long row it holds four, so
+  // that more blocks share a processor, unless it also keeps sums.
+  bool isLong =
+      work.walked == Workload::noAxis && length > 2 * vector * mostThreads;
+  int64_t held = std::max((isLong ? 4 : 2) * vector, length / mostRowThreads);
   constexpr int64_t fewestThreads = 4 * lanesInWarp;
   for (int64_t across :
        powers(std::max<int64_t>(length / held, 1),
-              std::clamp<int64_t>(length / vector, 1, mostRowThreads / 2))) {
+              std::clamp<int64_t>(length / (isLong ? held : vector), 1,
+                                  mostRowThreads / 2))) {
     int64_t along = std::max<int64_t>(fewestThreads / across, 1);
     for (int axis : others)
       addRows(axis, across, along,

@@ -49,7 +49,8 @@ void ScheduleLister::addWindow(int channel, int64_t held, int64_t across,
   // its masks do instructions.
   current.peel = exactStrides && heaviest->contiguous == work.slid;
   // The assembler would take all there are, to start a short window's loads.
-  constexpr int64_t shortReach = 6, warpsOnProcessor = 16;
+  constexpr int64_t shortReach = 6, longRun = 16;
+  int64_t warpsOnProcessor = run == longRun && held > 1 ? 12 : 16;
   if (exactStrides && llvm::all_of(work.accesses, [](const auto &access) {
         return access.reach <= shortReach;
       }))
@@ -79,13 +80,16 @@ void ScheduleLister::listWindows() {
                                  : !hasSums    ? 1
                                  : isAlong     ? 4
                                                : 2);
+  // Across memory, a short run would read too much twice, and its block would
+  // not outlast the search for its sequence.
+  int64_t shortest = !isAlong && !hasSums && exactStrides ? 16 : 8;
   int64_t longest = isAlong && !(hasSums && current.aligned) ? 8 : 16;
   int64_t fewest =
       isAlong || !current.aligned
           ? 1
           : std::clamp<int64_t>(4 / heaviest->elementBytes, 1, channels);
   for (int64_t held : powers(fewest, std::min(mostHeld, channels)))
-    for (int64_t run : powers(8, std::min(most / held, longest)))
+    for (int64_t run : powers(shortest, std::min(most / held, longest)))
       for (int64_t across : powers(1, std::min(channels / held, mostInBlock)))
         for (int64_t along :
              powers(std::max<int64_t>(lanesInWarp / across, isAlong ? 8 : 1),

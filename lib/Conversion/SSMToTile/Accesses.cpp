@@ -60,6 +60,48 @@ LaunchTiler::IndexTerms LaunchTiler::splitStart(const Window &window) {
   return terms;
 }
 
+namespace {
+/// A window's condition that it stay in a part of its row, such as a sequence:
+/// `position` must be from 0 up to `end`.
+struct Fence {
+  Window position;
+  Value end;
+};
+} // namespace
+
+static bool isNeverNegative(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<arith::MinSIOp>(op))
+    return llvm::all_of(op->getOperands(), isNeverNegative);
+  if (isa_and_nonnull<arith::MaxSIOp>(op))
+    return llvm::any_of(op->getOperands(), isNeverNegative);
+  return isa_and_nonnull<ExtentOp>(op) ||
+         getConstantIntValue(value).value_or(-1) >= 0;
+}
+
+static std::optional<Fence> matchFence(Value condition, const Window &window,
+                                       const AxisTable &table,
+                                       const AxisAnalysis &analysis) {
+  auto check = condition ? condition.getDefiningOp<arith::CmpIOp>() : nullptr;
+  if (!check || check.getPredicate() != Predicate::ult ||
+      !isNeverNegative(check.getRhs()))
+    return std::nullopt;
+  std::optional<Window> position = matchWindow(check.getLhs(), table);
+  if (!position || position->along != window.along ||
+      position->shift != window.shift || position->taps != window.taps)
+    return std::nullopt;
+  // A view's bounds are the same throughout its tile.
+  auto variesInTile = [&](Value value) {
+    return llvm::any_of(analysis.getAxes(value), [&](StringAttr axis) {
+      return axis == window.along || table.getBound(axis);
+    });
+  };
+  if (variesInTile(check.getRhs()) ||
+      llvm::any_of(llvm::make_first_range(position->start), variesInTile))
+    return std::nullopt;
+  return Fence{*position, check.getRhs()};
+}
+
 /// Whether `value` is a multiple of `factor`, provided that the host values it
 /// adds to `assumed` are.
 bool LaunchTiler::isMultiple(Value value, int64_t factor,
@@ -146,7 +188,7 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
       access.mask =
           access.mask ? map<arith::AndIOp>(access.mask, condition) : condition;
   };
-  // A window reads all that is in bounds, whatever its condition.
+  // A window reads all that is in bounds, unless its condition is a fence.
   bool ignoresCondition = window && op.getCondition();
   if (op.getCondition() && !window)
     require(get(op.getCondition()));
@@ -196,8 +238,16 @@ LaunchTiler::Access LaunchTiler::buildAccess(AccessOp op, Value valid,
         constexpr int64_t far = int64_t{1} << 30;
         return b.resize(b.max(b.min(bound, b.i64(far)), b.i64(-far)), 32);
       };
-      getBox(window->along).low = clamp(b.sub(b.i64(0), terms.uniform));
-      getBox(window->along).high = clamp(b.sub(end, terms.uniform));
+      Value low = b.sub(b.i64(0), terms.uniform);
+      Value high = b.sub(end, terms.uniform);
+      if (std::optional<Fence> fence =
+              matchFence(op.getCondition(), *window, table, analysis)) {
+        Value start = splitStart(fence->position).uniform;
+        low = b.max(low, b.sub(b.i64(0), start));
+        high = b.min(high, b.sub(get(fence->end), start));
+      }
+      getBox(window->along).low = clamp(low);
+      getBox(window->along).high = clamp(high);
       continue;
     }
     if (op.isInBounds(axis) && !ignoresCondition)
@@ -351,7 +401,8 @@ Value LaunchTiler::convertWindow(LoadOp load, const Window &window) {
     tile = map(storage.isInteger() ? arith::ExtSIOp::getOperationName()
                                    : arith::ExtFOp::getOperationName(),
                load.getType(), tile);
-  if (load.getCondition())
+  if (load.getCondition() &&
+      !matchFence(load.getCondition(), window, table, analysis))
     tile = mapSelect(get(load.getCondition()), tile,
                      storage.isInteger() ? b.i64(0) : b.f32(0));
   return tile;

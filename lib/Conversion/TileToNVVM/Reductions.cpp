@@ -42,6 +42,29 @@ static bool comparesMagnitudes(tile::ReduceOp reduce) {
   return reduce.getKind() == "max" && source.getDefiningOp<math::AbsFOp>();
 }
 
+/// `sum + (mask ? x * y : 0)` as one predicated instruction, where a product, a
+/// select and a sum would be three. Null if `term` is something else.
+static Value addMaskedProduct(ThreadBuilder &b, Value sum, Value term) {
+  SmallVector<Value> masks;
+  for (auto select = term.getDefiningOp<arith::SelectOp>();
+       select && matchPattern(select.getFalseValue(), m_AnyZeroFloat());
+       select = term.getDefiningOp<arith::SelectOp>()) {
+    masks.push_back(select.getCondition());
+    term = select.getTrueValue();
+  }
+  auto product = term.getDefiningOp<arith::MulFOp>();
+  if (masks.empty() || !product)
+    return {};
+  Value mask = masks.pop_back_val();
+  for (Value other : masks)
+    mask = b.bitAnd(mask, other);
+  if (!sum)
+    sum = b.f32(0);
+  return b.select(
+      mask, math::FmaOp::create(b, product.getLhs(), product.getRhs(), sum),
+      sum);
+}
+
 /// Combines `sum` with the source's elements from `base` along `terms`. A
 /// source of 16 bits, whose extreme is wanted, goes two elements at a time.
 Value LaunchEmitter::addTerms(ReduceOp reduce, Value sum, Coord base,
@@ -55,7 +78,11 @@ Value LaunchEmitter::addTerms(ReduceOp reduce, Value sum, Coord base,
     if (!element.isF32())
       term = b.bitcast(b.pack(term, get(source, base | coord | pair)),
                        VectorType::get(2, element));
-    sum = combinePartials(b, reduce, sum, term);
+    // Each tap of a window is masked at the ends of its row.
+    Value fused = launch.slid && reduce.getKind() == "add"
+                      ? addMaskedProduct(b, sum, term)
+                      : Value();
+    sum = fused ? fused : combinePartials(b, reduce, sum, term);
   }
   return sum;
 }
