@@ -87,7 +87,8 @@ void ScheduleLister::listWindows() {
   int64_t fewest =
       isAlong || !current.aligned
           ? 1
-          : std::clamp<int64_t>(4 / heaviest->elementBytes, 1, channels);
+          : std::clamp<int64_t>(
+                (shortest == 16 ? 8 : 4) / heaviest->elementBytes, 1, channels);
   for (int64_t held : powers(fewest, std::min(mostHeld, channels)))
     for (int64_t run : powers(shortest, std::min(most / held, longest)))
       for (int64_t across : powers(1, std::min(channels / held, mostInBlock)))

@@ -163,7 +163,7 @@ def forward(
     if mask is not None:
         hidden = (hidden * mask[:, :, None]).to(hidden.dtype)
         if not is_delta_net:
-            context.mask = mask.int() if mask.is_floating_point() else mask
+            context.mask = mask if mask.dtype == torch.int64 else mask.int()
     resumes = cache is not None and cache.has_previous_state(layer.layer_idx)
     if resumes:
         held = cache.layers[layer.layer_idx]

@@ -61,7 +61,7 @@ def test_sequences_shorter_than_the_window(harness):
 @pytest.mark.gradient
 def test_convolution_with_sequence_numbers_and_a_mask(harness):
     numbers = (torch.rand(2, 37) < 0.3).cumsum(1).int()
-    arguments = conv(present=["bias"]) | {"seq_idx": numbers, "mask": torch.rand(2, 37) < 0.5}
+    arguments = conv(present=["bias"]) | {"seq_idx": numbers, "mask": torch.randint(2, (2, 37))}
     both_ways(harness, "causal_conv", arguments)
 
 
