@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from ._arguments import Arguments, Layout, Value
-from ._launcher import Launcher
+from ._launcher import Call, Launcher
 from ._library import CompileError
 from ._program import Program
 from ._source import INTERPRETER, Source
@@ -28,19 +28,23 @@ class Training:
         self._launcher = Launcher(self.source, program.arch)
         self._refused: set[tuple[object, ...]] = set()
 
-    def run(self, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor] | None:
+    def prepare(self, values: Mapping[str, Value], schedule: str | None) -> Call | None:
         # Asking the compiler again would take longer than a small call does.
         key = (schedule, *values, *map(_describe, values.values())) if self._refused else None
         if key in self._refused:
             return None
         try:
-            return self._launcher.run(values, schedule)
+            return self._launcher.prepare(values, schedule)[0]
         except ValueError:
             # If the call itself is at fault, the plain kernel says so.
             if len(self._refused) >= _MOST_REFUSALS:
                 self._refused.clear()
             self._refused.add((schedule, *values, *map(_describe, values.values())))
             return None
+
+    def run(self, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor] | None:
+        call = self.prepare(values, schedule)
+        return call and call.run([each for each in values.values() if isinstance(each, Tensor)])
 
 
 def _describe(value: Value) -> object:

@@ -10,7 +10,7 @@ from torch._C._dynamo.guards import TensorGuards
 from torch.autograd import Function, forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from . import _operators, _parts
+from . import _operators, _parts, _residuals
 from ._arguments import Value
 from ._dispatch import can_launch, in_forward_mode, is_plain, is_watched
 from ._launcher import Call
@@ -36,18 +36,24 @@ class Shortcut:
     they do. It is skipped when the tensors are laid out as an earlier call's were.
 
     With `trains`, that holds for calls that autograd records too. The function may then only
-    expand a buffer along new last axes.
+    expand a buffer along new last axes. `reader` serves a derivative that is given its
+    residuals.
     """
 
     def __init__(
-        self, program: Program, name: Callable[..., Mapping[str, Value]], *, trains: bool = False
+        self,
+        program: Program,
+        name: Callable[..., Mapping[str, Value]],
+        *,
+        trains: bool = False,
+        reader: _residuals.Training | None = None,
     ) -> None:
         self._program, self._name, self._memory = program, name, _Memory()
-        self._trains = trains
+        self._trains, self._reader = trains, reader
 
     def run(self, buffers: Buffers, schedule: str | None, *settings: object) -> dict[str, Tensor]:
         if is_dynamo_compiling() or is_watched():
-            return _operators.run(self._program, self._name(buffers, *settings), schedule)
+            return self._run_slowly(self._name(buffers, *settings), schedule)
         form = schedule, is_grad_enabled(), forward_ad._current_level, settings
         calls = self._memory.calls
         for absent, pick, check, call in calls.get(form, ()):
@@ -62,10 +68,14 @@ class Shortcut:
         values = self._name(buffers, *settings)
         is_recorded = not can_launch(values)
         if is_recorded and not (self._trains and is_plain(values) and not in_forward_mode()):
-            return _operators.run(self._program, values, schedule)
-        call, _ = self._program.launcher.prepare(values, schedule)
+            return self._run_slowly(values, schedule)
+        training = _residuals.forward_of(self._program) if is_recorded else self._reader
+        saving = training.prepare(values, schedule) if training else None
+        if self._reader and not saving:
+            return self._run_slowly(values, schedule)
+        call = saving or self._program.launcher.prepare(values, schedule)[0]
         if is_recorded:
-            call = _Recorded(self._program, call, values, schedule)
+            call = _Recorded(self._program, call, values, schedule, saves=saving is not None)
         absent = [index for index, each in enumerate(buffers) if each is None]
         given = [index for index, each in enumerate(buffers) if each is not None]
         # With one index, it would give that tensor and not a tuple.
@@ -78,12 +88,23 @@ class Shortcut:
         calls[form] = [(absent, pick, guards.check, call), *calls.get(form, ())][:_MOST_SHAPES]
         return call.run(tensors)
 
+    def _run_slowly(self, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor]:
+        if self._reader:
+            values = {name: each for name, each in values.items() if name != _residuals.NAME}
+        return _operators.run(self._program, values, schedule)
+
 
 class _Recorded:
     """A call that autograd records. Its derivative is a shortcut too."""
 
     def __init__(
-        self, program: Program, call: Call, values: Mapping[str, Value], schedule: str | None
+        self,
+        program: Program,
+        call: Call,
+        values: Mapping[str, Value],
+        schedule: str | None,
+        *,
+        saves: bool,
     ) -> None:
         self.program, self.call, self.schedule = program, call, schedule
         tensors = {name: each for name, each in values.items() if isinstance(each, Tensor)}
@@ -91,8 +112,10 @@ class _Recorded:
         self._gradients = [f"d_{name}" for name in tensors]
         self._unwanted = [f"d_{name}" for name, each in tensors.items() if not each.requires_grad]
         self._numbers = {k: v for k, v in values.items() if v is not None and k not in tensors}
-        self._outputs = call.output_names
+        self._outputs = call.output_names[:-1] if saves else call.output_names
         self.kept = [name for name in self._outputs if name in program.reused_outputs]
+        self.kept += [_residuals.NAME] if saves else []
+        self.saves = saves
         self._backward: Shortcut | None = None
 
     def run(self, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -111,7 +134,8 @@ class _Recorded:
         if all(each is None for each in seeds):
             return [None] * len(self._gradients)
         if self._backward is None:
-            self._backward = Shortcut(self.program.derivative, self._name_backward)
+            reader = _residuals.backward_of(self.program) if self.saves else None
+            self._backward = Shortcut(self.program.derivative, self._name_backward, reader=reader)
         saved, places = ctx.saved_tensors, _parts.places(ctx.next_functions, seeds)
         results = self._backward.run((*saved, *seeds, *places), self.schedule)
         gradients = [results.get(name) for name in self._gradients]
@@ -128,7 +152,7 @@ class _Repeated(Function):
         ctx.recorded = recorded
         ctx.save_for_backward(*tensors, *[results[name] for name in recorded.kept])
         ctx.set_materialize_grads(False)
-        return tuple(results.values())
+        return tuple(results.values())[: -1 if recorded.saves else None]
 
     @staticmethod
     def backward(ctx: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
