@@ -15,6 +15,9 @@ namespace mlir::ssm {
 /// The argument that holds the gradient of the argument `name`.
 std::string getGradientName(StringRef name);
 
+/// Gives longer chunks to each carry whose single steps have a large state.
+void groupSteps(KernelOp kernel);
+
 /// A part of an adjoint. It counts once for each position of `domain`, even
 /// along an axis that `value` happens not to vary over.
 struct Term {

@@ -228,6 +228,8 @@ static LogicalResult differentiate(KernelOp kernel,
 
   if (raise && failed(raiseRecurrences(kernel)))
     return failure();
+  if (raise)
+    groupSteps(kernel);
   expandRecurrences(kernel);
   if (failed(Derivation(kernel).run()) || failed(simplifyKernel(kernel)))
     return failure();

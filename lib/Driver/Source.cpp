@@ -84,7 +84,8 @@ Source addResiduals(Source source) {
       .name = residualsName.str(),
       .role = static_cast<uint8_t>(signature.backward ? SSM_ROLE_INPUT
                                                       : SSM_ROLE_OUTPUT),
-      .storage = runtime::Storage::F32};
+      .element = SSM_ELEMENT_INTEGER,
+      .storage = runtime::Storage::I32};
   for (StringRef axis : residualAxes) {
     parameter.axes.push_back(signature.axes.size());
     signature.axes.push_back({axis.str()});

@@ -312,6 +312,14 @@ void WorkDescriber::describeCarry(CarryOp carry) {
     if (!state)
       continue;
     work.readsCheckpoints = true;
+    // Steps that are written out one by one each keep a state for the way back.
+    if (llvm::all_of(carry.getOps<SumOpInterface>(),
+                     [&](Operation *sum) {
+                       return !llvm::is_contained(getCombinedAxes(sum),
+                                                  carry.getInnerAttr());
+                     }) &&
+        carry.getOps<ScanOp>().empty())
+      work.states.append(carry.getChunk() - 1, getMask(state));
     Workload::Access &saved = work.accesses.emplace_back(Workload::Access{
         .axes = getMask(state), .canPrefetch = true, .isAligned = true});
     for (StringAttr axis : llvm::reverse(analysis.getAxes(state)))

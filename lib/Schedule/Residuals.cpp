@@ -144,9 +144,22 @@ LogicalResult ssm::chooseInterval(ResidualLayout &layout, KernelOp forward,
   Operation *walk = findWalks(forward, layout.walk, table).front();
   if (pinned.getStrategy() == Strategy::LookBack)
     return refuse(walk) << "a look-back has no loop";
-  if (failed(Scheduler(target, {.words = pinned}).schedule(backward)))
-    return failure();
-  layout.interval = backward.getScheduleAttr().getValue().chunk;
+  // The candidates of a scan differ in their chunks, and can each read more
+  // checkpoints than they need.
+  bool isPinned = pinned.getStrategy() || pinned.names(&Schedule::chunk);
+  std::vector<Recipe> recipes = {{.words = pinned}};
+  if (isa<ScanOp>(walk) && !isPinned)
+    recipes = listRecipes(backward, target);
+  layout.interval = INT64_MAX;
+  for (const Recipe &recipe : recipes) {
+    if (!recipe.aligned)
+      continue;
+    OwningOpRef<KernelOp> copy = backward.clone();
+    if (failed(Scheduler(target, recipe).schedule(*copy)))
+      return failure();
+    layout.interval =
+        std::min(layout.interval, copy->getScheduleAttr().getValue().chunk);
+  }
   if (auto carry = dyn_cast<CarryOp>(walk)) {
     auto most = static_cast<int64_t>(carry.getChunk());
     layout.interval =

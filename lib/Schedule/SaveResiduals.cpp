@@ -235,12 +235,12 @@ static void addArgument(KernelOp kernel, bool isBackward) {
   auto axes = llvm::map_to_vector(
       residualAxes, [&](StringRef axis) { return b.getStringAttr(axis); });
   kernel.getBody()->addArgument(
-      BufferType::get(b.getContext(), b.getF32Type(), axes), kernel.getLoc());
+      BufferType::get(b.getContext(), b.getI64Type(), axes), kernel.getLoc());
   SmallVector<Attribute> signature(kernel.getSignature().getValue());
   signature.push_back(ArgumentAttr::get(
       b.getContext(), b.getStringAttr(residualsName),
       isBackward ? ArgumentKind::In : ArgumentKind::Out, /*optional=*/false, {},
-      {}, b.getF32Type(), axes.back(), {}));
+      {}, b.getI32Type(), axes.back(), {}));
   kernel.setSignatureAttr(b.getArrayAttr(signature));
 }
 

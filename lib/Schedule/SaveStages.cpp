@@ -14,6 +14,7 @@
 #include "ssm/Schedule/Passes.h"
 #include "ssm/Schedule/Windows.h"
 #include "llvm/ADT/IntEqClasses.h"
+#include "llvm/ADT/SetOperations.h"
 
 namespace mlir::ssm {
 #define GEN_PASS_DEF_SAVESTAGESPASS
@@ -140,10 +141,16 @@ Operation *CutFinder::findStream(Value value) const {
 }
 
 /// But for those ranks, no saved value is larger than an argument, as a state
-/// at each step would be.
+/// at each step would be. What passes between mimo_chunks may be.
 bool CutFinder::canSave(Value value) const {
+  auto hasRoom = [&](MimoChunkOp mimo) {
+    return llvm::set_is_subset(analysis.getAxes(value),
+                               analysis.getAxes(mimo.getOutput()));
+  };
+  auto mimos = body->getOps<MimoChunkOp>();
   return value.getType().isF32() && analysis.variesOver(value, time) &&
-         findStream(value);
+         (findStream(value) ||
+          (llvm::range_size(mimos) > 1 && llvm::any_of(mimos, hasRoom)));
 }
 
 /// Whether `op` has more axes than each operand that is behind a recurrence.
@@ -321,10 +328,16 @@ std::optional<Cut> CutFinder::find() {
   return before ? before : cutAfterRecurrence();
 }
 
-/// The buffer is laid out like the stream's.
+/// The buffer is laid out like the stream's, if there is one.
 static void save(const Cut &cut, KernelOp kernel) {
   auto [value, uses, stream] = cut;
   AxisTable table(kernel);
+  if (!stream) {
+    Value saved = passThroughScratch(value, table);
+    for (OpOperand *use : uses)
+      use->set(saved);
+    return;
+  }
   AxisAnalysis analysis(kernel);
   AxisSet axes = getIndexAxes(stream, analysis);
   bool isWhole = axes.size() == analysis.getAxes(value).size();

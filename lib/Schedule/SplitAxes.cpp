@@ -199,6 +199,19 @@ FailureOr<SmallVector<Operation *>> LaunchSplitter::splitWalkedAxis() {
   return scans;
 }
 
+/// Whether `value` comes straight from a carry's GEMM of bf16 operands.
+/// Rounding it so too adds no more error than they have.
+static bool isFromNarrowGemm(Value value) {
+  auto carry = value.getDefiningOp<CarryOp>();
+  if (!carry || !llvm::is_contained(carry.getOutputs(), value))
+    return false;
+  value = carry.getYieldedOutputs()[cast<OpResult>(value).getResultNumber()];
+  while (auto take = value.getDefiningOp<TakeOp>())
+    value = take.getValue();
+  auto gemm = value.getDefiningOp<ContractOp>();
+  return gemm && gemm.getPrecision() && gemm.getPrecision()->isBF16();
+}
+
 /// Sums over what one block sees, and then over each other axis in turn.
 void LaunchSplitter::splitSum(Operation *sum) {
   auto source = sum->getOperand(0).getDefiningOp<LoadOp>();
@@ -234,9 +247,15 @@ void LaunchSplitter::splitSum(Operation *sum) {
     contract.getIntoMutable().clear();
   }
   auto reduce = dyn_cast<ReduceOp>(sum);
+  bool isNarrow = reduce && reduce.getKind() == ReduceKind::Add &&
+                  isFromNarrowGemm(reduce.getValue());
   Value result = first->getResult(0);
   for (StringAttr axis : distant) {
     result = passThroughScratch(result, table);
+    if (auto load = result.getDefiningOp<LoadOp>();
+        load && std::exchange(isNarrow, false))
+      load.getBuffer().getDefiningOp<ScratchOp>().setStorage(
+          builder.getBF16Type());
     result =
         ReduceOp::create(builder, reduce ? reduce.getKind() : ReduceKind::Add,
                          result, getAxesAttr(builder.getContext(), axis));

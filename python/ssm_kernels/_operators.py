@@ -14,13 +14,19 @@ from torch import Tensor
 from . import _batching, _dispatch, _flops, _forms, _parts, _residuals, _tracing
 from ._arguments import Value, check_words, split_numbers
 from ._forms import Numbers
+from ._library import BUILD
 from ._program import Program
 
 # torch.export cannot save a list of numbers that have different types.
 _NUMBERS = "SymInt[] integers, float[] floats"
 
 
-def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor]:
+def run(
+    program: Program,
+    values: Mapping[str, Value],
+    schedule: str | None,
+    residuals: Tensor | None = None,
+) -> dict[str, Tensor]:
     """Runs a call, with autograd. torch.compile traces this function."""
     if _dispatch.can_launch(values):
         return program.launcher.run(values, schedule)
@@ -49,6 +55,10 @@ def run(program: Program, values: Mapping[str, Value], schedule: str | None) -> 
         results = _Eager.apply(form, *numbers, *read.values())
     elif _dispatch.is_transformed():
         results = _Transformed.apply(_Settings(form, *numbers), *read.values())
+    elif residuals is not None and not torch.is_grad_enabled():
+        results = _resume(form, list(read.values()), *numbers, residuals)
+    elif _is_compiled_for_training(read):
+        results = torch.ops.ssm_kernels.train(form, list(read.values()), *numbers, BUILD)
     else:
         results = _launch(form, list(read.values()), *numbers)
     return {
@@ -155,12 +165,10 @@ def _gradients(
         if place is not None:
             values[f"d_{name}"] = place
     values.update(seeds)
-    results = None
-    training = None if residuals is None else _residuals.backward_of(program)
-    if training and _dispatch.can_launch(values):
-        results = training.run({**values, _residuals.NAME: residuals}, schedule)
-    if results is None:
-        results = run(derivative, values, schedule)
+    if residuals is not None and _dispatch.can_launch(values):
+        results = _residuals.differentiate(derivative, values, residuals, schedule)
+    else:
+        results = run(derivative, values, schedule, residuals if hasattr(ctx, "compiled") else None)
     return [results.get(f"d_{name}") for name in read]
 
 
@@ -171,6 +179,84 @@ def _differentiate(ctx: Any, gradients: list[Tensor | None]) -> tuple[object, ..
 
 
 _launch.register_autograd(_differentiate, setup_context=_save)
+
+
+# --- Residuals under torch.compile. No saved graph holds these operators. ---
+
+
+def _is_compiled_for_training(read: Mapping[str, Tensor]) -> bool:
+    return (
+        torch.compiler.is_dynamo_compiling()
+        and not torch.compiler.is_exporting()
+        and torch.is_grad_enabled()
+        and any(each.requires_grad for each in read.values())
+    )
+
+
+def _train(
+    form: str, read: list[Tensor], integers: Numbers, floats: Numbers, build: str
+) -> list[Tensor]:
+    """Only a composite operator sees whether sizes are symbols. `build` keys PyTorch's caches."""
+    shape = _residuals.shape_for(*_forms.decode(form, read, (), [*integers, *floats]))
+    if shape is None:
+        return list(_launch(form, read, integers, floats))
+    return list(_launch_saving(form, read, integers, floats, shape)[:-1])
+
+
+torch.library.define(
+    "ssm_kernels::train", f"(str form, Tensor[] read, {_NUMBERS}, str build) -> Tensor[]"
+)
+torch.library.impl("ssm_kernels::train", "CompositeImplicitAutograd", _train)
+
+
+@torch.library.custom_op(
+    "ssm_kernels::launch_saving",
+    mutates_args=(),
+    schema=f"(str form, Tensor[] read, {_NUMBERS}, int[] shape) -> Tensor[]",
+)
+def _launch_saving(
+    form: str, read: list[Tensor], integers: Numbers, floats: Numbers, shape: list[int]
+) -> list[Tensor]:
+    program, values, schedule = _forms.decode(form, read, (), [*integers, *floats])
+    results = _residuals.save(program, values, schedule, shape)
+    return [*_forms.listed(program, values, results), results[_residuals.NAME]]
+
+
+@_launch_saving.register_fake
+def _trace_saving(
+    form: str, read: list[Tensor], integers: Numbers, floats: Numbers, shape: list[int]
+) -> list[Tensor]:
+    residuals = torch.empty(shape, dtype=torch.int32, device=read[0].device)
+    return [*_trace(form, read, integers, floats), residuals]
+
+
+def _save_residuals(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:
+    ctx.compiled = True
+    _save(ctx, inputs[:-1], output[:-1], output[-1])
+
+
+_launch_saving.register_autograd(
+    lambda ctx, gradients: (*_differentiate(ctx, gradients[:-1]), None),
+    setup_context=_save_residuals,
+)
+
+
+@torch.library.custom_op(
+    "ssm_kernels::launch_from_residuals",
+    mutates_args=(),
+    schema=f"(str form, Tensor[] read, {_NUMBERS}, Tensor residuals) -> Tensor[]",
+)
+def _resume(
+    form: str, read: list[Tensor], integers: Numbers, floats: Numbers, residuals: Tensor
+) -> list[Tensor]:
+    derivative, values, schedule = _forms.decode(form, read, (), [*integers, *floats])
+    results = _residuals.differentiate(derivative, values, residuals, schedule)
+    return _forms.listed(derivative, values, results)
+
+
+_resume.register_fake(lambda *arguments: _trace(*arguments[:-1]))
+_flops.register(torch.ops.ssm_kernels.launch_saving)
+_flops.register(torch.ops.ssm_kernels.launch_from_residuals)
 
 
 class _Eager(torch.autograd.Function):

@@ -134,7 +134,7 @@ class _Recorded:
         if all(each is None for each in seeds):
             return [None] * len(self._gradients)
         if self._backward is None:
-            reader = _residuals.backward_of(self.program) if self.saves else None
+            reader = _residuals.backward_of(self.program.derivative) if self.saves else None
             self._backward = Shortcut(self.program.derivative, self._name_backward, reader=reader)
         saved, places = ctx.saved_tensors, _parts.places(ctx.next_functions, seeds)
         results = self._backward.run((*saved, *seeds, *places), self.schedule)

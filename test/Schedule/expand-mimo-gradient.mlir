@@ -28,25 +28,6 @@ ssm.kernel @attention(in %key[t, n], in %x[t, p], in %a[t], out %y[t, p]) {
 
 // -----
 
-// No argument is as large as what passes between the two, so it is not saved.
-ssm.kernel @twice(in %key[t, n], in %x[p], in %a[t], out %y[t]) {
-  %size = arith.constant 16 : i64
-  ssm.axis n = %size
-  ssm.axis p = %size
-  %k = ssm.load %key
-  %v = ssm.load %x
-  %w = ssm.load %a
-  // expected-error @below {{a gradient cannot pass through one ssm.mimo_chunk and then another}}
-  %first:2 = ssm.mimo_chunk along t keys [n] values [p] ranks []
-      (%k, %k, %v) log_decay(%w) weight(%w) self_weight(%w) like %x
-  %second:2 = ssm.mimo_chunk along t keys [n] values [p] ranks []
-      (%k, %k, %first#0) log_decay(%w) weight(%w) self_weight(%w) like %x
-  %sum = ssm.reduce add %second#0 over [p]
-  ssm.store %sum, %y
-}
-
-// -----
-
 ssm.kernel @two_axes(in %key[t, u, n], in %x[t, u, p], in %a[t, u], out %y[t, u, p]) {
   %size = arith.constant 16 : i64
   ssm.axis n = %size
