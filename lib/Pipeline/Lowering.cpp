@@ -14,6 +14,16 @@
 using namespace mlir;
 using namespace mlir::ssm;
 
+/// It stands among a schedule's words, but pins nothing.
+constexpr StringLiteral exactWord = "exact";
+
+static SmallVector<StringRef> listWords(const LoweringOptions &options) {
+  SmallVector<StringRef> words;
+  for (StringRef text : options.schedule)
+    llvm::SplitString(text, words);
+  return words;
+}
+
 /// Adds the passes from a source kernel to the form that is scheduled.
 static void addPreparingPasses(OpPassManager &passes,
                                const LoweringOptions &options,
@@ -70,6 +80,8 @@ static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
   scheduleLaunches();
   kernel.addPass(createExpandSolvePass());
   kernel.addPass(createFuseCarriesPass());
+  if (llvm::is_contained(listWords(options), exactWord))
+    kernel.addPass(createSplitGemmsPass());
   cleanUp();
   kernel.addPass(createEstimateTimesPass({target.name.str()}));
   kernel.addPass(createOrderSequencesPass());
@@ -217,7 +229,9 @@ static FailureOr<ResidualLayout> layOutResiduals(ModuleOp source,
 
 FailureOr<std::vector<Recipe>>
 ssm::listCandidates(ModuleOp source, const LoweringOptions &options) {
-  std::string text = llvm::join(options.schedule, " ");
+  SmallVector<StringRef> words = listWords(options);
+  llvm::erase(words, exactWord);
+  std::string text = llvm::join(words, " ");
   FailureOr<ScheduleWords> pinned = ScheduleWords::parse(text, source.getLoc());
   if (failed(pinned))
     return failure();
@@ -232,7 +246,7 @@ ssm::listCandidates(ModuleOp source, const LoweringOptions &options) {
     return failure();
 
   KernelOp kernel = *getOnlyKernel(**core);
-  bool isPinned = !StringRef(text).trim().empty();
+  bool isPinned = !words.empty();
   std::vector<Recipe> recipes = isPinned ? listPinnedRecipes(kernel, *pinned)
                                          : listRecipes(kernel, options.target);
   if (!isPinned &&

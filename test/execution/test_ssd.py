@@ -144,3 +144,11 @@ class TestGradients:
             first, middle, last = three[name].split(period, 1)
             expected = torch.cat([first, *[middle] * (count - 2), last], 1)
             assert reference.error(actual[name], expected) <= 2e-2, name
+
+
+@pytest.mark.parametrize("kernel", ["ssd", "delta_rule"])
+def test_exact_gemms_have_the_accuracy_of_f32(harness, kernel):
+    arguments = typical(kernel, F32, b=1, t=70, h=2, p=64)
+    expected = reference.forward(kernel, arguments)
+    for name, actual in harness.run(harness.load(kernel, "exact"), arguments).items():
+        assert reference.error(actual, expected[name]) <= 2e-5

@@ -215,3 +215,11 @@ def EstimateTimesPass : KernelPass<"ssm-estimate-times"> {
   let options = [Option<"arch", "arch", "std::string", [{"sm_90a"}],
                         "The architecture">];
 }
+
+def SplitGemmsPass : KernelPass<"ssm-split-gemms"> {
+  let summary = "Gives GEMMs of f32 all of its accuracy, in three of tf32 (internal)";
+  let description = [{
+    Each operand is the sum of its first 11 bits and the rest, so `a b` becomes
+    `a_low b_high + a_high b_low + a_high b_high`.
+  }];
+}
