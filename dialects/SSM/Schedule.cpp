@@ -37,7 +37,8 @@ static constexpr Field fields[] = {
     {"stall", &Schedule::stall, 0, 1, false},
     {"roles", &Schedule::roles, 0, 1, false},
     {"ahead", &Schedule::ahead, 0, 248, false},
-    {"aheads", &Schedule::aheads, 1, 2, false},
+    {"crews", &Schedule::crews, 1, 8, true},
+    {"crew", &Schedule::crew, 1, 4, true},
     {"persist", &Schedule::persist, 0, 1, false},
     {"favor", &Schedule::favor, 0, 99, false},
     {"decision", &Schedule::decision, 0, maxSize, false}};

@@ -54,11 +54,13 @@ struct Schedule {
   int64_t stall = 0;
   /// Whether further warps do a loop's copies by TMA, in and out.
   int64_t roles = 0;
-  /// With those, the registers of each thread of a warpgroup that runs ahead of
-  /// the state. With 0 there is none.
+  /// With those, the registers of each thread that runs ahead of the state.
+  /// With 0 none does.
   int64_t ahead = 0;
-  /// How many such warpgroups take turns at the chunks, if they hold no state.
-  int64_t aheads = 1;
+  /// How many crews of them take turns at the chunks, if they hold no state,
+  /// and the warps of each. Fewer than a warpgroup in all take only small
+  /// values.
+  int64_t crews = 1, crew = 4;
   /// With those, whether an SM's blocks stay and take turns at the work.
   int64_t persist = 0;
   /// The percentage by which a timing has beaten the model's estimate.

@@ -6,19 +6,16 @@ using namespace mlir;
 using namespace mlir::ssm::tile;
 
 int64_t RoleOp::getFirstWarp() {
-  int64_t first = 0;
-  for (RoleOp other : (*this)->getBlock()->getOps<RoleOp>()) {
-    if (other == *this)
-      break;
-    first += static_cast<int64_t>(other.getWarps());
-  }
-  return first;
+  auto previous = dyn_cast_or_null<RoleOp>((*this)->getPrevNode());
+  return previous ? previous.getEndWarp() : 0;
 }
 
 LogicalResult RoleOp::verify() {
   Type i32 = IntegerType::get(getContext(), 32);
-  if (!llvm::equal(getBody()->getArgumentTypes(), ArrayRef<Type>{i32, i32}))
-    return emitOpError("expected a turn and a count of iterations, both i32");
+  if (!llvm::equal(getBody()->getArgumentTypes(),
+                   ArrayRef<Type>{i32, i32, i32}))
+    return emitOpError(
+        "expected a turn, a count of chunks and a group, of i32");
   if (Operation *next = (*this)->getNextNode(); next && !isa<RoleOp>(next))
     return emitOpError("expected only roles to follow");
   if (!llvm::isPowerOf2_64(getWarps()) || getFirstWarp() % getWarps())

@@ -8,26 +8,35 @@ def Tile_RoleOp : Tile_Op<"role", [
     and barriers, and its threads have that many `registers`. They meet only in
     *channels*: rings that the launch itself allocates.
 
+    Each of its `groups` of `warps` runs the body by itself, and has its own copy
+    of the body's shared tiles, `shared` bytes after the last group's.
+
     With `turns`, the block is persistent. The body runs that many times, and a
-    `tile.exit` ends one turn. Its arguments are the turn's number, and the
-    number of chunks in the extents of earlier turns.
+    `tile.exit` ends one turn. Its arguments are the turn's number, the number of
+    chunks in the extents of earlier turns, and the group's number.
 
     ```mlir
     tile.role "state" warps 8 registers 192 turns %count {
-    ^bb0(%turn: i32, %passed: i32):
+    ^bb0(%turn: i32, %passed: i32, %group: i32):
     }
     ```
   }];
   let arguments = (ins StrAttr:$name,
       ConfinedAttr<I64Attr, [IntPositive]>:$warps,
       ConfinedAttr<I64Attr, [IntMinValue<24>, IntMaxValue<256>]>:$registers,
-      Optional<I32>:$turns);
+      Optional<I32>:$turns,
+      DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$groups,
+      DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$shared);
   let regions = (region SizedRegion<1>:$region);
   let extraClassDeclaration = [{
     ::mlir::BlockArgument getTurn() { return getBody()->getArgument(0); }
     ::mlir::BlockArgument getPassed() { return getBody()->getArgument(1); }
-    /// The number of its first warp in the block.
+    ::mlir::BlockArgument getGroup() { return getBody()->getArgument(2); }
+    /// The number of its first warp in the block, and of the one after its last.
     int64_t getFirstWarp();
+    int64_t getEndWarp() {
+      return getFirstWarp() + static_cast<int64_t>(getWarps() * getGroups());
+    }
   }];
   let assemblyFormat = [{
     $name `warps` $warps `registers` $registers (`turns` $turns^)? $region

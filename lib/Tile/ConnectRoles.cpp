@@ -1,3 +1,4 @@
+#include "Placement.h"
 #include "ssm/Support/FoldingBuilder.h"
 #include "ssm/Tile/Form.h"
 #include "ssm/Tile/Passes.h"
@@ -17,12 +18,12 @@ struct Channel {
   enum Kind : uint8_t { Input, Computed, Output };
 
   Kind kind = Computed;
-  SmallVector<RoleOp> producers, consumers;
+  RoleOp producer;
+  SmallVector<RoleOp> consumers;
   SmallVector<Value> tiles;
   int64_t slotBytes = 0, slots = 2;
-  /// The slots come in multiples of the roles that take turns at them. One that
-  /// skipped a round of a slot could not tell from its parity which round it
-  /// is.
+  /// The slots come in multiples of the groups that take turns reading them.
+  /// One that skipped a round of a slot could not tell the next by its parity.
   int64_t step = 1;
   /// The rings of mbarriers that say so.
   Value full, free;
@@ -37,7 +38,7 @@ private:
   void findChannels();
   void chooseSlots(int64_t budget);
   void createSignals();
-  void connectProducer(const Channel &channel, RoleOp role);
+  void connectProducer(const Channel &channel);
   void connectConsumer(const Channel &channel, RoleOp role);
 
   const Launch &launch;
@@ -45,8 +46,8 @@ private:
 };
 } // namespace
 
-static int64_t getStep(RoleOp role) {
-  return static_cast<int64_t>(getLoop(role).getStep());
+static int64_t getGroups(RoleOp role) {
+  return static_cast<int64_t>(role.getGroups());
 }
 
 void RoleConnector::findChannels() {
@@ -60,16 +61,14 @@ void RoleConnector::findChannels() {
           continue;
         if (isa<CopyOp, TensorStoreOp>(user))
           channel.kind = isa<CopyOp>(user) ? Channel::Input : Channel::Output;
-        SmallVector<RoleOp> &side = isa<SharedWriteOpInterface>(user)
-                                        ? channel.producers
-                                        : channel.consumers;
-        if (!llvm::is_contained(side, role))
-          side.push_back(role);
-        channel.step = std::max(channel.step, getStep(role));
+        if (isa<SharedWriteOpInterface>(user))
+          channel.producer = role;
+        else if (!llvm::is_contained(channel.consumers, role))
+          channel.consumers.push_back(role);
       }
     auto *known = llvm::find_if(channels, [&](const Channel &other) {
       return channel.kind == Channel::Computed && other.kind == channel.kind &&
-             other.producers == channel.producers &&
+             other.producer == channel.producer &&
              other.consumers == channel.consumers;
     });
     Channel &own =
@@ -83,12 +82,14 @@ void RoleConnector::chooseSlots(int64_t budget) {
   // This leaves room for the signals, and for alignment.
   int64_t bytes = 1024;
   for (RoleOp role : launch.getBody().getOps<RoleOp>())
-    for (AllocOp alloc : role.getOps<AllocOp>())
-      bytes += static_cast<int64_t>(alloc.getSlots()) * alloc.getSlotBytes();
+    bytes += getGroups(role) * measureTiles(*role.getBody());
   for (Channel &channel : channels) {
-    // Each role is at an iteration of its own.
-    channel.slots =
-        std::ssize(channel.producers) + std::ssize(channel.consumers);
+    // Each group is at an iteration of its own.
+    channel.slots = getGroups(channel.producer);
+    for (RoleOp role : channel.consumers) {
+      channel.slots += getGroups(role);
+      channel.step = std::max(channel.step, getGroups(role));
+    }
     if (channel.kind == Channel::Input)
       channel.slots += std::max<int64_t>(launch.schedule.stages, 2) - 2;
     channel.slots = llvm::alignToPowerOf2(channel.slots, channel.step);
@@ -104,7 +105,9 @@ void RoleConnector::chooseSlots(int64_t budget) {
       {Channel::Input, 2},  {Channel::Input, 1}, {Channel::Computed, 1}};
   for (auto [kind, fewest] : cuts)
     for (Channel &channel : channels)
-      for (; channel.kind == kind && channel.slots - channel.step >= fewest &&
+      for (; channel.kind == kind &&
+             channel.slots - channel.step >=
+                 std::max(fewest, getGroups(channel.producer)) &&
              bytes > budget;
            channel.slots -= channel.step)
         bytes -= channel.step * channel.slotBytes;
@@ -117,7 +120,7 @@ void RoleConnector::createSignals() {
   auto create = [&](int64_t slots, ArrayRef<RoleOp> arriving) {
     arrivals.push_back(0);
     for (RoleOp role : arriving)
-      arrivals.back() += static_cast<int64_t>(role.getWarps()) / getStep(role);
+      arrivals.back() += static_cast<int64_t>(role.getWarps());
     return signals.emplace_back(AllocOp::create(
         builder,
         SharedType::get(builder.getContext(), builder.getI64Type(),
@@ -127,7 +130,7 @@ void RoleConnector::createSignals() {
   for (Channel &channel : channels) {
     for (Value tile : channel.tiles)
       tile.getDefiningOp<AllocOp>().setSlots(channel.slots);
-    channel.full = create(channel.slots, channel.producers);
+    channel.full = create(channel.slots, channel.producer);
     channel.free = create(channel.slots, channel.consumers);
   }
   InitSignalsOp::create(builder, signals,
@@ -157,7 +160,8 @@ static SmallVector<Operation *> findUsers(RoleOp role, ArrayRef<Value> tiles) {
   return users;
 }
 
-void RoleConnector::connectProducer(const Channel &channel, RoleOp role) {
+void RoleConnector::connectProducer(const Channel &channel) {
+  RoleOp role = channel.producer;
   auto [position, slot] = buildPosition(role, channel.slots);
   SmallVector<Operation *> writers = findUsers(role, channel.tiles);
   FoldingBuilder builder(writers.front());
@@ -225,8 +229,7 @@ void RoleConnector::run(int sharedLimit) {
            std::pair(b.slots, b.consumers.size());
   });
   for (const Channel &channel : channels) {
-    for (RoleOp role : channel.producers)
-      connectProducer(channel, role);
+    connectProducer(channel);
     for (RoleOp role : channel.consumers)
       connectConsumer(channel, role);
   }

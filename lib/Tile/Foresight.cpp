@@ -21,6 +21,10 @@ bool Foresight::isSmall(Value value) const {
   return countPositions(launch.space.getBits(value)) <= mostElements;
 }
 
+bool Foresight::isLate(Value value) const {
+  return takesGemms ? launch.space.getBits(value) & rows : !isSmall(value);
+}
+
 Foresight::Cost Foresight::judge(Operation *op) const {
   Cost cost = Cost::Free;
   for (Value operand : op->getOperands())
@@ -41,14 +45,17 @@ Foresight::Cost Foresight::judge(Operation *op) const {
        (isElementwise && getElementType(result.getType()).isInteger()) ||
        suitsChannel(launch, op)))
     return Cost::Free;
-  if (launch.space.getBits(result) & rows)
+  if (isLate(result) ||
+      (!takesGemms && llvm::any_of(op->getOperands(), [&](Value operand) {
+        return isLate(operand);
+      })))
     return Cost::Late;
   return std::max(cost, isElementwise && !isSmall(result) ? Cost::Elementwise
                                                           : Cost::Early);
 }
 
-Foresight::Foresight(const Launch &launch, LoopOp loop)
-    : launch(launch), loop(loop) {
+Foresight::Foresight(const Launch &launch, LoopOp loop, bool takesGemms)
+    : launch(launch), loop(loop), takesGemms(takesGemms) {
   const Space &space = launch.space;
   Coord largest = 0;
   for (Value state : loop.getStates())
@@ -60,7 +67,7 @@ Foresight::Foresight(const Launch &launch, LoopOp loop)
       rows = space.splitAxes(launch.getGemmBits(mma).m.front()).front();
 
   for (Value state : loop.getStates())
-    costs[state] = space.getBits(state) & rows ? Cost::Late : Cost::Early;
+    costs[state] = isLate(state) ? Cost::Late : Cost::Early;
   // A state is late if it becomes so, and that may make others late.
   for (bool changed = true; std::exchange(changed, false);) {
     launch.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {

@@ -9,10 +9,11 @@ namespace mlir::ssm::tile {
 bool suitsChannel(const Launch &launch, Operation *access);
 
 /// Finds what a loop of GEMMs can compute ahead of its largest state: all that
-/// neither depends on that state nor has its rows.
+/// neither depends on that state nor has its rows. Without GEMMs, only what is
+/// small.
 class Foresight {
 public:
-  Foresight(const Launch &launch, LoopOp loop);
+  Foresight(const Launch &launch, LoopOp loop, bool takesGemms);
 
   /// Whether the warps that run ahead should make this store.
   bool takes(StoreOp store) const;
@@ -32,9 +33,12 @@ private:
   Cost getCost(Value value) const { return costs.lookup(value); }
   Cost judge(Operation *op) const;
   bool isSmall(Value value) const;
+  /// Whether its axes alone leave it to the state's warps.
+  bool isLate(Value value) const;
 
   const Launch &launch;
   LoopOp loop;
+  bool takesGemms;
   Coord rows = 0;
   DenseMap<Value, Cost> costs;
 };

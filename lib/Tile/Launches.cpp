@@ -20,7 +20,7 @@ Launch Launch::getRole(RoleOp role) const {
 int64_t Launch::countWarps() const {
   int64_t warps = 0;
   for (RoleOp role : LaunchOp(op).getOps<RoleOp>())
-    warps += static_cast<int64_t>(role.getWarps());
+    warps = role.getEndWarp();
   return warps ? llvm::alignToPowerOf2(warps, 4) : schedule.warps;
 }
 

@@ -18,6 +18,8 @@ namespace {
 using Role = size_t;
 constexpr Role stateRole = 0, aheadRole = 1, firstCopyRole = 2, roleCount = 6;
 
+constexpr int64_t groupWarps = 4;
+
 /// What a role keeps of the launch.
 struct Share {
   DenseSet<Operation *> ops;
@@ -30,7 +32,9 @@ struct Share {
 class RoleSplitter {
 public:
   RoleSplitter(const Launch &launch, LoopOp loop)
-      : launch(launch), loop(loop), foresight(launch, loop) {}
+      : launch(launch), loop(loop),
+        foresight(launch, loop,
+                  launch.schedule.crews * launch.schedule.crew >= groupWarps) {}
   void run();
 
 private:
@@ -40,9 +44,10 @@ private:
   void assign(StoreOp store);
   Value getChannel(Value value);
   void dealCopies();
-  int64_t countAheadGroups() const;
+  int64_t countGroups(Role role) const;
+  int64_t countAheadWarps() const;
   int64_t getRegisters(Role role) const;
-  void buildRole(Role role, int64_t group, int64_t groups);
+  void buildRole(Role role);
   void build(Role role, OpBuilder &builder, Block &block, IRMapping &mapping);
   void buildLoop(Role role, OpBuilder &builder, IRMapping &mapping);
   void exchange(Role role, OpBuilder &builder, ValueRange values,
@@ -121,11 +126,17 @@ void RoleSplitter::assign(StoreOp store) {
   keep(role, store.getValue());
 }
 
-int64_t RoleSplitter::countAheadGroups() const {
-  const Share &share = shares[aheadRole];
-  if (share.ops.empty())
+int64_t RoleSplitter::countGroups(Role role) const {
+  const Schedule &schedule = launch.schedule;
+  if (role != aheadRole)
+    return 1;
+  if (shares[role].ops.empty())
     return 0;
-  return share.states.empty() ? launch.schedule.aheads : 1;
+  return shares[role].states.empty() ? schedule.crews : 1;
+}
+
+int64_t RoleSplitter::countAheadWarps() const {
+  return countGroups(aheadRole) * launch.schedule.crew;
 }
 
 /// The warpgroups share what the block starts with.
@@ -135,17 +146,22 @@ int64_t RoleSplitter::getRegisters(Role role) const {
   int64_t ahead = std::max(schedule.ahead / 8 * 8, fewest);
   if (role == aheadRole)
     return ahead;
-  int64_t groups = schedule.warps / 4, all = groups + 1 + countAheadGroups();
+  int64_t aheadGroups = countAheadWarps() / groupWarps;
+  bool isBesideAhead = countAheadWarps() % groupWarps;
+  int64_t copying = isBesideAhead ? ahead : fewest;
+  int64_t groups = schedule.warps / groupWarps, all = groups + 1 + aheadGroups;
   int64_t pool =
-      all * schedule.getEntryRegisters(4 * all) - ahead * countAheadGroups();
-  int64_t state = std::min((pool - fewest) / groups / 8 * 8, most);
-  return role == stateRole ? state
-                           : std::min(pool - groups * state, fewest + spare);
+      all * schedule.getEntryRegisters(groupWarps * all) - ahead * aheadGroups;
+  int64_t state = std::min((pool - copying) / groups / 8 * 8, most);
+  if (role == stateRole)
+    return state;
+  return isBesideAhead ? ahead
+                       : std::min(pool - groups * state, fewest + spare);
 }
 
 /// One warp would fall behind with all copies, as each waits for the last.
 void RoleSplitter::dealCopies() {
-  size_t warps = roleCount - firstCopyRole;
+  size_t warps = groupWarps - countAheadWarps() % groupWarps;
   size_t storing = std::min(
       outputs.size(),
       std::max<size_t>(
@@ -241,22 +257,22 @@ void RoleSplitter::build(Role role, OpBuilder &builder, Block &block,
   }
 }
 
-void RoleSplitter::buildRole(Role role, int64_t group, int64_t groups) {
+void RoleSplitter::buildRole(Role role) {
   StringRef name = shares[role].sent.empty() ? "stores" : "loads";
-  int64_t warps = 1;
+  int64_t warps = 1, groups = countGroups(role);
   if (role < firstCopyRole)
     std::tie(name, warps) = role == stateRole
                                 ? std::pair("state", launch.schedule.warps)
-                                : std::pair("ahead", int64_t{4});
+                                : std::pair("ahead", launch.schedule.crew);
   FoldingBuilder b(loop);
   b.setInsertionPointToEnd(&launch.getBody());
-  auto op = RoleOp::create(b, name, warps, getRegisters(role), Value());
-  b.createBlock(&op.getRegion(), {}, {b.getI32Type(), b.getI32Type()},
-                {op.getLoc(), op.getLoc()});
+  auto op = RoleOp::create(b, name, warps, getRegisters(role), Value(), groups);
+  b.createBlock(&op.getRegion(), {}, SmallVector<Type>(3, b.getI32Type()),
+                SmallVector<Location>(3, op.getLoc()));
   // A group keeps its slots of each ring from turn to turn.
   Value first;
   if (groups > 1)
-    first = b.createOrFold<arith::RemUIOp>(b.sub(b.i32(group), op.getPassed()),
+    first = b.createOrFold<arith::RemUIOp>(b.sub(op.getGroup(), op.getPassed()),
                                            b.i32(groups));
   IRMapping mapping;
   build(role, b, launch.getBody(), mapping);
@@ -287,9 +303,7 @@ void RoleSplitter::run() {
     keep(role, loop.getExtent());
     for (ExitOp exit : body.getOps<ExitOp>())
       keep(role, exit);
-    int64_t groups = role == aheadRole ? countAheadGroups() : 1;
-    for (int64_t group : llvm::seq(groups))
-      buildRole(role, group, groups);
+    buildRole(role);
   }
   for (Operation *op : llvm::reverse(originals))
     op->erase();

@@ -26,7 +26,8 @@ def of_head(kernel, dtype=BF16, **sizes):
         ("ssd", F32, "ahead=232 warps=4 chunk=32"),
         ("delta_rule", F32, "ahead=232 warps=4 chunk=64"),
         ("delta_rule", BF16, "ahead=104 warps=4 chunk=64"),
-        ("rwkv7", BF16, "ahead=104 aheads=2 warps=4 peel=1"),
+        ("delta_rule", BF16, "ahead=168 crews=4 crew=1 warps=4 chunk=16"),
+        ("rwkv7", BF16, "ahead=104 crews=2 warps=4 peel=1"),
         ("mamba3", BF16, "ahead=168 warps=4"),
     ],
 )
@@ -35,7 +36,9 @@ def test_forward(harness, kernel, dtype, words):
 
 
 @pytest.mark.gradient
-@pytest.mark.parametrize(("kernel", "words"), [("ssd", "ahead=0"), ("delta_rule", "ahead=104")])
+@pytest.mark.parametrize(
+    ("kernel", "words"), [("ssd", "ahead=56 crew=1"), ("delta_rule", "ahead=104")]
+)
 def test_backward(harness, kernel, words):
     arguments = of_head(kernel, t=70)
     harness.check_gradients(kernel, arguments, schedule=f"{ROLES} {words}", arch="sm_90a")
@@ -49,7 +52,7 @@ def processors(harness):
 def test_blocks_that_hand_states_on_give_the_same_bits(harness):
     sizes = dict(b=processors(harness) + 3, t=150, h=1, g=1, n=32, p=64)
     arguments = problems.make("ssd", sizes, BF16, ["h0"], **OPTIONS["ssd"])
-    words = f"{ROLES} ahead=104 aheads=2 warps=4 chunk=32"
+    words = f"{ROLES} ahead=104 crews=2 warps=4 chunk=32"
     alone = harness.run(harness.load("ssd", words, "sm_90a"), arguments)
     relayed = harness.check("ssd", arguments, f"{words} persist=1", "sm_90a")
     assert all(same_bits(alone[name], relayed[name]) for name in alone)

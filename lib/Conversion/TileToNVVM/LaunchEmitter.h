@@ -26,7 +26,8 @@ private:
   using Tuple = SmallVector<Value>;
 
   /// An emitter for one role of `block`, which goes on where that is.
-  LaunchEmitter(const Launch &role, LaunchEmitter &block, unsigned barrier);
+  LaunchEmitter(const Launch &role, LaunchEmitter &block, Value barrier,
+                Value group);
 
   // LaunchEmitter.cpp: elements and control.
   /// The thread's element of `tile` whose register bits are those of `coord`.
@@ -62,6 +63,8 @@ private:
 
   // SharedMemory.cpp
   SharedAccess planAccess(Operation *op, Value buffer);
+  /// The bytes from the offset of `buffer` to the group's own slot of it.
+  Value getSlotOffset(Value buffer, Value slot);
   Value getSharedPointer(Value buffer, Value slot, const LinearLayout &threads,
                          Coord coord, Value swizzledOffset = {});
   void computeRead(ReadOp read, Coord coord);
@@ -132,6 +135,8 @@ private:
   SmallVector<InFlight> inFlight;
   /// How many tensor copies have been given to a warp.
   int64_t issuers = 0;
+  /// In a role, the number of the thread's group.
+  Value group;
   /// In a persistent block, where a turn ends.
   Block *nextTurn = nullptr;
   /// The chunk axis of the loop being emitted, and its direction.

@@ -9,16 +9,16 @@ using namespace mlir::ssm::tile;
 using Predicate = arith::CmpIPredicate;
 
 LaunchEmitter::LaunchEmitter(const Launch &role, LaunchEmitter &block,
-                             unsigned barrier)
+                             Value barrier, Value group)
     : launch(role), space(role.space), target(block.target),
       function(block.function),
       b(block.b, cast<RoleOp>(role.root).getFirstWarp(), role.schedule.warps,
         barrier),
-      elements(block.elements) {}
+      elements(block.elements), group(group) {}
 
 void LaunchEmitter::emitTurns(RoleOp role) {
   if (!role.getTurns()) {
-    unflatten(role.getBody()->getArguments(), {b.i32(0), b.i32(0)});
+    unflatten(role.getBody()->getArguments(), {b.i32(0), b.i32(0), group});
     return emitBlock(*role.getBody());
   }
   Value turns = get(role.getTurns());
@@ -32,7 +32,7 @@ void LaunchEmitter::emitTurns(RoleOp role) {
   LLVM::CondBrOp::create(b, b.compare(Predicate::slt, turn, turns), body, exit);
 
   b.setInsertionPointToStart(body);
-  unflatten(role.getBody()->getArguments(), header->getArguments());
+  unflatten(role.getBody()->getArguments(), {turn, passed, group});
   emitBlock(*role.getBody());
   for (LoopOp loop : role.getOps<LoopOp>())
     passed =
@@ -50,11 +50,10 @@ void LaunchEmitter::emitRoles() {
   constexpr int64_t groupWarps = 4;
   int64_t entry = launch.schedule.getEntryRegisters(launch.countWarps());
   Block *rest = nullptr;
-  for (auto [number, each] :
-       llvm::enumerate(launch.getBody().getOps<RoleOp>())) {
-    RoleOp role = each;
+  int64_t barriers = 1;
+  for (RoleOp role : launch.getBody().getOps<RoleOp>()) {
     int64_t first = role.getFirstWarp();
-    int64_t end = first + static_cast<int64_t>(role.getWarps());
+    int64_t end = role.getEndWarp();
     if (first % groupWarps == 0) {
       if (rest) {
         LLVM::ReturnOp::create(b, ValueRange());
@@ -76,13 +75,19 @@ void LaunchEmitter::emitRoles() {
                               : NVVM::SetMaxRegisterAction::decrease);
     }
     Value isOwn =
-        role.getWarps() >= groupWarps
+        end - first >= groupWarps
             ? b.i1(true)
             : b.compare(Predicate::ult, b.sub(b.getWarp(), b.i32(first)),
                         b.i32(end - first));
     b.buildIf(isOwn, [&] {
       Launch own = launch.getRole(role);
-      LaunchEmitter emitter(own, *this, number + 1);
+      Value number =
+          role.getGroups() == 1
+              ? b.i32(0)
+              : b.createOrFold<arith::DivUIOp>(b.sub(b.getWarp(), b.i32(first)),
+                                               b.i32(own.schedule.warps));
+      LaunchEmitter emitter(own, *this, b.add(number, b.i32(barriers)), number);
+      barriers += static_cast<int64_t>(role.getGroups());
       emitter.emitTurns(role);
       b.setInsertionPointToEnd(emitter.b.getBlock());
       conflicts.insert_range(emitter.conflicts);

@@ -25,6 +25,15 @@ SharedAccess LaunchEmitter::planAccess(Operation *op, Value buffer) {
   return plans[op] = access;
 }
 
+Value LaunchEmitter::getSlotOffset(Value buffer, Value slot) {
+  auto alloc = buffer.getDefiningOp<AllocOp>();
+  Value offset = slot ? b.mul(slot, b.i32(alloc.getSlotBytes())) : b.i32(0);
+  if (auto role = dyn_cast<RoleOp>(alloc->getParentOp()))
+    return b.add(offset,
+                 b.mul(group, b.i32(static_cast<int64_t>(role.getShared()))));
+  return offset;
+}
+
 /// The address of the position that `threads` gives this thread, plus `coord`.
 Value LaunchEmitter::getSharedPointer(Value buffer, Value slot,
                                       const LinearLayout &threads, Coord coord,
@@ -46,8 +55,7 @@ Value LaunchEmitter::getSharedPointer(Value buffer, Value slot,
                           b.i32(static_cast<int64_t>(mixed)));
   if (swizzledOffset)
     offset = b.bitXor(offset, swizzledOffset);
-  if (slot)
-    offset = b.add(offset, b.mul(slot, b.i32(alloc.getSlotBytes())));
+  offset = b.add(offset, getSlotOffset(buffer, slot));
   return b.advance(
       b.advance(b.getSharedBase(), offset),
       b.i32(static_cast<int64_t>(*alloc.getOffset() + (own ^ mixed))));

@@ -110,6 +110,9 @@ void LaunchEmitter::emitTensorStore(TensorStoreOp store) {
   Value slot = store.getSlot() ? get(store.getSlot()) : Value();
   Value base = get(store.getBase());
   b.buildIf(b.isFirstInWarp(0), [&] {
+    // This thread has waited for every write, and has the time to fence for
+    // all.
+    b.fenceAsyncProxy();
     forEachBox(getView(store), store.getBuffer(), slot, base,
                [&](Value shared, ValueRange coordinates) {
                  NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(

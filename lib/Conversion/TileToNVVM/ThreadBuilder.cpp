@@ -22,7 +22,7 @@ ThreadBuilder::ThreadBuilder(LLVM::LLVMFuncOp function, unsigned threads)
 }
 
 ThreadBuilder::ThreadBuilder(const ThreadBuilder &block, int64_t firstWarp,
-                             int64_t warps, int64_t barrier)
+                             int64_t warps, Value barrier)
     : FoldingBuilder(block), thread(block.thread), warp(block.warp),
       sharedBase(block.sharedBase), firstWarp(firstWarp), warps(warps),
       barrier(barrier) {
@@ -113,7 +113,7 @@ void ThreadBuilder::synchronize() {
   else if (warps == 1)
     NVVM::SyncWarpOp::create(*this, i32(-1));
   else
-    NVVM::BarrierOp::create(*this, Type(), i32(barrier), i32(warps * warpSize),
+    NVVM::BarrierOp::create(*this, Type(), barrier, i32(warps * warpSize),
                             nullptr, Value());
 }
 

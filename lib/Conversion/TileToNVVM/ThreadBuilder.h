@@ -21,7 +21,7 @@ public:
   ThreadBuilder(LLVM::LLVMFuncOp function, unsigned threads);
   /// Goes on where `block` is, for `warps` of its warps that meet at `barrier`.
   ThreadBuilder(const ThreadBuilder &block, int64_t firstWarp, int64_t warps,
-                int64_t barrier);
+                Value barrier);
 
   /// A builder for values that are the same throughout the kernel.
   FoldingBuilder getPrologueBuilder() const {
@@ -83,8 +83,9 @@ private:
 
   Operation *prologueEnd;
   Value thread, warp, sharedBase;
-  /// The warps that run this code; with barrier 0, all of the block's.
-  int64_t firstWarp = 0, warps = 0, barrier = 0;
+  /// The warps that run this code; with no barrier, all of the block's.
+  int64_t firstWarp = 0, warps = 0;
+  Value barrier;
   std::map<SmallVector<Coord>, Value> threadMaps;
   /// The word that each unpacked element came from, and which half it is.
   DenseMap<Value, std::pair<Value, unsigned>> origins;

@@ -120,6 +120,9 @@ private:
     if (slot)
       found.first = b.add(found.first, b.mul(emitter.get(slot),
                                              b.i32(alloc.getSlotBytes() >> 4)));
+    found.first =
+        b.add(found.first, b.createOrFold<arith::ShRUIOp>(
+                               emitter.getSlotOffset(buffer, {}), b.i32(4)));
     return found;
   }
 
@@ -190,8 +193,7 @@ void LaunchEmitter::emitWgmmaWait(WgmmaWaitOp op) {
 
 void LaunchEmitter::publishToHardware(ValueRange buffers) {
   if (llvm::any_of(buffers, [](Value buffer) {
-        return llvm::any_of(buffer.getUsers(),
-                            llvm::IsaPred<WgmmaOp, TensorStoreOp>);
+        return llvm::any_of(buffer.getUsers(), llvm::IsaPred<WgmmaOp>);
       }))
     b.fenceAsyncProxy();
 }
