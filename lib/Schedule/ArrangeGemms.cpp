@@ -25,8 +25,10 @@ static AxisSet rankAxes(CarryOp carry, const AxisTable &table,
       ++sums[axis];
   }
   StringAttr inner = carry.getInnerAttr();
-  found.remove_if(
-      [&](StringAttr axis) { return axis != inner && !table.getBound(axis); });
+  found.remove_if([&](StringAttr axis) {
+    return axis != inner && table.getModel(axis) != inner &&
+           table.getBound(axis).value_or(1) == 1;
+  });
   auto rank = [&](StringAttr axis) {
     return std::tuple(table.getModel(axis) == inner,
                       table.getModel(axis) != axis, !inStates.contains(axis),
