@@ -115,6 +115,8 @@ private:
   Value readState(Value query, bool isEarly);
   Value readUpdates(Value query, bool isEarly, ArrayRef<Update> updates,
                     Value into);
+  Value readDecayedValues(Value query, bool isEarly, ArrayRef<Update> updates,
+                          ValueRange centred, Value into);
   Value buildScores(Value query, Value key, bool isEarly);
 
   void beginCarry(MutableArrayRef<Value *> inputs);
@@ -317,6 +319,26 @@ Value ChunkBuilder::readUpdates(Value query, bool isEarly,
   return into;
 }
 
+/// The same where the values decay, by the prelude's `centred_decays`. The
+/// newest has not decayed, and stays apart: its terms in the decay's gradient
+/// would cancel.
+Value ChunkBuilder::readDecayedValues(Value query, bool isEarly,
+                                      ArrayRef<Update> updates,
+                                      ValueRange centred, Value into) {
+  Value newest = b.add(IndexOp::create(b, u), b.i64(isEarly ? 1 : 0));
+  Value isNewest =
+      b.compare(FoldingBuilder::Predicate::eq, IndexOp::create(b, i), newest);
+  Value older;
+  for (const Update &update : updates) {
+    Value scores = buildScores(query, update.key, isEarly);
+    into = contract(createRename(b, update.value, i, u),
+                    b.select(isNewest, scores, b.f32(0)), u, into);
+    older = contract(createRename(b, b.mulF(update.value, centred[2]), i, u),
+                     b.select(isNewest, b.f32(0), scores), u, older);
+  }
+  return b.addF(into, b.mulF(older, centred[isEarly ? 0 : 1]));
+}
+
 /// Gives each update the whole value that it writes. What one correction
 /// recalls depends on what all of them wrote before, so their triangular
 /// systems are the blocks of a larger one. That is solved by Gaussian
@@ -390,17 +412,14 @@ void ChunkBuilder::buildGeneral() {
   if (valueLogDecay) {
     Decays ofValues = buildDecays(valueLogDecay);
     ValueRange centred = call("centred_decays", i, valueLogDecay, 3);
-    SmallVector<Update> scaled = updates;
-    for (auto [within, passed] : llvm::zip(scaled, updates)) {
-      within.value = b.mulF(within.value, centred[2]);
-      passed.value = b.mulF(passed.value, ofValues.rest);
-    }
-    for (auto [query, isEarly, placeholder] : reads)
+    for (auto [query, isEarly, placeholder] : reads) {
+      Value old = b.mulF(readState(query, isEarly),
+                         isEarly ? ofValues.before : ofValues.after);
       outputs.push_back(
-          b.addF(b.mulF(readState(query, isEarly),
-                        isEarly ? ofValues.before : ofValues.after),
-                 b.mulF(readUpdates(query, isEarly, scaled, {}),
-                        centred[isEarly ? 0 : 1])));
+          readDecayedValues(query, isEarly, updates, centred, old));
+    }
+    for (Update &update : updates)
+      update.value = b.mulF(update.value, ofValues.rest);
     next = b.mulF(next, ofValues.whole);
   } else {
     for (auto [query, isEarly, placeholder] : reads)

@@ -258,18 +258,15 @@ LogicalResult Matcher::checkLimits() {
   if (found.valueLogDecay && found.hasCorrections())
     return refuse("it has both a correction and a decay for each value");
 
-  constexpr const char *onlyPlain =
-      ", which needs one outer product, one read after it, and a decay that "
-      "all keys share";
+  if (found.step.keyAxes.size() > 1 && !found.isShorthand())
+    return refuse(
+        "its keys have several axes, which needs one outer product, one "
+        "read after it, and a decay that all keys share");
   bool isSingle = found.isShorthand() && found.writes[0].values.size() == 1;
   for (const MatrixRecurrence::Write &write : found.writes)
-    for (const Term &term :
-         llvm::concat<const Term>(write.values, write.recalls))
+    for (const Term &term : write.values)
       if (!term.ranks.empty() && !isSingle)
-        return refuse("it sums its updates over '" +
-                      term.ranks.front().getValue() + "'" + onlyPlain);
-  if (found.step.keyAxes.size() > 1 && !found.isShorthand())
-    return refuse(Twine("its keys have several axes") + onlyPlain);
+        return refuse("it sums its updates over ranks");
   return success();
 }
 

@@ -108,7 +108,7 @@ struct Attempt {
 /// Tries to raise a state whose values lie along `valueAxis`.
 static Attempt tryRaising(WalkOpInterface walk, unsigned state,
                           const AxisSet &stateAxes, StringAttr valueAxis,
-                          Forms forms) {
+                          Forms forms, bool unrollsRanks = false) {
   auto choice = walk->getAttrOfType<BoolAttr>(raiseAttrName);
   IRMapping copies;
   OwningOpRef<KernelOp> kernel =
@@ -121,6 +121,7 @@ static Attempt tryRaising(WalkOpInterface walk, unsigned state,
     return {nullptr, obstacle};
   step->keyAxes = findKeyAxes(*kernel, *step, stateAxes);
   step->valueAxis = valueAxis;
+  step->unrollsRanks = unrollsRanks;
   step->allowsShorthand = forms != Forms::Carries;
   step->allowsCarry = forms == Forms::Any || forms == Forms::Carries;
   if (step->keyAxes.empty() ||
@@ -130,6 +131,8 @@ static Attempt tryRaising(WalkOpInterface walk, unsigned state,
   FoldingBuilder b(walk.getLoc(), walk.getContext());
   b.setInsertionPointToEnd(kernel->getBody());
   FailureOr<MatrixRecurrence> found = matchRecurrence(b, *step, obstacle);
+  if (failed(found) && !unrollsRanks)
+    return tryRaising(walk, state, stateAxes, valueAxis, forms, true);
   if (failed(found))
     return {nullptr, obstacle};
   int64_t keys = 1;

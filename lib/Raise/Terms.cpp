@@ -10,6 +10,7 @@ using namespace mlir::ssm::raising;
 /// Each correction in a row doubles the number of terms.
 constexpr size_t mostTerms = 256;
 constexpr size_t mostFactors = 64;
+constexpr int64_t mostRanks = 8;
 
 Factors raising::takeShared(Factors &first, Factors &second) {
   Factors shared;
@@ -72,6 +73,8 @@ Expander::Expander(FoldingBuilder &builder, const Step &step, ValueRange opaque,
                    std::string &obstacle)
     : b(builder), step(step), obstacle(obstacle), analysis(step.kernel) {
   KernelOp kernel = step.kernel;
+  for (Operation &op : *kernel.getBody())
+    analysed.insert_range(op.getResults());
   keyLeaves = getLeafAxes(kernel, step.keyAxes);
   if (step.valueAxis)
     valueLeaves = getLeafAxes(kernel, step.valueAxis);
@@ -241,11 +244,32 @@ FailureOr<Terms> Expander::expandRead(SumOpInterface sum) {
   return terms;
 }
 
+Terms Expander::unrollRanks(const Terms &terms, StringAttr axis) {
+  Terms unrolled;
+  for (int64_t rank = 0; rank < getStaticExtent(step.kernel, axis); ++rank)
+    for (Term term : terms) {
+      for (Value &factor :
+           llvm::concat<Value>(term.keys, term.values, term.scalars,
+                               term.readKeys, term.readScalars)) {
+        if (!factor.getDefiningOp() ||
+            (analysed.contains(factor) && !analysis.variesOver(factor, axis)))
+          continue;
+        Value &own = ofRank[{factor, axis, rank}];
+        if (!own)
+          own = TakeOp::create(b, factor, axis, b.i64(rank), Value());
+        factor = own;
+      }
+      unrolled.push_back(term);
+    }
+  return unrolled;
+}
+
 FailureOr<Terms> Expander::expandSum(SumOpInterface sum) {
   SmallVector<StringAttr> axes = getAxisNames(sum.getAxes());
   auto kernel = sum->getParentOfType<KernelOp>();
   auto isRank = [&](StringAttr axis) {
-    return getStaticExtent(kernel, axis) && !findFactoring(kernel, axis) &&
+    return getStaticExtent(kernel, axis).value_or(mostRanks + 1) <= mostRanks &&
+           !findFactoring(kernel, axis) &&
            !analysis.variesOver(step.before, axis);
   };
   FailureOr<Terms> terms;
@@ -255,10 +279,15 @@ FailureOr<Terms> Expander::expandSum(SumOpInterface sum) {
     terms = expandSummand(sum);
     if (failed(terms))
       return failure();
-    for (Term &term : *terms) {
-      if (term.state)
-        return refuse(sum);
-      term.ranks.append(axes);
+    if (step.unrollsRanks) {
+      for (StringAttr axis : axes)
+        terms = unrollRanks(*terms, axis);
+    } else {
+      for (Term &term : *terms) {
+        if (term.state)
+          return refuse(sum);
+        term.ranks.append(axes);
+      }
     }
   } else {
     return refuse(sum);

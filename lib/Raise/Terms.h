@@ -36,6 +36,8 @@ struct Step {
   StringAttr valueAxis;
   /// Whether it may become an `ssm.mimo_chunk`, and whether a carry.
   bool allowsShorthand = true, allowsCarry = true;
+  /// Whether a sum over ranks becomes a term for each rank.
+  bool unrollsRanks = false;
 };
 
 /// A product of factors that do not depend on the state, times the state, a
@@ -82,6 +84,7 @@ private:
   FailureOr<Terms> expandProduct(Operation *op, Value lhs, Value rhs);
   FailureOr<Terms> expandSummand(SumOpInterface sum);
   FailureOr<Terms> expandSum(SumOpInterface sum);
+  Terms unrollRanks(const Terms &terms, StringAttr axis);
   FailureOr<Terms> expandQuotient(arith::DivFOp quotient);
   FailureOr<Terms> expandSelect(arith::SelectOp select);
   FailureOr<Terms> expandShift(TakeOp take);
@@ -95,6 +98,9 @@ private:
   DenseSet<Value> dependent;
   /// Equal factors must be one value, so nothing is expanded twice.
   DenseMap<Value, Terms> expanded;
+  DenseMap<std::tuple<Value, StringAttr, int64_t>, Value> ofRank;
+  /// The values that `analysis` has seen.
+  DenseSet<Value> analysed;
 };
 
 } // namespace mlir::ssm::raising

@@ -180,6 +180,51 @@ def test_a_convolution_and_a_scan_decode_as_they_train(harness):
     assert error(layer.step(states, x[:, 6:], w), wanted[:, 6:]) < 2e-5
 
 
+def test_states_in_loops_lists_and_helpers():
+    def smooth(x):
+        h = sl.state(along="t")
+        h = 0.5 * h + x
+        return h
+
+    @traced
+    def kernel(x: Signal):
+        for _ in range(2):
+            h = sl.state(along="t")
+            h = 0.5 * h + x
+            x = h
+        a, b = (sl.state(along="t") for _ in range(2))
+        a = 0.5 * a + smooth(x)
+        b = 0.5 * b + a
+        x, listed = b, [sl.state(along="t") for _ in range(2)]
+        for each in listed:
+            x = each.mul_(0.5).add_(x).clone()
+        each = 2 * x
+        return each
+
+    def reference(x):
+        for _ in range(7):
+            x = loop(lambda h, x: (0.5 * h + x,) * 2, x)
+        return 2 * x
+
+    check(kernel, reference, [signal()], "cpu", gradients=False)
+
+
+def test_decoding_copies_a_state_that_heads_share(harness):
+    @sl.kernel(factors={"h": "g j"})
+    def shared(q: Annotated[sl.Value, "b t h"], k: Annotated[sl.Value, "b t g"]):
+        total = k.cumsum("t")
+        return q * total, total
+
+    q, k = (signal(channels=size).to(harness.device) for size in (6, 2))
+    total = k.cumsum(1)
+    _, states = shared.prefill(q[:, :2], k[:, :2])
+    _, states = shared.prefill(q[:, 2:6], k[:, 2:6], states=states)
+    assert states.shape == (2, 6)
+    found = shared.step(states, q[:, 6], k[:, 6])
+    assert torch.allclose(found[0], (q * total.repeat_interleave(3, 2))[:, 6], atol=1e-5)
+    assert torch.allclose(found[1], total[:, 6], atol=1e-5)
+
+
 @traced
 def average(x: Signal, h0: Start | None = None, keep: float = 0.5, *, backwards: bool = False):
     h = sl.recurrence(keep, x, along="t", init=h0, reverse=backwards)
@@ -267,7 +312,7 @@ def looks_ahead(x):
         (lambda x: torch.fft.fft(x), 0, "has no counterpart"),
         (lambda x: sl.recurrence(x, x, along="t", init=x), 0, "must not vary over 't'"),
         (lambda x: sl.scan(lambda a, b: a + b * x, x, along="t", identity=0), 0, "a combiner may"),
-        (aliased, 2, r"old = h.clone\(\)"),
+        (aliased, 2, "copy it with .clone"),
         (forgotten, 1, "no step changes this state"),
         (reused, 1, "ends without its axis 'c'"),
         (looks_ahead, 2, "its own state at other positions"),

@@ -192,22 +192,32 @@ def test_f32_keeps_its_accuracy_unless_the_author_chooses(harness):
     assert both_ways(reordered_delta_rule, chunked=False)[0].remarks(*draw()) == []
 
 
-def test_a_sum_over_ranks(harness):
+@pytest.mark.parametrize("erased", [0, 0.05])
+def test_a_sum_over_ranks(harness, erased):
     Ranked = Annotated[sl.Value, "b t r n"]
 
     @sl.kernel
     def mimo(
         q: Ranked, k: Ranked, v: Annotated[sl.Value, "b t r p"], g: Annotated[sl.Value, "b t"]
     ):
-        return (q * sl.recurrence(g.exp(), (k * v).sum("r"), along="t")).sum("n")
+        S = sl.state("n p", along="t")
+        S = g.exp() * S + (k * (v - erased * (k * S).sum("n") if erased else v)).sum("r")
+        return (q * S).sum("n")
 
     def step(S, q, k, v, g):
-        S = g.exp()[:, None, None] * S + outer(k, v).sum(1)
+        S = g.exp()[:, None, None] * S + outer(k, v - erased * read(k, S[:, None])).sum(1)
         return read(q, S[:, None]), S
 
     inputs = *(torch.randn(1, T, 2, size).bfloat16() for size in (N, N, P)), -torch.rand(1, T)
     assert "runs in chunks" in mimo.remarks(*inputs)[0]
-    check(mimo, lambda *inputs: loop(step, *inputs), inputs, harness.device, gradients=False)
+    zero = torch.zeros(1, N, P)
+    check(
+        mimo,
+        lambda *inputs: loop(step, *inputs, state=zero),
+        inputs,
+        harness.device,
+        gradients=False,
+    )
 
 
 @pytest.mark.gradient

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .. import _library
 from .._library import CompileError
 
 FLOAT, INTEGER, FLAG = "f32", "i64", "i1"
-_LIBRARIES = tuple(os.path.dirname(each) + os.sep for each in (__file__, torch.__file__))
+_LIBRARIES = tuple(os.path.dirname(each) + os.sep for each in (_library.__file__, torch.__file__))
 
 
 class Place(NamedTuple):
@@ -34,15 +35,23 @@ class Place(NamedTuple):
         return CompileError(self.describe(f"error: {message}"))
 
 
+def is_users(frame: FrameType) -> bool:
+    return not frame.f_code.co_filename.startswith(_LIBRARIES)
+
+
 def user_frame() -> FrameType:
     """The innermost frame outside this package and PyTorch."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame.f_back and not is_users(frame):
         frame = frame.f_back
     return frame
 
 
 def here() -> Place:
+    """The user's line that is running, or that the graph is working on."""
+    graph = _CURRENT.get()
+    if graph and graph.place:
+        return graph.place
     frame = user_frame()
     return Place(frame.f_code.co_filename, frame.f_lineno)
 
@@ -114,8 +123,8 @@ class Graph:
     twins: dict[str, str] = field(default_factory=dict)
     states: list[tuple[Loop, ...]] = field(default_factory=list)
     """As the user sees them: a complex state is two loops."""
-    variables: list[Callable[[], None]] = field(default_factory=list)
-    """What closes the loops of each `state` once the function has returned."""
+    variables: list[Any] = field(default_factory=list)
+    """Each `State`. Their loops are closed once the function has returned."""
     delays: dict[object, Any] = field(default_factory=dict)
     place: Place | None = None
     """That of new nodes, once the user's function is no longer running."""
@@ -130,8 +139,7 @@ class Graph:
         # The text tells 0.0 from -0.0.
         key = op, kind, operands, repr(detail) if op == "constant" else detail
         if key not in self._nodes:
-            place = self.place or here()
-            self._nodes[key] = Node(len(self._nodes), op, kind, operands, detail, place)
+            self._nodes[key] = Node(len(self._nodes), op, kind, operands, detail, here())
         return self._nodes[key]
 
     def fresh(self, op: str, kind: str) -> Node:

@@ -1,14 +1,14 @@
 """What passes from one step to the next. All of it is recorded as the graph's loops."""
 
 from collections.abc import Callable, Iterable, Sequence
-from types import FrameType
 from typing import Any
 
 import torch
 
-from ._graph import FLOAT, INTEGER, Loop, Node, Region, Scan, cone, current, here, user_frame
+from ._graph import FLOAT, INTEGER, Loop, Node, Region, Scan, cone, current, here
 from ._math import kind_of, logaddexp
 from ._value import Operand, Value, as_value, method, parts_like, widest
+from ._variables import Variable
 
 _NAMES = {"f32": "floats", "i64": "integers", "i1": "bools"}
 
@@ -55,34 +55,32 @@ class State(Value):
     def __init__(self, loops: tuple[Loop, ...]) -> None:
         super().__init__(*(loop.before for loop in loops))
         self._loops, self._place = loops, here()
-        self._frame: FrameType | None = user_frame()
-        self._name: str | None = None
         self._was_read = False
-        current().variables.append(self._finish)
+        self._variable: Variable | None = None
+        self._final: Operand = self
+        # This state may be about to take another's variable, as in a loop over layers.
+        self._earlier = [(each, each._held()) for each in current().variables]
+        current().variables.append(self)
 
-    def _names(self) -> list[str]:
-        variables = self._frame.f_locals if self._frame else {}
-        return [name for name, each in variables.items() if each is self]
+    def _held(self) -> Any:
+        return self._variable.read(self) if self._variable else self._final
 
     def _read(self) -> tuple[Node, ...]:
         # `S = a * S` reads the state while the variable still holds it.
-        self._was_read = True
-        if self._name is None:
-            self._name = next(iter(self._names()), None)
+        if not self._was_read:
+            self._was_read, self._variable = True, Variable.find(self)
+            for other, held in self._earlier:
+                if self._variable and other._variable and self._variable.is_same(other._variable):
+                    other._variable, other._final = None, held
         return super()._read()
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         """The next state is what its variable holds when the function returns."""
-        frame, self._frame = self._frame, None
         if not self._was_read:
             current().states.remove(self._loops)
             return
-        value = frame.f_locals.get(self._name, self) if frame and self._name else self
-        try:
-            _close(self._loops, value)
-        except ValueError as error:
-            cause = str(error).partition("error: ")[2].splitlines()[0]
-            raise self._place.error(f"'{self._name}' ends as the wrong type: {cause}") from None
+        current().place = self._place
+        _close(self._loops, self._held())
         if all(loop.next is loop.before for loop in self._loops):
             raise self._place.error(
                 "no step changes this state; update it with +=, *= or .copy_(...), or assign to"
@@ -92,25 +90,28 @@ class State(Value):
     def copy_(self, value: Operand) -> "State":
         """Replaces the state's value."""
         self._read()
-        if len(names := self._names()) > 1:
+        names = self._variable.list_names(self) if self._variable else []
+        if len(names) > 1:
             raise here().error(
                 f"this would change both '{names[0]}' and '{names[1]}', which are one state; to"
-                f" keep the old value, write {names[1]} = {names[0]}.clone()"
+                " keep the old value, copy it with .clone()"
             )
         self._parts = _fit(self._loops, value)
         return self
 
-    def __iadd__(self, other: Operand) -> "State":
+    def add_(self, other: Operand) -> "State":
         return self.copy_(self + other)
 
-    def __isub__(self, other: Operand) -> "State":
+    def sub_(self, other: Operand) -> "State":
         return self.copy_(self - other)
 
-    def __imul__(self, other: Operand) -> "State":
+    def mul_(self, other: Operand) -> "State":
         return self.copy_(self * other)
 
-    def __itruediv__(self, other: Operand) -> "State":
+    def div_(self, other: Operand) -> "State":
         return self.copy_(self / other)
+
+    __iadd__, __isub__, __imul__, __itruediv__ = add_, sub_, mul_, div_
 
 
 def state(

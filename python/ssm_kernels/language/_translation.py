@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ._across import extent, index
+from ._across import extent, index, take
 from ._axes import Axes
 from ._graph import FLAG, FLOAT, INTEGER, Graph, Loop, Node, Place, building, cone
 from ._parameters import REQUIRED, Layout, Parameter
 from ._printing import Access, Printer, fresh_name, literal
 from ._statics import find_static_axes
-from ._value import Value, convert, real, where
+from ._value import Value, convert, parts_like, real, where
+from ._variables import call_kernel
 from ._walks import Walks
 
 LONGEST_STATIC = 256
@@ -118,6 +119,7 @@ class Translator:
             roots = [part for each in results if each for part in each]
             self._check(roots)
             statics = self._choose_statics(roots)
+            self._spread = self._find_spread_axes(roots, statics)
             self._declare_inputs()
             self._declare_results(results)
             self._declare_states()
@@ -159,9 +161,11 @@ class Translator:
         named = {
             each.name: value for each, value in zip(definition.parameters, values, strict=True)
         }
-        returned = definition.function(*values[:only], **dict(list(named.items())[only:]))
-        for finish in graph.variables:
-            finish()
+        returned = call_kernel(
+            definition.function, *values[:only], **dict(list(named.items())[only:])
+        )
+        for state in graph.variables:
+            state.finish()
         return returned
 
     def _flatten(self, returned: Any) -> list[tuple[Node, ...] | None]:
@@ -241,6 +245,18 @@ class Translator:
                     )
                     self._out.unsure.append((axis, number, dim - drop))
         return {axis: limit for axis, limit in limits.items() if axis not in definition.sizes}
+
+    def _find_spread_axes(
+        self, roots: Sequence[Node], statics: Mapping[str, int]
+    ) -> frozenset[str]:
+        """The axes that decoding spreads over blocks, and so every pool must have.
+
+        Otherwise one block would update a state that another has yet to read.
+        """
+        graph, time = self._graph, self._out.time
+        held = graph.leaves([*statics, *self._definition.sizes, *graph.twins])
+        values = [*roots, *(loop.before for loop in graph.loops if loop.axis == time)]
+        return frozenset[str]().union(*(self._axes[each] for each in values)) - held - {time}
 
     # --- The signature ---
 
@@ -352,7 +368,10 @@ class Translator:
             out.results.append((name, kind))
             if self._mode >= Mode.STEPS and self._find_batch() in axes:
                 zero = Value(graph.constant(0, parts[0].kind))
-                parts = where(self._live, Value(*parts), zero)._read()
+                value = Value(*parts)
+                for axis in sorted(self._spread - graph.leaves(axes)):  # It may have copies there.
+                    value = where(index(axis) == 0, value, zero).sum(axis)
+                parts = parts_like(where(self._live, value, zero), parts[0].kind, len(parts))
             self._store(Access(name, axes), parts)
 
     def _declare_states(self) -> None:
@@ -373,7 +392,8 @@ class Translator:
         if kind == BOOL and self._mode >= Mode.STEPS:
             raise loops[0].before.place.error("a pool cannot hold bools; use integers")
         leaves = frozenset[str]().union(*(self._axes[loop.before] for loop in loops))
-        own = [a for a in self._arrange(leaves - {self._out.time} | {batch}) if a != batch]
+        every = leaves - {self._out.time} | self._spread | {batch}
+        own = [axis for axis in self._arrange(every) if axis != batch]
         first, last = (fresh_name(stem + each, self._taken) for each in ("", "_last"))
         self._out.states.append((first, last, kind))
         finals = [graph.node("final", loop.before.kind, [loop.before]) for loop in loops]
@@ -390,8 +410,11 @@ class Translator:
             self._declare("out", last, access.free_axes, kind, self._storage(own, kind, None))
             self._store(access._replace(buffer=last), finals)
         if self._mode >= Mode.RESUME:
-            for loop, start in zip(loops, self._load(access, kind, operands)._read(), strict=True):
-                loop.init = start
+            start = self._load(access, kind, operands)
+            if self._mode is Mode.RESUME:  # Any one of the copies will do.
+                start = take(start, **dict.fromkeys(sorted(every - leaves - {batch}), 0))
+            for loop, part in zip(loops, start._read(), strict=True):
+                loop.init = part
 
     # --- The text ---
 
