@@ -89,9 +89,15 @@ void ScheduleLister::listWindows() {
           ? 1
           : std::clamp<int64_t>(
                 (shortest == 16 ? 8 : 4) / heaviest->elementBytes, 1, channels);
+  // Cutting a sum over a few channels would cost two more launches.
+  int64_t narrowest = channel != Workload::noAxis && isSummed(channel) &&
+                              channels <= mostInBlock
+                          ? channels
+                          : 1;
   for (int64_t held : powers(fewest, std::min(mostHeld, channels)))
     for (int64_t run : powers(shortest, std::min(most / held, longest)))
-      for (int64_t across : powers(1, std::min(channels / held, mostInBlock)))
+      for (int64_t across : powers(std::max<int64_t>(narrowest / held, 1),
+                                   std::min(channels / held, mostInBlock)))
         for (int64_t along :
              powers(std::max<int64_t>(lanesInWarp / across, isAlong ? 8 : 1),
                     mostInBlock / across))

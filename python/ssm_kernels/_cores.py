@@ -18,8 +18,6 @@ from ._matrix_states import DELTA_RULE
 from ._operators import run
 from ._shortcut import Buffers, Shortcut
 
-_GROUPED_CONV = load(Path(__file__).with_name("_grouped_conv.mlir"))._program
-
 
 @dataclass
 class Context:
@@ -82,6 +80,10 @@ class Norm:
     def __call__(self, x: Tensor, z: Tensor | None) -> Tensor:
         options = dict(gate_first=self.gate_first, sigmoid_gate=self.sigmoid_gate)
         return _around.gated_norm(x, self.weight, z, eps=self.eps, **options)  # type: ignore[arg-type]
+
+
+def _trains(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
 
 
 def resets_of(seq_idx: Tensor) -> Tensor:
@@ -187,8 +189,7 @@ def mamba2(
     (p, g, n), h = sizes, A.shape[0]
     # The scan has memory traffic to spare, so it takes the gate off the norm. Its derivative
     # would have to compute the output again, though.
-    trains = torch.is_grad_enabled() and zxbcdt.requires_grad
-    scan_gates = norm is None or (norm.gate_first and not trains)
+    scan_gates = norm is None or (norm.gate_first and not _trains(zxbcdt, conv.weight))
     gate_shape = (h, p) if norm is None or scan_gates else norm.weight.shape
     z, xBC, dt = split_channels(zxbcdt, gate_shape, [h * p + 2 * g * n], [h])
     context.conv_inputs = [xBC]
@@ -208,23 +209,40 @@ def mamba2(
 # --- Gated DeltaNet and KDA ---
 
 
-def _convolve_runs(runs: Sequence[Tensor], conv: Conv, context: Context) -> Sequence[Tensor]:
-    """Each run of channels is [b, t, c], or [b, t, g, c] with gaps between its groups."""
+def _name_grouped(buffers: Buffers, l2_norm: bool) -> dict[str, Any]:
+    return dict(zip(["x", "weight", "cu_seqlens"], buffers, strict=True), l2_norm=l2_norm)
+
+
+_GROUPED_CONV = load(Path(__file__).with_name("_grouped_conv.mlir"))._program
+_GROUPED = Shortcut(_GROUPED_CONV, _name_grouped, trains=True)
+
+
+def _convolve_runs(
+    runs: Sequence[Tensor], conv: Conv, context: Context, n: int
+) -> tuple[Sequence[Tensor], bool]:
+    """Takes q, k and v, each [b, t, c], or [b, t, g, c] with gaps between its groups.
+
+    Also returns whether the queries and keys have been given the length 1.
+    """
     widths = [math.prod(each.shape[2:]) for each in runs]
     if context.decodes:  # One token a row is less work to join than to launch for.
         joined = torch.cat([each.flatten(2) for each in runs], 2)
-        return conv(joined, context).split_with_sizes(widths, 2)
-    is_bare = conv.silu and conv.bias is None and context.window is None
+        return conv(joined, context).split_with_sizes(widths, 2), False
+    is_bare = conv.silu and conv.bias is None and context.window is None and context.seq_idx is None
+    # The convolution has time to spare, and the scan has none. Its derivative would repeat each
+    # length for every tap, though.
+    normalizes = is_bare and not _trains(*runs, conv.weight)
     results, start = [], 0
-    for x, width in zip(runs, widths, strict=True):
+    for x, width, has_length in zip(runs, widths, (normalizes, normalizes, False), strict=True):
         channels, start = slice(start, start + width), start + width
-        if x.dim() == 4 and is_bare and context.seq_idx is None:
+        if has_length and x.dim() == 3:
+            x = torch.unflatten(x, 2, (width // n, n))
+        if is_bare and x.dim() == 4:
             weight = torch.unflatten(conv.weight[channels], 0, x.shape[2:])
-            values = dict(x=x, weight=weight, cu_seqlens=context.cu_seqlens)
-            results.append(run(_GROUPED_CONV, values, None)["y"])
+            results.append(_GROUPED.run((x, weight, context.cu_seqlens), None, has_length)["y"])
         else:
             results.append(conv(x.flatten(2), context, channels))
-    return results
+    return results, normalizes
 
 
 def delta_net(
@@ -240,17 +258,17 @@ def delta_net(
     the norm takes."""
     context.conv_inputs = qkv
     (b, t), p = qkv[0].shape[:2], norm.weight.shape[1]
+    runs, is_normalized = _convolve_runs(qkv, conv, context, n)
     q, k, v = (
         each.view(b, t, math.prod(each.shape[2:]) // size, size)
-        for each, size in zip(_convolve_runs(qkv, conv, context), (n, n, p), strict=True)
+        for each, size in zip(runs, (n, n, p), strict=True)
     )
     if context.decodes:
         names = "beta log_decay key_log_decay A_log dt_bias key_dt_bias"
         buffers = context.state, None, q, k, v, *map(gates.get, names.split()), None
         y = DELTA_RULE.decode.run(buffers, None, n**-0.5, -1, True, gates["beta_sigmoid"])["y"]
     else:
-        values = dict(q=q, k=k, v=v, scale=n**-0.5, l2_norm=True, cu_seqlens=context.cu_seqlens)
-        y = context.finish(
-            run(DELTA_RULE.chunked, {**values, **gates, **context.scan_values()}, None)
-        )
+        values = dict(q=q, k=k, v=v, scale=n**-0.5, l2_norm=not is_normalized, **gates)
+        values.update(context.scan_values(), cu_seqlens=context.cu_seqlens)
+        y = context.finish(run(DELTA_RULE.chunked, values, None))
     return norm(y.view(z.shape), z).view(b, t, v.shape[2] * p)
