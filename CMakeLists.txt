@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
-project(ssm VERSION 0.1.0 LANGUAGES C CXX)
+file(STRINGS include/ssm/runtime.h version REGEX "^#define SSM_VERSION_")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(ssm VERSION ${version} LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

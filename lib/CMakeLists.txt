@@ -29,9 +29,6 @@ ssm_add_stage(Driver
 add_library(ssm_compiler INTERFACE)
 target_link_libraries(ssm_compiler INTERFACE ssm_driver)
 
-set_source_files_properties(Driver/Files.cpp PROPERTIES
-  COMPILE_DEFINITIONS SSM_VERSION="${PROJECT_VERSION}")
-
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 target_link_libraries(ssm_emulator PRIVATE Boost::context)

@@ -35,9 +35,13 @@ void KernelOp::getAsmBlockArgumentNames(Region &region,
     setName(argument, info.getName());
 }
 
-static bool isStorageType(Type type) {
-  return type.isF32() || type.isF16() || type.isBF16() ||
-         type.isSignlessInteger(32) || type.isSignlessInteger(64);
+static bool canStore(Type storage, Type element, ArgumentKind kind) {
+  if (element.isInteger())
+    return storage.isSignlessInteger(32) || storage.isSignlessInteger(64) ||
+           (storage.isSignlessInteger(1) && kind == ArgumentKind::In);
+  return isa<Float32Type, Float16Type, BFloat16Type>(storage) ||
+         ((storage.isSignlessInteger(8) || isa<Float8E4M3FNType>(storage)) &&
+          kind == ArgumentKind::InOut);
 }
 
 namespace {
@@ -70,7 +74,9 @@ static ParseResult parseBufferArgument(OpAsmParser &parser,
     if (!holdsIntegers) {
       if (parser.parseType(parsed.storage))
         return failure();
-      holdsIntegers = isa<IntegerType>(parsed.storage);
+      // An i8 is a quantised float.
+      holdsIntegers =
+          parsed.storage.isInteger() && !parsed.storage.isInteger(8);
     }
   }
   if (succeeded(parser.parseOptionalKeyword("like"))) {
@@ -246,11 +252,11 @@ static LogicalResult verifyBufferArgument(KernelOp kernel, Value argument,
   if (!type)
     return emitArgumentError(argument) << "must have a buffer type";
   if (Type storage = info.getStorage();
-      storage && (!isStorageType(storage) ||
-                  storage.isInteger() != type.getElementType().isInteger()))
+      storage && !canStore(storage, type.getElementType(), info.getKind()))
     return emitArgumentError(argument)
            << "cannot be stored as " << storage
-           << "; expected f32, f16 or bf16 for floats, i32 or i64 for integers";
+           << "; expected f32, f16 or bf16 for floats, i32 or i64 for integers"
+           << "; only an input may be i1, and only an inout buffer 8-bit";
 
   if (StringAttr name = info.getLike()) {
     Value like = kernel.lookupArgument(name);
@@ -363,6 +369,24 @@ LogicalResult SequencesOp::verify() {
     return emitOpError("expected an input of integers with one axis");
   return verifyDistinctAxes(*this, {getSequenceAttr(), getBatchAttr(),
                                     getTimeAttr(), type.getAxes().front()});
+}
+
+ParseResult LimitsOp::parse(OpAsmParser &parser, OperationState &result) {
+  result.types.assign(3, parser.getBuilder().getF32Type());
+  return failure(parseBuffer(parser, result.operands.emplace_back()) ||
+                 parser.parseOptionalAttrDict(result.attributes));
+}
+
+void LimitsOp::print(OpAsmPrinter &printer) {
+  printer << ' ';
+  printBuffer(printer, getBuffer());
+  printer.printOptionalAttrDict((*this)->getAttrs());
+}
+
+LogicalResult LimitsOp::verify() {
+  if (!getBuffer().getType().getElementType().isF32())
+    return emitOpError("expected a buffer of floats");
+  return success();
 }
 
 ParseResult PresentOp::parse(OpAsmParser &parser, OperationState &result) {

@@ -168,6 +168,23 @@ def SSM_PresentOp : SSM_Op<"present", [Pure]> {
   let hasCustomAssemblyFormat = 1;
 }
 
+def SSM_LimitsOp : SSM_Op<"limits", [Pure]> {
+  let summary = "The range and the precision of a buffer's storage type";
+  let description = [{
+    The results are constants in each variant: the largest finite value, the gap
+    between neighbours as a fraction of the power of two below them, and the
+    smallest gap. For `i8` they are 127, 0 and 1. An absent buffer counts as f32.
+
+    ```mlir
+    %largest, %epsilon, %smallest = ssm.limits %state
+    ```
+  }];
+  let arguments = (ins SSM_Buffer:$buffer);
+  let results = (outs F32:$largest, F32:$epsilon, F32:$smallest);
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}
+
 def SSM_RequireOp : SSM_Op<"require", [
     DeclareOpInterfaceMethods<SSM_InternalAttrsOpInterface>]> {
   let summary = "Refuses a call unless a condition holds";

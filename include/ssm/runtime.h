@@ -14,6 +14,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define SSM_VERSION_MAJOR 0
+#define SSM_VERSION_MINOR 1
+#define SSM_VERSION_PATCH 0
+/* For comparisons: 1.2.3 is 10203. */
+#define SSM_VERSION                                                            \
+  (SSM_VERSION_MAJOR * 10000 + SSM_VERSION_MINOR * 100 + SSM_VERSION_PATCH)
+
+/* DLPack's kDLBool and kDLFloat8_e4m3fn, which its older headers lack. */
+#define SSM_DL_BOOL 6
+#define SSM_DL_E4M3 10
+
 #define SSM_API __attribute__((visibility("default")))
 
 #ifdef __cplusplus
@@ -56,6 +67,10 @@ typedef struct ssm_embedded ssm_embedded;
 /* Loads an embedded bundle, once. The kernel lives as long as the program. */
 SSM_API ssm_status ssm_kernel_embedded(ssm_embedded *bundle,
                                        const ssm_kernel **kernel);
+
+/* Loads all of the kernel's code that runs on that CUDA device, so that no
+ * later call does. It uses a context as ssm_kernel_call does. */
+SSM_API ssm_status ssm_kernel_preload(const ssm_kernel *kernel, int32_t device);
 
 /*===-- Signatures --------------------------------------------------------===*/
 
@@ -137,7 +152,14 @@ SSM_API ssm_status ssm_kernel_plan(const ssm_kernel *kernel,
                                    const char *pinned, size_t *workspace_size,
                                    const char **schedule);
 
-/* More about that call. `general` becomes 1 if its strides or addresses suit no
+/* Bytes of workspace that are enough for that call, and for any other on its
+ * GPU with the same types, numbers and static extents whose other extents are
+ * no larger, whatever its strides, addresses and schedule. */
+SSM_API ssm_status ssm_kernel_workspace_bound(const ssm_kernel *kernel,
+                                              const void *const *arguments,
+                                              size_t count, size_t *size);
+
+/* More about a call. `general` becomes 1 if its strides or addresses suit no
  * candidate but the slow one that takes any, and else 0. `microseconds` is the
  * cost model's estimate, or 0 if the bundle has none. Both may be null. */
 SSM_API ssm_status ssm_kernel_explain(const ssm_kernel *kernel,

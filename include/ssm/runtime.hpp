@@ -27,7 +27,8 @@ inline void check(ssm_status status) {
 }
 
 inline constexpr DLDataType f32{kDLFloat, 32, 1}, f16{kDLFloat, 16, 1},
-    bf16{kDLBfloat, 16, 1}, i32{kDLInt, 32, 1}, i64{kDLInt, 64, 1};
+    bf16{kDLBfloat, 16, 1}, i32{kDLInt, 32, 1}, i64{kDLInt, 64, 1},
+    i8{kDLInt, 8, 1}, e4m3{SSM_DL_E4M3, 8, 1}, boolean{SSM_DL_BOOL, 8, 1};
 
 /// A DLTensor that holds its own shape and strides, but not its data.
 class TensorView {
@@ -82,6 +83,17 @@ public:
     check(ssm_kernel_plan(get(), arguments.begin(), arguments.size(), schedule,
                           &size, nullptr));
     return size;
+  }
+
+  size_t workspaceBound(Arguments largest) const {
+    size_t size = 0;
+    check(ssm_kernel_workspace_bound(get(), largest.begin(), largest.size(),
+                                     &size));
+    return size;
+  }
+
+  void preload(int32_t device = 0) const {
+    check(ssm_kernel_preload(get(), device));
   }
 
   Explanation explain(Arguments arguments,

@@ -29,6 +29,10 @@ std::pair<StringAttr, Value> getAxisDefinition(Operation *op) {
 static Storage encodeStorage(Type type) {
   if (!type)
     return Storage::None;
+  if (type.isInteger(1))
+    return Storage::Bool;
+  if (type.getIntOrFloatBitWidth() == 8)
+    return type.isInteger() ? Storage::I8 : Storage::E4M3;
   if (type.isInteger())
     return type.isInteger(64) ? Storage::I64 : Storage::I32;
   return type.isBF16()  ? Storage::BF16

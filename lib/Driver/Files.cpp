@@ -59,7 +59,10 @@ void requireDistinct(StringRef output, StringRef input) {
                   "' is an input, and would be overwritten");
 }
 
-void printVersion(raw_ostream &os) { os << "ssm " SSM_VERSION "\n"; }
+void printVersion(raw_ostream &os) {
+  os << "ssm " << SSM_VERSION_MAJOR << '.' << SSM_VERSION_MINOR << '.'
+     << SSM_VERSION_PATCH << '\n';
+}
 
 int runTool(StringRef name, function_ref<void()> body) {
   // LLVM's handler would abort.

@@ -10,8 +10,9 @@ using runtime::Parameter;
 using runtime::Storage;
 
 static Storage parseStorage(const Parameter &parameter, StringRef name) {
-  for (Storage storage : {Storage::None, Storage::F32, Storage::F16,
-                          Storage::BF16, Storage::I32, Storage::I64})
+  for (Storage storage :
+       {Storage::None, Storage::F32, Storage::F16, Storage::BF16, Storage::I32,
+        Storage::I64, Storage::Bool, Storage::I8, Storage::E4M3})
     if (name == getName(storage))
       return storage;
   fail(SSM_INVALID_ARGUMENT, "argument '", parameter.name,

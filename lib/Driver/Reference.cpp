@@ -42,9 +42,10 @@ double getTolerance(const Source &source, Arguments &arguments,
   bool hasGemm = false;
   Session(source).prepare(bindings).walk(
       [&](Operation *op) { hasGemm |= isa<GemmOpInterface>(op); });
-  double tolerance = has(Storage::BF16)             ? 1e-2
-                     : has(Storage::F16) || hasGemm ? 2e-3
-                                                    : 2e-5;
+  double tolerance =
+      has(Storage::BF16) || has(Storage::I8) || has(Storage::E4M3) ? 1e-2
+      : has(Storage::F16) || hasGemm                               ? 2e-3
+                                                                   : 2e-5;
   return source.signature.backward ? 2 * tolerance : tolerance;
 }
 
@@ -59,8 +60,9 @@ NamedTensors computeReference(const Source &source, Arguments &arguments,
   HostArguments host = getHostArguments(call);
   NamedTensors reference;
   for (const auto &[name, tensor] : arguments.getResults()) {
-    Tensor copy =
-        tensor.convert(tensor.type.code == kDLInt ? tensor.type : float64);
+    // What a kernel stores in a byte is meant to be rounded.
+    bool keepsType = tensor.type.code == kDLInt || tensor.type.bits == 8;
+    Tensor copy = tensor.convert(keepsType ? tensor.type : float64);
     host.tensors[name] = copy.hostView();
     reference.emplace(name, std::move(copy));
   }

@@ -11,13 +11,16 @@ namespace mlir::ssm {
 using llvm::StringRef;
 namespace json = llvm::json;
 
-static constexpr std::array<std::pair<llvm::StringLiteral, DLDataType>, 6>
+static constexpr std::array<std::pair<llvm::StringLiteral, DLDataType>, 9>
     types = {{{"F64", float64},
               {"F32", {kDLFloat, 32, 1}},
               {"F16", {kDLFloat, 16, 1}},
               {"BF16", {kDLBfloat, 16, 1}},
               {"I64", {kDLInt, 64, 1}},
-              {"I32", {kDLInt, 32, 1}}}};
+              {"I32", {kDLInt, 32, 1}},
+              {"I8", {kDLInt, 8, 1}},
+              {"F8_E4M3", {SSM_DL_E4M3, 8, 1}},
+              {"BOOL", {SSM_DL_BOOL, 8, 1}}}};
 
 [[noreturn]] static void refuse(StringRef path, const llvm::Twine &message) {
   ::ssm::runtime::fail(SSM_INVALID_ARGUMENT, (path + ": " + message).str());

@@ -1,6 +1,7 @@
 #include "ssm/Driver/Tensor.h"
 
 #include "../Emulator/Machine/FloatFormats.h"
+#include "ssm/Interpreter/ByteFormats.h"
 #include "ssm/Runtime/Error.h"
 
 #include <cstring>
@@ -23,6 +24,10 @@ HostTensor::Type getHostType(DLDataType type) {
     return Type::BF16;
   if (type.code == kDLInt && type.bits >= 32)
     return type.bits == 64 ? Type::I64 : Type::I32;
+  if (type.code == kDLInt && type.bits == 8)
+    return Type::I8;
+  if (type.code == SSM_DL_BOOL || type.code == SSM_DL_E4M3)
+    return type.code == SSM_DL_BOOL ? Type::Bool : Type::E4M3;
   fail(SSM_INVALID_ARGUMENT, "a tensor has a type that no kernel takes");
 }
 
@@ -45,6 +50,12 @@ static double load(Type type, char *data, int64_t offset) {
     return static_cast<double>(at<int64_t>(data, offset));
   case Type::I32:
     return at<int32_t>(data, offset);
+  case Type::Bool:
+    return at<uint8_t>(data, offset) != 0;
+  case Type::I8:
+    return at<int8_t>(data, offset);
+  case Type::E4M3:
+    return decodeE4M3(at<uint8_t>(data, offset));
   }
   return 0;
 }
@@ -71,6 +82,15 @@ static void store(Type type, char *data, int64_t offset, double value) {
   case Type::I32:
     at<int32_t>(data, offset) =
         static_cast<int32_t>(std::llround(std::floor(value)));
+    break;
+  case Type::Bool:
+    at<uint8_t>(data, offset) = std::floor(value) != 0;
+    break;
+  case Type::I8:
+    at<int8_t>(data, offset) = encodeI8(value);
+    break;
+  case Type::E4M3:
+    at<uint8_t>(data, offset) = encodeE4M3(value);
     break;
   }
 }

@@ -180,11 +180,11 @@ static LogicalResult checkHostValues(KernelOp kernel) {
       error.attachNote(obstacle) << "the host cannot compute this";
       return error;
     }
-    if ((isArithmetic(&op) || isa<PresentOp>(op)) &&
+    if ((isArithmetic(&op) || isa<PresentOp, LimitsOp>(op)) &&
         llvm::all_of(op.getOperands(), [&](Value operand) {
           return constants.contains(operand);
         }))
-      constants.insert(op.getResult(0));
+      constants.insert_range(op.getResults());
     else if (obstacle ||
              !(isHostArithmetic(&op) || isHostExtent(&op, sequences)))
       for (Value result : op.getResults())

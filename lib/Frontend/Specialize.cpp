@@ -52,6 +52,23 @@ static LogicalResult bindExtents(KernelOp kernel, const Variant &variant,
   return success();
 }
 
+static SmallVector<Value> buildLimits(OpBuilder &builder, Location loc,
+                                      Type storage) {
+  std::array<float, 3> limits = {INT8_MAX, 0, 1};
+  if (auto type = dyn_cast<FloatType>(storage)) {
+    const llvm::fltSemantics &format = type.getFloatSemantics();
+    // The GPU's fast functions flush what is below the normal range of f32.
+    limits = {APFloat::getLargest(format).convertToFloat(),
+              std::ldexp(1.0F, 1 - static_cast<int>(type.getFPMantissaWidth())),
+              std::max(APFloat::getSmallest(format).convertToFloat(),
+                       std::numeric_limits<float>::min())};
+  }
+  return llvm::map_to_vector(limits, [&](float limit) -> Value {
+    return arith::ConstantOp::create(builder, loc,
+                                     builder.getF32FloatAttr(limit));
+  });
+}
+
 static void bindBuffer(Value buffer, Type storage) {
   IRRewriter rewriter(buffer.getContext());
   for (Operation *user : llvm::make_early_inc_range(buffer.getUsers())) {
@@ -62,13 +79,20 @@ static void bindBuffer(Value buffer, Type storage) {
     };
     llvm::TypeSwitch<Operation *>(user)
         .Case([&](PresentOp op) { rewriter.replaceOp(op, createFlag()); })
+        .Case([&](LimitsOp op) {
+          rewriter.replaceOp(
+              op, buildLimits(rewriter, op.getLoc(),
+                              storage ? storage : rewriter.getF32Type()));
+        })
         .Case([&](AccessOpInterface access) {
           if (!storage)
             access.getConditionMutable().assign(createFlag());
         })
         .Case([&](GemmOpInterface gemm) {
           gemm.getLikeMutable().clear();
-          if (storage && !(storage.isF16() && gemm.getWide()))
+          if (storage && storage.getIntOrFloatBitWidth() == 8)
+            gemm.setPrecision(rewriter.getBF16Type());
+          else if (storage && !(storage.isF16() && gemm.getWide()))
             gemm.setPrecision(storage);
         });
   }

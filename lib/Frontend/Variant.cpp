@@ -19,6 +19,13 @@ static ArrayRef<StringAttr> getBufferAxes(Value buffer) {
   return cast<BufferType>(buffer.getType()).getAxes();
 }
 
+static std::string getStorageWord(Type storage) {
+  if (storage.isInteger(1))
+    return "bool";
+  return isa<Float8E4M3FNType>(storage) ? "e4m3"
+                                        : llvm::formatv("{0}", storage).str();
+}
+
 namespace {
 /// What the words say of one argument. A null fact is bound to `none`.
 struct Facts {
@@ -116,6 +123,22 @@ private:
     return success();
   }
 
+  bool canStore(BlockArgument buffer, Type type) {
+    ArgumentKind kind = kernel.getInfo(buffer).getKind();
+    if (type.getIntOrFloatBitWidth() == 8)
+      return !holdsIntegers(buffer) && kind == ArgumentKind::InOut;
+    return type.isInteger() == holdsIntegers(buffer) &&
+           (!type.isInteger(1) || kind == ArgumentKind::In);
+  }
+
+  StringRef listTypes(BlockArgument buffer) {
+    if (holdsIntegers(buffer))
+      return canStore(buffer, builder.getI1Type()) ? "i32 or i64, or bool"
+                                                   : "i32 or i64";
+    return canStore(buffer, builder.getI8Type()) ? "f32, f16, bf16, i8 or e4m3"
+                                                 : "f32, f16 or bf16";
+  }
+
   LogicalResult readStorage(BlockArgument buffer, StringRef value) {
     ArgumentAttr info = kernel.getInfo(buffer);
     if (value == "none") {
@@ -129,14 +152,16 @@ private:
                     .Case("f32", builder.getF32Type())
                     .Case("f16", builder.getF16Type())
                     .Case("bf16", builder.getBF16Type())
+                    .Case("e4m3", builder.getType<Float8E4M3FNType>())
+                    .Case("i8", builder.getI8Type())
+                    .Case("bool", builder.getI1Type())
                     .Case("i32", builder.getI32Type())
                     .Case("i64", builder.getI64Type())
                     .Default(Type());
-    if (!type || type.isInteger() != holdsIntegers(buffer))
+    if (!type || !canStore(buffer, type))
       return emitWordError()
              << "expected the type of '" << info.getName().getValue()
-             << "' to be "
-             << (holdsIntegers(buffer) ? "i32 or i64" : "f32, f16 or bf16");
+             << "' to be " << listTypes(buffer);
     getFacts(buffer).storage = type;
     return success();
   }
@@ -237,6 +262,11 @@ private:
              << "=VALUE";
 
     Type storage = info.isBuffer() ? resolveStorage(argument) : Type();
+    if (storage && !canStore(argument, storage))
+      return emitError(argument.getLoc())
+             << "'" << name << "' cannot be " << getStorageWord(storage)
+             << " as the buffer that it is like is; bind it to "
+             << listTypes(argument);
     StringAttr contiguous;
     ArrayAttr broadcast;
     if (storage) {
@@ -297,7 +327,7 @@ ssm::describeVariant(KernelOp kernel, ArrayRef<StringAttr> bindableAxes) {
       add(name, "", "none");
       continue;
     }
-    add(name, "", info.getStorage());
+    add(name, "", getStorageWord(info.getStorage()));
     add(name, ".contiguous",
         info.getContiguous() ? info.getContiguous().getValue() : "none");
     if (ArrayAttr axes = info.getBroadcast())

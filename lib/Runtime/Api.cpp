@@ -107,6 +107,13 @@ ssm_status ssm_kernel_embedded(ssm_embedded *bundle,
   });
 }
 
+ssm_status ssm_kernel_preload(const ssm_kernel *kernel, int32_t device) {
+  return guard([&] {
+    requireNonNull(kernel, "kernel");
+    kernel->device->preload(device);
+  });
+}
+
 const char *ssm_kernel_name(const ssm_kernel *kernel) {
   return kernel ? kernel->bundle.signature.name.c_str() : nullptr;
 }
@@ -151,6 +158,19 @@ ssm_status ssm_kernel_plan(const ssm_kernel *kernel,
                       *workspaceSize = evaluation.getWorkspaceSize();
                     if (schedule)
                       *schedule = evaluation.candidate->schedule.c_str();
+                  });
+}
+
+ssm_status ssm_kernel_workspace_bound(const ssm_kernel *kernel,
+                                      const void *const *arguments,
+                                      size_t count, size_t *size) {
+  return evaluate(kernel, arguments, count, Call::Purpose::Plan, {},
+                  [&](const Evaluation &evaluation) {
+                    requireNonNull(size, "size");
+                    const Call &call = evaluation.call;
+                    *size = boundWorkspace(kernel->bundle,
+                                           kernel->device->getProperties(call),
+                                           call);
                   });
 }
 

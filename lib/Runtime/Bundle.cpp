@@ -143,7 +143,7 @@ void validate(const Signature &signature) {
   for (const Parameter &parameter : signature.parameters) {
     check(parameter.role <= SSM_ROLE_SCALAR &&
               parameter.element <= SSM_ELEMENT_FLAG &&
-              parameter.storage <= Storage::I64 &&
+              parameter.storage <= lastStorage &&
               parameter.axes.size() <= SSM_MAX_RANK &&
               (parameter.like == -1 || isIndex(parameter.like, count)),
           "parameter");
@@ -220,7 +220,7 @@ void validate(const Variant &variant, const Signature &signature) {
   for (size_t i = 0; i < variant.bindings.size(); ++i) {
     const Binding &binding = variant.bindings[i];
     const Parameter &parameter = signature.parameters[i];
-    check(binding.storage <= Storage::I64 &&
+    check(binding.storage <= lastStorage &&
               (parameter.isBuffer() || binding.storage == Storage::None) &&
               (binding.contiguous == -1 ||
                isIndex(binding.contiguous, parameter.axes.size())),

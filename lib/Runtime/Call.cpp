@@ -19,7 +19,26 @@ template <typename... Parts>
   fail(SSM_INVALID_ARGUMENT, "argument '", parameter.name, "' ", parts...);
 }
 
+bool canStore(const Parameter &parameter, Storage storage) {
+  if (parameter.element != SSM_ELEMENT_FLOAT)
+    return storage == Storage::I32 || storage == Storage::I64 ||
+           (storage == Storage::Bool && parameter.role == SSM_ROLE_INPUT);
+  if (storage == Storage::I8 || storage == Storage::E4M3)
+    return parameter.role == SSM_ROLE_IN_PLACE;
+  return storage >= Storage::F32 && storage <= Storage::BF16;
+}
+
+const char *listTypes(const Parameter &parameter) {
+  if (parameter.element != SSM_ELEMENT_FLOAT)
+    return canStore(parameter, Storage::Bool) ? "i32 or i64, or bool"
+                                              : "i32 or i64";
+  return canStore(parameter, Storage::I8) ? "f32, f16, bf16, i8 or e4m3"
+                                          : "f32, f16 or bf16";
+}
+
 std::string describe(DLDataType type) {
+  if (Storage storage = getStorage(type); storage != Storage::None)
+    return getName(storage);
   static constexpr std::array kinds = {"i",  "u",       "f",   "opaque",
                                        "bf", "complex", "bool"};
   std::string name = type.code < kinds.size()
@@ -141,10 +160,9 @@ void Call::readBuffer(size_t index, const DLTensor *tensor) {
   argument.state = Argument::State::Given;
   argument.tensor = tensor;
   Storage storage = argument.storage = getStorage(tensor->dtype);
-  bool wantsFloat = parameter.element == SSM_ELEMENT_FLOAT;
-  if (storage == Storage::None || wantsFloat != (storage < Storage::I32))
+  if (!canStore(parameter, storage))
     refuse(parameter, "has type ", describe(tensor->dtype), "; expected ",
-           wantsFloat ? "f32, f16 or bf16" : "i32 or i64");
+           listTypes(parameter));
   readShape(index);
   readStrides(index);
   if (purpose != Purpose::Describe)

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <bit>
 #include <mutex>
+#include <span>
 
 namespace ssm::runtime {
 namespace {
@@ -106,7 +107,7 @@ void guardAgainstFaults(EncodedTensorMap &encoded, uint32_t capability) {
 
 class CudaDevice final : public Device {
 public:
-  explicit CudaDevice(const Bundle &bundle) : variants(bundle.variants.data()) {
+  explicit CudaDevice(const Bundle &bundle) : variants(bundle.variants) {
     for (const Variant &variant : bundle.variants)
       code.emplace_back(variant.candidates.size());
   }
@@ -118,6 +119,20 @@ public:
     return cuda::getProperties(call.device.device_id);
   }
 
+  void preload(int device) override {
+    const DeviceProperties &properties = cuda::getProperties(device);
+    cuda::enterDevice(device);
+    // The driver may put off a library's code until a context asks for it.
+    Function<Handle *, Handle> getFunction("cuKernelGetFunction");
+    Handle function = nullptr;
+    for (size_t v = 0; v < variants.size(); ++v)
+      for (size_t c = 0; c < code[v].size(); ++c)
+        if (const Candidate &candidate = variants[v].candidates[c];
+            runsOn(variants[v], candidate, properties))
+          for (Handle kernel : code[v][c].load(candidate, device))
+            getFunction(&function, kernel);
+  }
+
   void run(const Evaluation &evaluation, void *stream) override {
     static const Function<int64_t, unsigned char, size_t, Handle> setBytes(
         "cuMemsetD8Async");
@@ -126,8 +141,8 @@ public:
     const Variant &variant = *evaluation.variant;
     const Candidate &candidate = *evaluation.candidate;
     const std::vector<Handle> &kernels =
-        code[&variant - variants][&candidate - variant.candidates.data()].load(
-            candidate, device);
+        code[&variant - variants.data()][&candidate - variant.candidates.data()]
+            .load(candidate, device);
 
     const Plan &plan = candidate.plan;
     for (const ZeroedPiece &piece : plan.zeroed)
@@ -168,7 +183,7 @@ private:
     launchKernel(&config, kernel, parameters.data(), nullptr);
   }
 
-  const Variant *variants;
+  std::span<const Variant> variants;
   /// By variant and candidate.
   std::vector<std::vector<Code>> code;
 };

@@ -122,6 +122,15 @@ bool tryVariant(const Variant &variant, const DeviceProperties &device,
 
 } // namespace
 
+bool runsOn(const Variant &variant, const Candidate &candidate,
+            const DeviceProperties &device) {
+  return runsOn(variant, device.capability) && fits(candidate, device);
+}
+
+bool takes(const Variant &variant, const Call &call) {
+  return countMisfits(variant, call).has_value();
+}
+
 Tier getTier(const Variant &variant, const Candidate &candidate) {
   bool assumes = false;
   for (const Instruction &instruction : candidate.plan.instructions) {

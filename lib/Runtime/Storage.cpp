@@ -10,12 +10,16 @@ struct StorageInfo {
   DLDataType type;
 };
 
-constexpr std::array<StorageInfo, 6> storages = {{{"none", {0, 0, 0}},
-                                                  {"f32", {kDLFloat, 32, 1}},
-                                                  {"f16", {kDLFloat, 16, 1}},
-                                                  {"bf16", {kDLBfloat, 16, 1}},
-                                                  {"i32", {kDLInt, 32, 1}},
-                                                  {"i64", {kDLInt, 64, 1}}}};
+constexpr std::array<StorageInfo, 9> storages = {
+    {{"none", {0, 0, 0}},
+     {"f32", {kDLFloat, 32, 1}},
+     {"f16", {kDLFloat, 16, 1}},
+     {"bf16", {kDLBfloat, 16, 1}},
+     {"i32", {kDLInt, 32, 1}},
+     {"i64", {kDLInt, 64, 1}},
+     {"bool", {SSM_DL_BOOL, 8, 1}},
+     {"i8", {kDLInt, 8, 1}},
+     {"e4m3", {SSM_DL_E4M3, 8, 1}}}};
 
 } // namespace
 

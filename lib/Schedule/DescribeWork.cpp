@@ -161,7 +161,7 @@ void WorkDescriber::describeAccess(AccessOp op) {
                             .template getDefiningOp<ScratchOp>()
                             .getStorage()
                             .value_or(Type());
-  access.elementBytes = storage ? storage.getIntOrFloatBitWidth() / 8 : 4;
+  access.elementBytes = storage ? (storage.getIntOrFloatBitWidth() + 7) / 8 : 4;
   access.isAligned = !info;
   access.canPrefetch = !access.isStore && isMemoryEffectFree(op);
 

@@ -20,6 +20,9 @@ _DLPACK_TYPES = {
     torch.float16: (2, 16),
     torch.float32: (2, 32),
     torch.bfloat16: (4, 16),
+    torch.bool: (6, 8),
+    torch.int8: (0, 8),
+    torch.float8_e4m3fn: (10, 8),
 }
 _TORCH_TYPES = {code: dtype for dtype, code in _DLPACK_TYPES.items()}
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
@@ -105,7 +108,7 @@ def _describe_tensor(name: str, value: Value | Layout) -> _library.DLTensor:
     if value.dtype not in _DLPACK_TYPES:
         raise TypeError(
             f"'{name}' is {value.dtype}; floats must be float32, float16 or bfloat16, and"
-            " indices int32 or int64"
+            " indices int32 or int64. Flags may be bool, and a pool int8 or float8_e4m3fn"
         )
     described.ndim = rank = len(value.shape)
     described.dtype = _library.DataType(*_DLPACK_TYPES[value.dtype], 1)

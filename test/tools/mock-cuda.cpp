@@ -134,6 +134,10 @@ int cuLibraryGetKernel(Kernel **kernel, Library *library, const char *name) {
   return *kernel = library->kernels.emplace_back(new Kernel{name}), 0;
 }
 
+int cuKernelGetFunction(Kernel **function, Kernel *kernel) {
+  *function = kernel;
+  return 0;
+}
 int cuKernelSetAttribute(int attribute, int value, Kernel *kernel, int) {
   return kernel->sharedLimit = value, attribute == 8 ? 0 : invalidValue;
 }

@@ -10,7 +10,8 @@ namespace mlir::ssm {
 /// A strided view of host memory. Its type need not be the variant's storage
 /// type: an F64 output receives unrounded results.
 struct HostTensor {
-  enum class Type : uint8_t { F64, F32, F16, BF16, I64, I32 };
+  /// An I8 holds floats that are whole numbers.
+  enum class Type : uint8_t { F64, F32, F16, BF16, I64, I32, Bool, I8, E4M3 };
 
   void *data = nullptr;
   Type type = Type::F32;

@@ -12,7 +12,7 @@
 
 namespace ssm::runtime {
 
-/// Version 1 lacks only `Opcode::Estimate`.
+/// Version 1 lacks only `Opcode::Estimate` and the one-byte storage types.
 inline constexpr uint32_t bundleVersion = 2, oldestBundleVersion = 1;
 
 // A call keeps its state on the stack, in arrays of these sizes.
@@ -26,7 +26,8 @@ inline constexpr size_t maxTensorMapRank = 5;
 
 inline constexpr int64_t maxExtent = INT32_MAX;
 
-enum class Storage : uint8_t { None, F32, F16, BF16, I32, I64 };
+enum class Storage : uint8_t { None, F32, F16, BF16, I32, I64, Bool, I8, E4M3 };
+inline constexpr Storage lastStorage = Storage::E4M3;
 
 /// As a binding word spells it.
 const char *getName(Storage storage);

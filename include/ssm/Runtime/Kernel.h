@@ -25,6 +25,9 @@ public:
   /// Throws unless the call's tensors are on a device of this kind.
   virtual DeviceProperties getProperties(const Call &call) = 0;
 
+  /// Loads the code that calls on that device may run.
+  virtual void preload(int device) {}
+
   /// Clears the plan's zeroed pieces, then makes its launches in order.
   virtual void run(const Evaluation &evaluation, void *stream) = 0;
 };
@@ -32,6 +35,17 @@ public:
 std::unique_ptr<Device> createCudaDevice(const Bundle &bundle);
 
 Tier getTier(const Variant &variant, const Candidate &candidate);
+
+/// Whether the GPU can run that candidate's code.
+bool runsOn(const Variant &variant, const Candidate &candidate,
+            const DeviceProperties &device);
+
+/// Whether the variant has the call's types, options and static extents.
+bool takes(const Variant &variant, const Call &call);
+
+/// As ssm_kernel_workspace_bound, of a call that some variant takes.
+int64_t boundWorkspace(const Bundle &bundle, const DeviceProperties &device,
+                       const Call &call);
 
 /// Leaves `evaluation` at the candidate that should run its call, or throws.
 /// `pinned` is null or the name of a schedule.

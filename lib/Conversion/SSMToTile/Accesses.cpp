@@ -397,14 +397,10 @@ Value LaunchTiler::convertWindow(LoadOp load, const Window &window) {
       b, space->getType(storage, bits), view, window.along,
       b.getI64IntegerAttr(window.shift), getAxesAttr(b.getContext(), taps),
       b.getDenseI64ArrayAttr(steps));
-  if (storage != load.getType())
-    tile = map(storage.isInteger() ? arith::ExtSIOp::getOperationName()
-                                   : arith::ExtFOp::getOperationName(),
-               load.getType(), tile);
+  tile = decode(tile, load);
   if (load.getCondition() &&
       !matchFence(load.getCondition(), window, table, analysis))
-    tile = mapSelect(get(load.getCondition()), tile,
-                     storage.isInteger() ? b.i64(0) : b.f32(0));
+    tile = mapSelect(get(load.getCondition()), tile, b.zero(load.getType()));
   return tile;
 }
 
@@ -425,10 +421,7 @@ Value LaunchTiler::convertLoad(LoadOp load) {
     tile = map(arith::TruncIOp::getOperationName(), b.getI16Type(), tile);
     tile = map(arith::BitcastOp::getOperationName(), storage, tile);
   }
-  if (storage != load.getType())
-    tile = map(storage.isInteger() ? arith::ExtSIOp::getOperationName()
-                                   : arith::ExtFOp::getOperationName(),
-               load.getType(), tile);
+  tile = decode(tile, load);
   Value fallback = load.getFallback();
   if (!fallback || matchPattern(fallback, m_Zero()) ||
       matchPattern(fallback, m_PosZeroFloat()))
@@ -447,11 +440,7 @@ void LaunchTiler::convertStore(StoreOp store) {
 
   Value tile = get(store.getValue());
   Access access = buildAccess(store, valid, getBits(tile));
-  Type storage = access.view.getType().getElementType();
-  if (storage != store.getValue().getType())
-    tile = map(storage.isInteger() ? arith::TruncIOp::getOperationName()
-                                   : arith::TruncFOp::getOperationName(),
-               storage, tile);
+  tile = encode(tile, store, access.view.getType().getElementType());
   tile::StoreOp::create(b, broadcast(tile, getBits(access.view.getResult())),
                         access.view, access.mask, access.offsets);
 }

@@ -103,7 +103,10 @@ BufferPlace HostBuilder::placeArgument(Value buffer) {
   ArgumentAttr info = getArgumentInfo(buffer);
   BufferPlace place;
   place.address = plan::AddressOp::create(builder, info.getName());
-  place.storage = info.getStorage();
+  // Loads and stores decode and encode what takes a byte.
+  place.storage = info.getStorage().getIntOrFloatBitWidth() <= 8
+                      ? builder.getI8Type()
+                      : info.getStorage();
   place.isMinor = isMinor(buffer, kernel, table);
   if (info.getKind() == ArgumentKind::InOut)
     place.inPlace = info.getName();

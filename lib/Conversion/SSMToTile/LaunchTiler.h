@@ -79,6 +79,16 @@ private:
   bool isMultiple(Value value, int64_t factor, SmallVectorImpl<Value> &assumed);
   Value buildInBounds(const Access &access);
 
+  // Storage.cpp: between a buffer's elements and the values of the language.
+  Value decode(Value tile, LoadOp load);
+  Value encode(Value tile, StoreOp store, Type storage);
+  Value decodeE4M3(Value bytes);
+  Value encodeE4M3(Value tile);
+  template <typename Op>
+  Value mapCast(Type element, Value tile) {
+    return map(Op::getOperationName(), element, tile);
+  }
+
   // CrossAxisOps.cpp: ops that work across tile axes.
   void findSummedAxes();
   bool isRename(TakeOp take);

@@ -180,6 +180,11 @@ SmallVector<Value> ThreadBuilder::load(Type element, unsigned count,
     Value word = LLVM::ExtractElementOp::create(*this, words, i32(index));
     if (element.isInteger(1))
       elements.push_back(resize(word, 1));
+    else if (element.isInteger(8))
+      for (int64_t byte = 0; byte < count / type.getNumElements(); ++byte)
+        elements.push_back(resize(createOrFold<arith::ShRUIOp>(
+                                      word, integer(8 * byte, word.getType())),
+                                  8));
     else if (count > type.getNumElements())
       elements.append(unpack(word, element));
     else
@@ -197,6 +202,9 @@ void ThreadBuilder::store(ArrayRef<Value> elements, Value pointer,
   for (size_t i = 0; i < elements.size(); i += step) {
     if (element.isInteger(1))
       words.push_back(resize(elements[i], 8));
+    else if (element.isInteger(8) && step > 1)
+      words.push_back(
+          bitcast(makeVector(elements.slice(i, step)), type.getElementType()));
     else
       words.push_back(step == 2 ? pack(elements[i], elements[i + 1])
                                 : bitcast(elements[i], type.getElementType()));

@@ -1,6 +1,7 @@
 // Moves elements between host tensors and arrays.
 
 #include "Loops.h"
+#include "ssm/Interpreter/ByteFormats.h"
 #include "llvm/ADT/APFloat.h"
 
 #include <cstring>
@@ -40,6 +41,12 @@ static Scalar readElement(const HostTensor &tensor, int64_t offset) {
     return double{read<float>(tensor, offset)};
   case ElementType::I32:
     return int64_t{read<int32_t>(tensor, offset)};
+  case ElementType::Bool:
+    return int64_t{read<uint8_t>(tensor, offset) != 0};
+  case ElementType::I8:
+    return static_cast<double>(read<int8_t>(tensor, offset));
+  case ElementType::E4M3:
+    return decodeE4M3(read<uint8_t>(tensor, offset));
   case ElementType::F16:
   case ElementType::BF16:
     return APFloat(getNarrowFormat(tensor.type),
@@ -59,6 +66,12 @@ static void writeElement(const HostTensor &tensor, int64_t offset,
     return write(tensor, offset, static_cast<float>(double(value)));
   case ElementType::I32:
     return write(tensor, offset, static_cast<int32_t>(int64_t(value)));
+  case ElementType::Bool:
+    return write<uint8_t>(tensor, offset, int64_t(value) != 0);
+  case ElementType::I8:
+    return write(tensor, offset, encodeI8(double(value)));
+  case ElementType::E4M3:
+    return write(tensor, offset, encodeE4M3(double(value)));
   case ElementType::F16:
   case ElementType::BF16: {
     APFloat narrow{double(value)};

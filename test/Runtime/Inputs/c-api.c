@@ -121,9 +121,26 @@ static void call_from_threads(void) {
   printf("threads: %d failures\n", total);
 }
 
+static void preload(void) {
+  const ssm_kernel *kernel = NULL;
+  ssm_kernel_embedded(&ssm_embedded_scale, &kernel);
+  report("preload", ssm_kernel_preload(kernel, 0));
+  report("again", ssm_kernel_preload(kernel, 0));
+  report("card", ssm_kernel_preload(kernel, 9));
+  call();
+  vector x;
+  size_t size = 0;
+  report("bound", ssm_bound_scale(view(&x, x_data, 161), SSM_WANTED, 1, &size));
+  printf("%zu bytes\n", size);
+}
+
 int main(int argc, char **argv) {
   if (argc > 1 && strcmp(argv[1], "threads") == 0) {
     call_from_threads();
+    return 0;
+  }
+  if (argc > 1 && strcmp(argv[1], "preload") == 0) {
+    preload();
     return 0;
   }
   const ssm_kernel *kernel = NULL;
