@@ -1,5 +1,6 @@
 add_executable(ssm-example-host host.cpp)
 add_executable(ssm-example-decode decode.c)
-foreach(example ssm-example-host ssm-example-decode)
+add_executable(ssm-example-serve serve.cpp)
+foreach(example ssm-example-host ssm-example-decode ssm-example-serve)
   target_link_libraries(${example} PRIVATE ssm::kernels m ${CMAKE_DL_LIBS})
 endforeach()

@@ -304,26 +304,60 @@ ssm.func @attention_chunk[i, u, n](%q: f32, %k: f32, %v: f32, %log_decay: f32, %
   ssm.yield %read, %next : f32, f32
 }
 
-// A chunk of the delta rule: what q reads after each step, and the last state.
-//
-//   S = exp(log_decay) * S;  S += outer(beta * (v - S k), k)
-//
-// What a step writes depends on what the steps before it wrote, which makes a
-// triangular system. All keys share the decay, so it scales the GEMMs' results.
-ssm.func @delta_chunk[i, n](%q: f32, %k: f32, %v: f32, %beta: f32, %log_decay: f32, %S: f32) {
-  ssm.axis u like i
+// The decay from after step u to after a later step i, and 1 for other pairs.
+ssm.func @decay_between[i, u](%log_decay: f32) {
   %row = ssm.index i
   %column = ssm.index u
   %lowest = arith.constant -32.0 : f32
   %log:4 = ssm.call @log_decays[i](%log_decay, %lowest) : (f32, f32) -> (f32, f32, f32, f32)
-  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
   %zero = arith.constant 0.0 : f32
   %is_later = arith.cmpi sgt, %row, %column : i64
   %log_u = ssm.take %log#1[i = %column] : f32
   %gap = arith.subf %log#1, %log_u : f32
   %passed = arith.select %is_later, %gap, %zero : f32
   %between = math.exp %passed : f32
+  ssm.yield %between : f32
+}
 
+// What q reads after each step of S = exp(log_decay) * S + outer(v, k), if all keys
+// share the decay.
+ssm.func @read_chunk[i, u, n](%q: f32, %k: f32, %v: f32, %log_decay: f32, %S: f32) {
+  %row = ssm.index i
+  %column = ssm.index u
+  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
+  %between = ssm.call @decay_between[i, u](%log_decay) : (f32) -> f32
+  %k_u = ssm.take %k[i = %column] : f32
+  %qk = ssm.contract %q, %k_u over [n]
+  %weighed = arith.mulf %qk, %between : f32
+  %is_seen = arith.cmpi sge, %row, %column : i64
+  %zero = arith.constant 0.0 : f32
+  %scores = arith.select %is_seen, %weighed, %zero : f32
+  %Sq = ssm.contract %S, %q over [n]
+  %old = arith.mulf %Sq, %decay#1 : f32
+  %v_u = ssm.take %v[i = %column] : f32
+  %o = ssm.contract %v_u, %scores over [u] into %old
+  ssm.yield %o : f32
+}
+
+// The state after those steps. The decay scales v.
+ssm.func @write_chunk[i](%k: f32, %v: f32, %log_decay: f32, %S: f32) {
+  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
+  %lasting = arith.mulf %v, %decay#2 : f32
+  %kept = arith.mulf %S, %decay#3 : f32
+  %next = ssm.contract %lasting, %k over [i] into %kept
+  ssm.yield %next : f32
+}
+
+// What each step of a chunk of the delta rule writes, which is beta * (v - S k):
+//
+//   S = exp(log_decay) * S;  S += outer(beta * (v - S k), k)
+//
+// What a step writes depends on what the steps before it wrote, which makes a
+// triangular system. All keys share the decay, so it scales the GEMMs' results.
+ssm.func @delta_writes[i, u, n](%k: f32, %v: f32, %beta: f32, %log_decay: f32, %S: f32) {
+  %column = ssm.index u
+  %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
+  %between = ssm.call @decay_between[i, u](%log_decay) : (f32) -> f32
   %k_u = ssm.take %k[i = %column] : f32
   %kk = ssm.contract %k, %k_u over [n]
   %overlap = arith.mulf %kk, %between : f32
@@ -333,25 +367,22 @@ ssm.func @delta_chunk[i, n](%q: f32, %k: f32, %v: f32, %beta: f32, %log_decay: f
   %error = arith.subf %v, %known : f32
   %wanted = arith.mulf %error, %beta : f32
   %written = ssm.solve %matrix, %wanted along i over u
+  ssm.yield %written : f32
+}
 
-  %qk = ssm.contract %q, %k_u over [n]
-  %weighed = arith.mulf %qk, %between : f32
-  %is_seen = arith.cmpi sge, %row, %column : i64
-  %scores = arith.select %is_seen, %weighed, %zero : f32
-  %Sq = ssm.contract %S, %q over [n]
-  %old = arith.mulf %Sq, %decay#1 : f32
-  %written_u = ssm.take %written[i = %column] : f32
-  %o = ssm.contract %written_u, %scores over [u] into %old
-  %lasting = arith.mulf %written, %decay#2 : f32
-  %kept = arith.mulf %S, %decay#3 : f32
-  %next = ssm.contract %lasting, %k over [i] into %kept
+// The whole chunk: what q reads after each step, and the last state.
+ssm.func @delta_chunk[i, n](%q: f32, %k: f32, %v: f32, %beta: f32, %log_decay: f32, %S: f32) {
+  ssm.axis u like i
+  %written = ssm.call @delta_writes[i, u, n](%k, %v, %beta, %log_decay, %S)
+      : (f32, f32, f32, f32, f32) -> f32
+  %o = ssm.call @read_chunk[i, u, n](%q, %k, %written, %log_decay, %S)
+      : (f32, f32, f32, f32, f32) -> f32
+  %next = ssm.call @write_chunk[i](%k, %written, %log_decay, %S) : (f32, f32, f32, f32) -> f32
   ssm.yield %o, %next : f32, f32
 }
 
-// The same with a decay for each key, which scales the operands. The chunk is at most 16.
-ssm.func @keyed_delta_chunk[i, n](%q: f32, %k: f32, %v: f32, %beta: f32, %log_decay: f32,
-                                  %S: f32) {
-  ssm.axis u like i
+// The same two with a decay for each key, which scales the operands. The chunk is at most 16.
+ssm.func @keyed_delta_writes[i, u, n](%k: f32, %v: f32, %beta: f32, %log_decay: f32, %S: f32) {
   %false = arith.constant false
   %decay:4 = ssm.call @decays[i](%log_decay) : (f32) -> (f32, f32, f32, f32)
   %overlap:2 = ssm.call @decayed_products[i, u, n](%k, %k, %log_decay, %false)
@@ -362,6 +393,14 @@ ssm.func @keyed_delta_chunk[i, n](%q: f32, %k: f32, %v: f32, %beta: f32, %log_de
   %error = arith.subf %v, %known : f32
   %wanted = arith.mulf %error, %beta : f32
   %written = ssm.solve %matrix, %wanted along i over u
+  ssm.yield %written : f32
+}
+
+ssm.func @keyed_delta_chunk[i, n](%q: f32, %k: f32, %v: f32, %beta: f32, %log_decay: f32,
+                                  %S: f32) {
+  ssm.axis u like i
+  %written = ssm.call @keyed_delta_writes[i, u, n](%k, %v, %beta, %log_decay, %S)
+      : (f32, f32, f32, f32, f32) -> f32
   %o, %next = ssm.call @attention_chunk[i, u, n](%q, %k, %written, %log_decay, %S)
       : (f32, f32, f32, f32, f32) -> (f32, f32)
   ssm.yield %o, %next : f32, f32

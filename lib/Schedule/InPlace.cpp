@@ -1,5 +1,6 @@
 #include "InPlace.h"
 
+#include "Rewriting.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -343,6 +344,73 @@ AxisSet ssm::getInPlaceAxes(Block *body, const AxisTable &table,
   for (const Hazard &hazard : HazardFinder(table, analysis).run(body))
     axes.insert(hazard.axis);
   return axes;
+}
+
+static bool isInPlaceAccess(Operation *op) {
+  auto access = dyn_cast<AccessOpInterface>(op);
+  return access && isUpdatedInPlace(access.getBuffer());
+}
+
+static bool readsInPlace(Block *body, Value value) {
+  Operation *source = value.getDefiningOp();
+  return source && source->getBlock() == body &&
+         llvm::any_of(getCone(body, source), isInPlaceAccess);
+}
+
+static MutableOperandRange getInits(Operation *walk) {
+  auto carry = dyn_cast<CarryOp>(walk);
+  return carry ? carry.getInitsMutable()
+               : cast<MimoChunkOp>(walk).getInitMutable();
+}
+
+bool ssm::walksBetweenInPlaceAccesses(Block *body, const AxisTable &table,
+                                      const AxisAnalysis &analysis) {
+  auto walks = llvm::filter_to_vector(
+      llvm::make_pointer_range(*body),
+      [&](Operation *op) { return !table.getWalkedAxes(op).empty(); });
+  auto carry = walks.size() == 1 ? dyn_cast<CarryOp>(walks[0]) : nullptr;
+  if (carry ? carry.getOps<ContractOp>().empty()
+            : walks.size() != 1 || !isa<MimoChunkOp>(walks[0]))
+    return false;
+  Operation *walk = walks.front();
+  StringAttr axis = cast<WalkOpInterface>(walk).getAxisAttr();
+  if (getInPlaceAxes(body, table, analysis).contains(axis) ||
+      (carry && llvm::any_of(llvm::make_pointer_range(*carry.getBody()),
+                             isInPlaceAccess)))
+    return false;
+
+  // What is loaded in place, and what is computed from that before the walk.
+  DenseSet<Value> loaded;
+  for (Operation &op : *body) {
+    auto isLoaded = [&](OpOperand *use) {
+      return loaded.contains(use->get()) &&
+             (&op != walk ||
+              llvm::none_of(getInits(walk),
+                            [&](OpOperand &init) { return &init == use; }));
+    };
+    if ((isa<LoadOp>(op) && isInPlaceAccess(&op)) ||
+        llvm::any_of(getAllOperands(&op), isLoaded)) {
+      if (!op.isBeforeInBlock(walk) || isa<StoreOp>(op))
+        return false;
+      loaded.insert_range(op.getResults());
+    }
+    auto access = dyn_cast<AccessOpInterface>(op);
+    ArgumentAttr info = access ? getArgumentInfo(access.getBuffer()) : nullptr;
+    if (info && info.getKind() == ArgumentKind::InOut &&
+        (llvm::any_of(op.getOperands(),
+                      [&](Value v) { return analysis.variesOver(v, axis); }) ||
+         (isa<StoreOp>(op) && !llvm::is_contained(getCone(body, &op), walk))))
+      return false;
+  }
+  return true;
+}
+
+void ssm::saveFirstStates(Block *body, AxisTable &table) {
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*body)))
+    if (isa<CarryOp, MimoChunkOp>(op))
+      for (OpOperand &init : getInits(op))
+        if (readsInPlace(body, init.get()))
+          init.set(passThroughScratch(init.get(), table));
 }
 
 /// Whether a block that walks the axis in chunks keeps the order. An access

@@ -17,6 +17,15 @@ namespace mlir::ssm {
 AxisSet getInPlaceAxes(Block *body, const AxisTable &table,
                        const AxisAnalysis &analysis);
 
+/// Whether `body` has one loop of GEMMs, and in-place buffers only give its
+/// first states and take what its last ones give. Such a walk can be split: an
+/// earlier launch copies the first states before any block writes.
+bool walksBetweenInPlaceAccesses(Block *body, const AxisTable &table,
+                                 const AxisAnalysis &analysis);
+
+/// Sends the first states of such a walk through scratch.
+void saveFirstStates(Block *body, AxisTable &table);
+
 /// Refuses a launch whose blocks or chunks would change that order.
 LogicalResult checkInPlaceOrder(LaunchOp launch, const Schedule &schedule,
                                 const AxisTable &table);

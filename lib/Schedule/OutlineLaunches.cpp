@@ -78,6 +78,7 @@ private:
   }
   void findDelays();
   SmallVector<Group> groupSinks(const AxisAnalysis &analysis);
+  bool keepsInPlaceOrder(ArrayRef<Group> groups);
   void buildLaunch(const Group &group, bool isMain);
 
   LaunchOp launch;
@@ -335,6 +336,29 @@ SmallVector<Group> Outliner::groupSinks(const AxisAnalysis &analysis) {
   return groups;
 }
 
+/// A second launch might load again what the first has overwritten. But one of
+/// an earlier stage may copy to scratch what no store has touched yet.
+bool Outliner::keepsInPlaceOrder(ArrayRef<Group> groups) {
+  auto getAccesses = [&](const Group &group) {
+    return llvm::filter_to_vector(getCone(launch.getBody(), group.sinks),
+                                  findInPlaceAccess);
+  };
+  auto users = llvm::filter_to_vector(
+      groups, [&](const Group &group) { return !getAccesses(group).empty(); });
+  if (users.size() <= 1)
+    return true;
+  SmallVector<Operation *> last = getAccesses(users.back());
+  return llvm::all_of(ArrayRef(users).drop_back(), [&](const Group &group) {
+    return group.sweep.stage < users.back().sweep.stage &&
+           llvm::all_of(
+               getAccesses(group),
+               [&](Operation *op) {
+                 return isa<LoadOp>(op) && op->isBeforeInBlock(last.front()) &&
+                        llvm::none_of(last, llvm::IsaPred<LoadOp>);
+               });
+  });
+}
+
 void Outliner::buildLaunch(const Group &group, bool isMain) {
   FoldingBuilder builder(launch);
   SmallVector<Operation *> cone = getCone(launch.getBody(), group.sinks);
@@ -405,12 +429,7 @@ LogicalResult Outliner::run() {
   settle();
 
   SmallVector<Group> groups = groupSinks(*analysis);
-  // A second launch might load again what the first has overwritten.
-  auto isInPlace = [&](const Group &group) {
-    return llvm::any_of(getCone(launch.getBody(), group.sinks),
-                        findInPlaceAccess);
-  };
-  if (llvm::count_if(groups, isInPlace) > 1)
+  if (!keepsInPlaceOrder(groups))
     return findInPlaceAccess(launch)->emitError(
         "the work on an in-place buffer must fit one launch: one walked "
         "axis, one direction, and the same run-time axes in every store");
@@ -422,11 +441,12 @@ LogicalResult Outliner::run() {
   // one for an in-place buffer has none along the windows.
   Windows windows = findWindows(launch.getBody(), table, *analysis);
   for (const Group &group : groups) {
+    SmallVector<Operation *> cone = getCone(launch.getBody(), group.sinks);
     bool slides =
-        llvm::any_of(getCone(launch.getBody(), group.sinks),
-                     [&](Operation *op) { return windows.contains(op); });
+        llvm::any_of(cone, [&](Operation *op) { return windows.contains(op); });
+    bool isInPlace = llvm::any_of(cone, findInPlaceAccess);
     bool isSuited = windows.empty() || mainAxis || looksBack ||
-                    (findInPlaceAccess(launch) ? isInPlace(group) : slides);
+                    (findInPlaceAccess(launch) ? isInPlace : slides);
     buildLaunch(group, isSuited && group.sweep.axis == mainAxis);
   }
   launch.erase();

@@ -4,6 +4,7 @@
 
 #include "Choices.h"
 #include "DescribeWork.h"
+#include "InPlace.h"
 #include "SplitCarry.h"
 
 #include <cmath>
@@ -43,9 +44,8 @@ static SmallVector<Strategy> listStrategies(KernelOp kernel,
                             llvm::all_of(scan.getResultTypes(),
                                          llvm::IsaPred<FloatType>);
                    }) &&
-      llvm::none_of(kernel.getBody()->getArguments(), [](Value argument) {
-        return getArgumentInfo(argument).getKind() == ArgumentKind::InOut;
-      });
+      (llvm::none_of(kernel.getBody()->getArguments(), isUpdatedInPlace) ||
+       walksBetweenInPlaceAccesses(body, table, analysis));
   // Threads side by side along the walk cost more arithmetic than a second
   // pass does, and reading the inputs once matters only if memory is the limit.
   bool isStreamed = scansWithoutGemms(work) &&

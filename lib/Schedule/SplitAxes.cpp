@@ -270,8 +270,13 @@ LogicalResult LaunchSplitter::run() {
     if (table.needsWalk(take.getAxisAttr()))
       splitTake(take, table);
   walked = table.getWalkedAxis(launch.getBody());
-  if (failed(checkInPlaceOrder(launch, schedule, table)) ||
-      failed(splitTiles()))
+  if (failed(checkInPlaceOrder(launch, schedule, table)))
+    return failure();
+  if (schedule.strategy == Strategy::Chunked &&
+      walksBetweenInPlaceAccesses(launch.getBody(), table,
+                                  AxisAnalysis(kernel)))
+    saveFirstStates(launch.getBody(), table);
+  if (failed(splitTiles()))
     return failure();
   // The state of a mimo_chunk along another axis needs this one to stay static.
   for (MimoChunkOp mimo : launch.getOps<MimoChunkOp>())

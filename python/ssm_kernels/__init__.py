@@ -13,6 +13,7 @@ from ._functions import (
     ssd,
     state_update,
 )
+from ._invariance import is_batch_invariant, set_batch_invariant
 from ._kernel import Kernel, Plan, load
 from ._library import CompileError
 from ._matrix_states import (
@@ -23,6 +24,7 @@ from ._matrix_states import (
     rwkv7,
     rwkv7_step,
 )
+from ._serving import delta_rule_decode, delta_rule_prefill, ssd_decode, ssd_prefill
 from ._transformers import patch_transformers
 
 __all__ = [
@@ -35,10 +37,13 @@ __all__ = [
     "chunk_decay",
     "compat",
     "delta_rule",
+    "delta_rule_decode",
+    "delta_rule_prefill",
     "delta_rule_step",
     "distributed",
     "gated_norm",
     "language",
+    "is_batch_invariant",
     "linear_attention",
     "linear_attention_step",
     "linear_scan",
@@ -51,6 +56,9 @@ __all__ = [
     "rwkv7_step",
     "selective_scan",
     "selective_states",
+    "set_batch_invariant",
     "ssd",
+    "ssd_decode",
+    "ssd_prefill",
     "state_update",
 ]

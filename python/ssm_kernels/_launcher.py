@@ -15,6 +15,7 @@ from torch._C._dynamo import guards
 
 from . import _library
 from ._arguments import Arguments, Layout, Value, common_device
+from ._invariance import Remembered
 from ._library import check
 from ._source import INTERPRETER, Source, device_arch
 
@@ -112,7 +113,7 @@ class Launcher(threading.local):
 
     def __init__(self, source: Source, arch: str | None) -> None:
         self._source, self._arch = source, arch
-        self._calls: dict[tuple[object, ...], Call] = {}
+        self._calls: dict[tuple[object, ...], Call] = Remembered()
 
     def prepare(
         self, values: Mapping[str, Value], schedule: str | None

@@ -13,6 +13,7 @@ from torch.compiler import is_dynamo_compiling
 from . import _operators, _parts, _residuals
 from ._arguments import Value
 from ._dispatch import can_launch, in_forward_mode, is_plain, is_watched
+from ._invariance import Remembered
 from ._launcher import Call
 from ._program import Program
 
@@ -26,7 +27,7 @@ _Repeat = tuple[
 
 class _Memory(threading.local):
     def __init__(self) -> None:
-        self.calls: dict[tuple[object, ...], list[_Repeat]] = {}
+        self.calls: dict[tuple[object, ...], list[_Repeat]] = Remembered()
 
 
 class Shortcut:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from . import _cache, _library, _ptxas
+from . import _cache, _invariance, _library, _ptxas
 from ._arguments import Arguments, check_words
 from ._library import check, library, take_bytes
 from ._signature import Signature
@@ -70,6 +70,7 @@ class Source:
         """The variant for CUDA tensors or for CPU tensors, compiled on first use."""
         check_words("arch", arch)
         check_words("schedule", schedule)
+        schedule = _invariance.choose(schedule)
         key = (variant, arch, schedule, on_gpu, on_gpu and os.environ.get("SSM_PTXAS"))
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             if self._refusals and key in self._refusals:

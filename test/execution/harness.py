@@ -84,7 +84,7 @@ def sliced(tensor, margin, offset=0, step=1):
 
 
 def same_bits(left, right):
-    integers = {2: torch.int16, 4: torch.int32, 8: torch.int64}[left.element_size()]
+    integers = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[left.element_size()]
     return left.dtype == right.dtype and torch.equal(left.view(integers), right.view(integers))
 
 

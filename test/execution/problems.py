@@ -75,7 +75,7 @@ INPUTS = {
     "retention": {"q": "bthn", "k": "bthn", "v": "bthp", "log_gamma": "h", "h0?": "Qhpn"},
     **user_problems.INPUTS,
 }
-IN_PLACE = {"state", "cache", "angle_state", "k_state", "v_state"}
+IN_PLACE = {"state", "cache", "angle_state", "k_state", "v_state", "state_scale", "snapshots"}
 _EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 _ACTIVATIONS = {"a", "x", "u", "dt", "B", "C", "z", "q", "k", "v", "trap", "forget", "gate"}
 _ACTIVATIONS |= {"zxbcdt", "x0", "k0", "v0", "k_state", "v_state", "read", "write"}

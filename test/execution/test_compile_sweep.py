@@ -45,6 +45,8 @@ TAPS = (2, 3, 4, 8)
 MATRIX = dict(n=WIDTHS, p=WIDTHS)
 PACKED = "h0=f32 cu_seqlens=i32"
 DELTA_PARTS = "log_decay=f32 key_log_decay=f32 A_log=f32 l2_norm=true beta_sigmoid=true "
+SNAPSHOTS = "slots=i32 cu_seqlens=i32 has_initial=bool snapshot_slots=i32 snapshot_offsets=i32"
+DRAFTS = "slots=i32 cu_seqlens=i32 accepted=i32 state=e4m3 state_scale=f32 seed=i64"
 KERNELS = {
     "linear_scan": Kernel({}, "a x", "h0=f32 reverse=true"),
     "selective_states": Kernel(dict(n=WIDTHS), "u dt B"),
@@ -93,6 +95,10 @@ KERNELS = {
     "rwkv7": Kernel(MATRIX, "q k v key_log_decay read write", PACKED),
     "linear_attention_step": Kernel(MATRIX, "state q k v", "key_log_decay=f32 slots=i32", False),
     "delta_rule_step": Kernel(MATRIX, "state q k v beta", DELTA_PARTS + "slots=i32", False),
+    "ssd_prefill": Kernel(MATRIX, "x dt B C", SCAN_PARTS + SNAPSHOTS, False),
+    "ssd_decode": Kernel(MATRIX, "state x dt B C", SCAN_PARTS + DRAFTS, False),
+    "delta_rule_prefill": Kernel(MATRIX, "q k v beta", DELTA_PARTS + SNAPSHOTS, False),
+    "delta_rule_decode": Kernel(MATRIX, "state q k v beta", DELTA_PARTS + DRAFTS, False),
     "rwkv7_step": Kernel(MATRIX, "state q k v key_log_decay read write", "slots=i32", False),
 }
 

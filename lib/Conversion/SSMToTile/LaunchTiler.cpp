@@ -315,7 +315,10 @@ LogicalResult LaunchTiler::convertOp(Operation *op) {
       return op->emitError() << "expected " << axis << " to be a static axis "
                              << "here; declare it with `ssm.axis` and a `max`";
   if (auto store = dyn_cast<StoreOp>(op);
-      store && isUpdatedInPlace(store.getBuffer()))
+      store && isUpdatedInPlace(store.getBuffer()) &&
+      llvm::any_of(store.getBuffer().getUsers(), [&](Operation *user) {
+        return isa<LoadOp>(user) && launch->isAncestor(user);
+      }))
     for (StringAttr axis : grid.keys())
       if (llvm::none_of(store.getIndices(), [&](Value index) {
             return analysis.variesOver(index, axis);

@@ -3,7 +3,7 @@
 docs/python.md says which package each follows, and how it differs.
 """
 
-from . import fla
+from . import fla, sglang, vllm
 from ._convolution import causal_conv1d_fn, causal_conv1d_update
 from ._mamba1 import mamba_inner_fn, selective_scan_fn
 from ._mamba2 import mamba_chunk_scan_combined, mamba_split_conv1d_scan_combined
@@ -33,5 +33,7 @@ __all__ = [
     "rmsnorm_fn",
     "selective_scan_fn",
     "selective_state_update",
+    "sglang",
     "triton_ssm_scan",
+    "vllm",
 ]

@@ -45,16 +45,10 @@ def _by_request(cache: Tensor, state: Tensor, steps: int, tokens: int) -> Tensor
     return cache.view(cache.shape[0] if has_rows else -1, held, *state.shape[1:])
 
 
-def _name_update(buffers: Buffers, cache_steps: int | None, *options: Any) -> dict[str, Any]:
+def add_update_axes(values: dict[str, Any]) -> dict[str, Any]:
     """Gives each tensor the axes of `state_update`."""
-    values = _functions.name_state_update(buffers, *options)
-    refuse_tangents("selective_state_update", values)
-    values = {k: v.detach() if isinstance(v, Tensor) else v for k, v in values.items()}
     state = _with_rank(values["state"], 4, 1)
     heads, width = state.shape[1], state.shape[2]
-    if "cache" in values and cache_steps is not None:
-        tokens = _with_rank(values["x"], 4, 1).shape[1]
-        values["cache"] = _by_request(values["cache"], values["state"], cache_steps, tokens)
     # Mamba-1 has one head of every channel, which is past the limit on p.
     parts = 1
     if heads == 1 and width > _HEAD_WIDTHS[0]:
@@ -72,6 +66,16 @@ def _name_update(buffers: Buffers, cache_steps: int | None, *options: Any) -> di
                 tensor = torch.unflatten(tensor, head_dim + 1, (parts, -1)).squeeze(head_dim)
             values[name] = tensor
     return values
+
+
+def _name_update(buffers: Buffers, cache_steps: int | None, *options: Any) -> dict[str, Any]:
+    values = _functions.name_state_update(buffers, *options)
+    refuse_tangents("selective_state_update", values)
+    values = {k: v.detach() if isinstance(v, Tensor) else v for k, v in values.items()}
+    if "cache" in values and cache_steps is not None:
+        tokens = _with_rank(values["x"], 4, 1).shape[1]
+        values["cache"] = _by_request(values["cache"], values["state"], cache_steps, tokens)
+    return add_update_axes(values)
 
 
 _UPDATE = Shortcut(_functions._STATE_UPDATE, _name_update)
