@@ -246,6 +246,25 @@ void LaunchEmitter::emitLoop(LoopOp loop) {
   unflatten(loop.getResults(), states);
 }
 
+/// Whether another write fences for `write` before any thread can read it. A
+/// fence waits for all of the thread's accesses, so each one stalls.
+static bool isPublishedLater(WriteOp write) {
+  for (Operation *op = write->getNextNode(); op; op = op->getNextNode()) {
+    auto later = dyn_cast<WriteOp>(op);
+    if (later && !isChannel(later.getBuffer()) &&
+        llvm::any_of(later.getBuffer().getUsers(), llvm::IsaPred<WgmmaOp>))
+      return true;
+    auto scan = dyn_cast<ScanOp>(op);
+    if (scan ? !scan.getScratch().empty()
+             : op->getNumRegions() ||
+                   isa<BarrierOp, ReleaseOp, HandOverOp, TakeOverOp, BlockIdOp,
+                       InitSignalsOp, ExitOp>(op) ||
+                   llvm::is_contained(op->getOperands(), write.getBuffer()))
+      return false;
+  }
+  return false;
+}
+
 void LaunchEmitter::emitBlock(Block &block) {
   for (Operation &op : block) {
     b.setLoc(op.getLoc());
@@ -263,7 +282,7 @@ void LaunchEmitter::emitBlock(Block &block) {
         .Case([&](CopyOp copy) { emitCopy(copy); })
         .Case([&](WriteOp write) {
           emitWrite(write);
-          if (!isChannel(write.getBuffer()))
+          if (!isChannel(write.getBuffer()) && !isPublishedLater(write))
             publishToHardware(write.getBuffer());
         })
         .Case([&](WgmmaOp mma) { emitWgmmas(mma); })
