@@ -102,6 +102,8 @@ struct Attempt {
   /// The algorithm's name, or the obstacle. It is empty if the state is not
   /// meant as a matrix.
   std::string remark;
+  /// Whether the step has a chunk algorithm, whatever else is in the way.
+  bool isMatched = false;
 };
 } // namespace
 
@@ -138,16 +140,27 @@ static Attempt tryRaising(WalkOpInterface walk, unsigned state,
   int64_t keys = 1;
   for (StringAttr axis : step->keyAxes)
     keys *= getSize(*kernel, axis);
-  if (keys == 0)
-    return {nullptr, "the axis of its keys is not static"};
-  if (!choice && keys < shortestAxis)
-    return {};
+  int64_t values = valueAxis ? getSize(*kernel, valueAxis) : keys;
+  if (keys == 0 || values == 0)
+    return {nullptr,
+            (Twine("axis '") +
+             (keys ? valueAxis : step->keyAxes.front()).getValue() +
+             "' is not static; declare it with ssm.axis and max")
+                .str(),
+            true};
+  if (!choice && std::min(keys, values) < shortestAxis)
+    return {nullptr,
+            ("an axis of its state has fewer than " + Twine(shortestAxis) +
+             " positions")
+                .str(),
+            true};
   Type precision = findNarrowType(*found);
   if (!precision && !choice)
     return {nullptr,
             "its keys and values are f32, and GEMMs would round them to tf32; "
             "to allow that, pass chunked=True to ssm_kernels.language.kernel, "
-            "or mark the op {ssm.raise = true}"};
+            "or mark the op {ssm.raise = true}",
+            true};
   StringRef name =
       buildChunks(b, *found, precision ? precision : b.getF32Type());
   if (failed(restoreOrder(*kernel)))
@@ -162,24 +175,26 @@ static Attempt tryRaising(WalkOpInterface walk, unsigned state,
   auto kernel = cast<KernelOp>(walk->getParentOp());
   Value last = getLastStates(walk)[state];
   const AxisSet &stateAxes = analysis.getAxes(last);
-  auto axes = llvm::filter_to_vector(stateAxes, [&](StringAttr axis) {
-    return getSize(kernel, axis) >=
-           (walk->hasAttr(raiseAttrName) ? 1 : shortestAxis);
-  });
-  if (!last.getType().isF32() ||
-      (forms == Forms::Vectors ? axes.size() != 1 : axes.size() < 2))
+  auto axes = llvm::filter_to_vector(
+      stateAxes, [&](StringAttr axis) { return getSize(kernel, axis) > 1; });
+  if (!last.getType().isF32() || axes.empty() ||
+      (forms == Forms::Vectors && axes.size() > 1))
     return {};
   if (forms == Forms::Vectors)
     return tryRaising(walk, state, stateAxes, StringAttr(), forms);
   llvm::stable_sort(axes, [&](StringAttr first, StringAttr second) {
     return getSize(kernel, first) > getSize(kernel, second);
   });
+  // With fewer static axes, it is a matrix only if its step shows that.
+  bool isMatrix = axes.size() > 1 && getSize(kernel, axes[1]) >= shortestAxis;
+  if (axes.size() == 1)
+    axes.assign(stateAxes.rbegin(), stateAxes.rend());
   std::string obstacle;
   for (StringAttr axis : axes) {
     Attempt attempt = tryRaising(walk, state, stateAxes, axis, forms);
-    if (attempt.raised)
+    if (attempt.raised || attempt.isMatched)
       return attempt;
-    if (obstacle.empty())
+    if (obstacle.empty() && isMatrix)
       obstacle = attempt.remark;
   }
   return {nullptr, obstacle};

@@ -129,3 +129,18 @@ ssm.kernel @misplaced(in %v[n, p], out %y[n, p]) {
   %x = ssm.load %v {ssm.raise = true}
   ssm.store %x, %y
 }
+
+// -----
+
+ssm.kernel @run_time_values(in %k[t, n], in %v[t, c], in %other[p], out %y[t, c]) {
+  ssm.axis n max 256
+  ssm.axis p max 256
+  %k_t = ssm.load %k
+  %v_t = ssm.load %v
+  %decay = arith.constant 0.5 : f32
+  %outer = arith.mulf %k_t, %v_t : f32
+  // expected-remark @below {{runs step by step: axis 'c' is not static}}
+  %S, %last = ssm.recurrence along t (%decay, %outer)
+  %o = ssm.contract %S, %k_t over [n]
+  ssm.store %o, %y
+}

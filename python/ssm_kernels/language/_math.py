@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import operator
 from collections.abc import Callable
 
 import torch
@@ -33,6 +34,18 @@ def _op(name: str, op: str) -> Callable[[Operand], Value]:
     return method(function)
 
 
+def _operator(name: str, apply: Callable[[Value, Operand], Value]) -> None:
+    def function(x: Operand, other: Operand) -> Value:
+        return apply(as_value(x), other)
+
+    function.__name__ = name
+    method(function)
+
+
+_operator("add", operator.add)
+_operator("sub", operator.sub)
+_operator("mul", operator.mul)
+_operator("div", operator.truediv)
 exp2 = _op("exp2", "math.exp2")
 expm1 = _op("expm1", "math.expm1")
 log = _op("log", "math.log")
@@ -109,6 +122,16 @@ def minimum(x: Operand, other: Operand) -> Value:
 def clamp(x: Operand, min: "Operand | None" = None, max: "Operand | None" = None) -> Value:
     x = as_value(x) if min is None else maximum(x, min)
     return x.clone() if max is None else minimum(x, max)
+
+
+@method
+def clamp_min(x: Operand, min: Operand) -> Value:
+    return maximum(x, min)
+
+
+@method
+def clamp_max(x: Operand, max: Operand) -> Value:
+    return minimum(x, max)
 
 
 @method

@@ -83,7 +83,7 @@ class State(Value):
         _close(self._loops, self._held())
         if all(loop.next is loop.before for loop in self._loops):
             raise self._place.error(
-                "no step changes this state; update it with +=, *= or .copy_(...), or assign to"
+                "no step changes this state; update it with +=, *= or [...] =, or assign to"
                 " its variable"
             )
 
@@ -98,6 +98,11 @@ class State(Value):
             )
         self._parts = _fit(self._loops, value)
         return self
+
+    def __setitem__(self, index: object, value: Operand) -> None:
+        if index is not ...:
+            raise here().error("a state is replaced whole; to keep a part, use sl.where")
+        self.copy_(value)
 
     def add_(self, other: Operand) -> "State":
         return self.copy_(self + other)

@@ -48,11 +48,12 @@ def find_static_axes(
             continue
         # A matrix is made of outer products: no input has both of its axes.
         inputs = [axes[node] for node in step if node.op == "load"]
-        wanted.update(
+        values = {
             axis
             for axis in axes[loop.before] - keys
             if is_innermost(axis)
             and any(axis in each for each in buffers)
             and not any(axis in each and each & keys for each in inputs)
-        )
+        }
+        needed |= values and values | (wanted & axes[loop.before])
     return needed - {time}, wanted - needed - {time}

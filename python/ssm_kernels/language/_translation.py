@@ -85,7 +85,7 @@ class Translation:
     """In a packed batch, the axes of the sequences and of their bounds."""
     time: str | None = None
     unsure: list[tuple[str, int, int]] = field(default_factory=list)
-    """The axes that are static unless they are long, with a parameter and dimension for each."""
+    """The axes that are declared otherwise if they are long, and where a call shows that."""
 
 
 def _kind(parts: Sequence[Node]) -> str:
@@ -233,12 +233,12 @@ class Translator:
             for each in (needed, wanted):
                 if each.intersection(pair) or axis in each:
                     each.update([axis, *pair])
-        limits = {}
+        limits: dict[str, int] = {}
         for number, parameter in enumerate(definition.parameters):
             for dim, axis in enumerate(self._tensors.get(self._out.names[number], ())):
-                if axis in needed:
-                    limits[axis] = _LONGEST_HELD
-                elif axis in wanted and axis not in (*limits, *self._request.long_axes):
+                if axis in self._request.long_axes:
+                    limits |= {axis: _LONGEST_HELD} if axis in needed else {}
+                elif axis in needed | wanted and axis not in limits:
                     limits[axis] = LONGEST_STATIC
                     drop = (
                         self._mode is Mode.STEP and self._out.time in (parameter.axes or ())[:dim]
