@@ -1,8 +1,10 @@
 """Runs one call compiled and interpreted, and says how they differ."""
 
+import functools
 import re
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +13,8 @@ import torch
 import ssm_kernels
 from cases import ARCHITECTURES, Call, Tensor, has_gemms
 from harness import Harness
+from ssm_kernels import _residuals
+from ssm_kernels._launcher import Launcher
 from ssm_kernels._source import device_arch
 
 # By the narrowest float type of the call; a GEMM on f32 may use tf32.
@@ -153,6 +157,31 @@ def name_variant(call: Call, path: Path) -> str:
         return ""
 
 
+def _train(call: Call, path: Path, device: str, inputs: Tensors, outputs: Tensors) -> Tensors:
+    """The same results by way of residuals, or none if the variant has none."""
+    program = ssm_kernels.load(path, arch=_arch(call, device))._program
+    harness, forward = Harness(device, guard=256), _residuals.forward_of(program)
+
+    def run(training: _residuals.Training | None, given: Tensors) -> Tensors:
+        if not training:
+            return {}
+        known = {k: v for k, v in given.items() if k in training.source.signature.parameters}
+        launch = Launcher(training.source, program.arch).run
+        results: Tensors = harness.run(lambda **each: launch(each, call.schedule), known, outputs)
+        return results
+
+    try:
+        results = run(forward, inputs)
+        if call.backward and results:
+            saved = {_residuals.NAME: results[_residuals.NAME]}
+            return run(_residuals.backward_of(program.derivative), inputs | saved)
+    except ssm_kernels.CompileError as error:
+        if _is_refusal(call, error) or re.search("residuals|cannot differentiate", str(error)):
+            return {}
+        raise
+    return results
+
+
 def _compare(call: Call, path: Path, device: str) -> Outcome:
     inputs, outputs = _make_arguments(call)
     compiled = _load(call, path, _arch(call, device), call.schedule)
@@ -162,19 +191,35 @@ def _compare(call: Call, path: Path, device: str) -> Outcome:
         results: Tensors = Harness(device, guard=256).run(kernel, inputs, outputs)
         return results
 
+    interpret = functools.partial(run, interpreted, "interpreter")
     try:
-        expected = run(interpreted, "interpreter", inputs)
+        expected = interpret(inputs)
         actual = run(compiled, device, inputs)
+        trained = _train(call, path, device, inputs, outputs)
     except Exception as error:
         return Outcome("refused" if _is_refusal(call, error) else "error", str(error))
 
+    outcome = _judge(call, actual, expected, interpret, inputs)
+    if outcome.is_failure or not trained:
+        return outcome
+    outcome = _judge(call, trained, expected, interpret, inputs)
+    return replace(outcome, detail=f"with residuals: {outcome.detail}")
+
+
+def _judge(
+    call: Call,
+    actual: Tensors,
+    expected: Tensors,
+    interpret: Callable[[Tensors], Tensors],
+    inputs: Tensors,
+) -> Outcome:
     # A random program may well cancel, and then no compiler can meet a fixed relative bound.
     # So a result may also drift as far as errors as large as rounding, in the inputs, move it.
     # One perturbation can leave it nearly in place by chance, so a failure takes many.
     bound = _bound(call)
     squares: dict[str, list[float]] = {name: [] for name in expected}
     for _ in range(MOST_PERTURBATIONS):
-        moved = run(interpreted, "interpreter", _perturb(inputs, bound / 4))
+        moved = interpret(_perturb(inputs, bound / 4))
         faults = []
         for name in list(squares):
             wanted, finite = expected[name], expected[name].nan_to_num(0, 0, 0)
