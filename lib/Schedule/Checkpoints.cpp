@@ -53,9 +53,9 @@ StringAttr ssm::declareChunks(AxisTable &table, StringAttr name,
                               StringAttr axis, int64_t chunk) {
   FoldingBuilder host = table.getHostBuilder();
   Value size = host.i64(chunk);
-  return table.declarePackedBlocks(
-      name, host.ceilDiv(table.buildLargestExtent(host, axis), size), axis,
-      size);
+  Value count = host.ceilDiv(table.buildLargestExtent(host, axis), size);
+  return table.declarePackedBlocks(name, host.max(count, host.i64(1)), axis,
+                                   size);
 }
 
 CarryOp ssm::buildReplay(FoldingBuilder &builder, CarryOp carry,

@@ -203,7 +203,7 @@ def _compare(call: Call, path: Path, device: str) -> Outcome:
     if outcome.is_failure or not trained:
         return outcome
     outcome = _judge(call, trained, expected, interpret, inputs)
-    return replace(outcome, detail=f"with residuals: {outcome.detail}")
+    return replace(outcome, detail=f"with residuals: {outcome.detail}".removesuffix(": "))
 
 
 def _judge(

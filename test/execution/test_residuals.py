@@ -97,6 +97,13 @@ def test_residuals_in_a_call_that_repeats(harness, uses):
     assert uses == ["ssd", "ssd_backward"]
 
 
+def test_residuals_of_no_steps(harness, uses):
+    arguments = make("ssd", ["z"], b=1, t=0)
+    gradients = train(harness.load("ssd", "serial"), harness.place(arguments))[2]
+    assert uses == ["ssd", "ssd_backward"]
+    assert not gradients["d_A"].any()
+
+
 def test_residuals_can_be_declined(harness, uses, monkeypatch):
     monkeypatch.setenv("SSM_RESIDUALS", "0")
     arguments = make("ssd", ["z"], b=1, t=70)
