@@ -39,7 +39,7 @@ Estimate ssm::estimateTime(const Workload &work, const Schedule &schedule,
                            bool isSplit) {
   const BlockTimes<double> &block = cost.times;
   auto processors = static_cast<double>(target.processors);
-  LaunchSize<double> size{1, processors, 0, 1, 0};
+  LaunchSize<double> size{1, processors, 0, 1, 0, schedule.persist != 0};
   for (int axis : Workload::list(work.largest))
     if (axis != work.walked && work.axes[axis].twin == Workload::noAxis)
       size.blocks *=

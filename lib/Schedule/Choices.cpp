@@ -27,8 +27,18 @@ Choices::Choices(Workload workload, const Schedule &base,
     weights.push_back(call.weight);
   }
   for (Schedule &schedule : listSchedules(work, base, target, exactStrides)) {
+    // Roles are cut to fit their block.
+    auto getShape = [&] {
+      return std::tuple(getTileSizes(work, schedule), schedule.warps,
+                        schedule.occupancy, schedule.stages, schedule.tma,
+                        schedule.wgmma);
+    };
+    auto listedShape = getShape();
+    bool hasRoles = schedule.roles;
     words.applyTo(schedule);
     schedule.chunk = work.getChunk(schedule);
+    if (hasRoles && getShape() != listedShape)
+      continue;
     Choice &choice = choices.emplace_back(Choice{std::move(schedule)});
     price(choice);
     // One wave of segments fills the GPU. Without GEMMs, and in a walk back,

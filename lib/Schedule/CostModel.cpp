@@ -4,6 +4,7 @@
 #include "CostModel.h"
 
 #include "CostWeights.h"
+#include "Roles.h"
 #include "llvm/ADT/STLExtras.h"
 
 #include <cmath>
@@ -650,5 +651,7 @@ LaunchCost CostEstimator::run(double sharedScale) {
 
 LaunchCost ssm::estimateCost(const Workload &work, const Schedule &schedule,
                              const Target &target, double sharedScale) {
+  if (schedule.roles && target.hasTensorCopies())
+    return estimateRoles(work, schedule, target, sharedScale);
   return CostEstimator(work, schedule, target).run(sharedScale);
 }

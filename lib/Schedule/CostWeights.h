@@ -168,6 +168,12 @@ constexpr double unrolledRegisters = 2.9;
 constexpr double spillOnset = 1.04;
 constexpr double replaySpillOnset = 1.75;
 
+/// With roles, the factors on the times that their parts of the work would take
+/// as launches of their own.
+constexpr double roleBusy = 0.8, stateLatency = 1.25;
+/// The factor that roles put on a launch over independent chunks.
+constexpr double independentRoles = 0.9;
+
 } // namespace mlir::ssm::weights
 
 #endif // SSM_LIB_SCHEDULE_COSTWEIGHTS_H

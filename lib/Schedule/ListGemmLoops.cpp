@@ -1,5 +1,6 @@
 // The schedules of a loop of GEMMs.
 
+#include "Roles.h"
 #include "ScheduleLister.h"
 
 using namespace mlir;
@@ -7,36 +8,7 @@ using namespace mlir::ssm;
 using namespace mlir::ssm::listing;
 
 void ScheduleLister::listGemmLoops() {
-  AxisMask state = *llvm::max_element(work.states, [&](AxisMask a, AxisMask b) {
-    return work.getStaticVolume(a) < work.getStaticVolume(b);
-  });
-  // The state's rows are independent, so blocks can share them out.
-  const Workload::Gemm &update = *llvm::max_element(
-      work.gemms, [&](const Workload::Gemm &a, const Workload::Gemm &b) {
-        auto rank = [&](const Workload::Gemm &gemm) {
-          AxisMask result = (gemm.left | gemm.right) & ~gemm.summed;
-          return std::pair(!((result ^ state) & ~Workload::inLoop),
-                           work.getStaticVolume(gemm.left));
-        };
-        return rank(a) < rank(b);
-      });
-  AxisMask rows = state & update.left & ~update.right;
-  AxisMask columns = state & update.right & ~update.left;
-  auto findLongest = [&](AxisMask axes) {
-    int longest = Workload::noAxis;
-    for (int axis : Workload::list(axes))
-      if (longest == Workload::noAxis ||
-          work.axes[axis].bound > work.axes[longest].bound)
-        longest = axis;
-    return longest;
-  };
-  int row = findLongest(rows), column = findLongest(columns);
-  if (column != Workload::noAxis && work.isStatic(column) &&
-      work.axes[column].isTileable &&
-      (row == Workload::noAxis || !work.axes[row].isTileable)) {
-    std::swap(rows, columns);
-    std::swap(row, column);
-  }
+  auto [state, rows, columns, summed, row, column] = work.findStateSides();
   auto setSide = [&](int axis, AxisMask side, int64_t wanted) {
     if (axis == Workload::noAxis)
       return;
@@ -55,7 +27,7 @@ void ScheduleLister::listGemmLoops() {
   current.hoist = !work.crowdsRegisters &&
                   !(work.solves && work.getStaticVolume(state) > largeState);
   setSide(column, columns, work.getStaticVolume(columns));
-  int64_t ranks = work.getStaticVolume(update.summed);
+  int64_t ranks = work.getStaticVolume(summed);
   // The warps of a block, and the blocks of an SM: together they fill its
   // registers. A backward pass holds twice the accumulators, and only a small
   // state leaves room for a third block.
@@ -108,6 +80,11 @@ void ScheduleLister::listGemmLoops() {
                    current.stall) = std::tuple(warps, occupancy, stages, stall);
           if (!(stages && lacksRing) && !llvm::is_contained(listed, current))
             listed.push_back(current);
+          if (!target.hasTensorCopies() || !exactStrides)
+            continue;
+          for (const Schedule &roles : listRoles(work, current))
+            if (!llvm::is_contained(listed, roles))
+              listed.push_back(roles);
         }
     }
   }

@@ -166,9 +166,13 @@ static std::vector<Recipe> pickRecipes(KernelOp kernel, const Workload &work,
        ArrayRef(all).take_front(needsEach ? all.size() : 1))
     picked.push_back(findAddition(choices, getReached(nullptr)));
   improve();
-  // The backward of a loop of GEMMs is slow to compile, and has one shape.
+  // The backward of a loop of GEMMs is slow to compile, and has one shape. A
+  // forward pass has two where there are roles: with and without crews.
+  bool hasSecondShape = target.hasTensorCopies() &&
+                        !work.hasIndependentChunks && !work.readsCheckpoints;
   while (picked.size() < mostRecipes &&
-         (!work.carriesGemms() || picked.size() < strategies.size()) &&
+         (!work.carriesGemms() ||
+          picked.size() < strategies.size() + hasSecondShape) &&
          (work.chunk > 1 ||
           !llvm::any_of(kernel.getBody()->getArguments(), isUpdatedInPlace))) {
     SmallVector<double> reached = getReached(nullptr);

@@ -69,3 +69,37 @@ bool Workload::carriesGemms() const {
            return (gemm.left | gemm.right) & inLoop;
          });
 }
+
+Workload::StateSides Workload::findStateSides() const {
+  if (states.empty() || gemms.empty())
+    return {};
+  AxisMask state = *llvm::max_element(states, [&](AxisMask a, AxisMask b) {
+    return getStaticVolume(a) < getStaticVolume(b);
+  });
+  // The state's rows are independent, so blocks can share them out.
+  const Gemm &update =
+      *llvm::max_element(gemms, [&](const Gemm &a, const Gemm &b) {
+        auto rank = [&](const Gemm &gemm) {
+          AxisMask result = (gemm.left | gemm.right) & ~gemm.summed;
+          return std::pair(!((result ^ state) & ~inLoop),
+                           getStaticVolume(gemm.left));
+        };
+        return rank(a) < rank(b);
+      });
+  AxisMask rows = state & update.left & ~update.right;
+  AxisMask columns = state & update.right & ~update.left;
+  auto findLongest = [&](AxisMask side) {
+    int longest = noAxis;
+    for (int axis : list(side))
+      if (longest == noAxis || axes[axis].bound > axes[longest].bound)
+        longest = axis;
+    return longest;
+  };
+  int row = findLongest(rows), column = findLongest(columns);
+  if (column != noAxis && isStatic(column) && axes[column].isTileable &&
+      (row == noAxis || !axes[row].isTileable)) {
+    std::swap(rows, columns);
+    std::swap(row, column);
+  }
+  return {state, rows, columns, update.summed, row, column};
+}

@@ -162,6 +162,14 @@ struct Workload {
   bool replays() const;
   /// Whether a state passes from one iteration's GEMMs to the next's.
   bool carriesGemms() const;
+
+  /// The largest state, and its axes in the GEMM that updates it.
+  struct StateSides {
+    AxisMask state = 0, rows = 0, columns = 0, summed = 0;
+    /// The longest of each side.
+    int row = noAxis, column = noAxis;
+  };
+  StateSides findStateSides() const;
 };
 
 } // namespace mlir::ssm

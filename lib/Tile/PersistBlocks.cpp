@@ -31,6 +31,7 @@ public:
 
 private:
   bool canShareItems() const;
+  Value reserve(Value bytes, bool isZeroed);
   void dealItems();
   void shareIterations();
   void relay(RoleOp role, Value number, Value takesOver, Value handsOver);
@@ -43,6 +44,8 @@ private:
   SmallVector<RoleOp> roles;
   BlockIdOp block;
   Value items, blocks;
+  /// Whether the call has fewer blocks than items.
+  Value persists;
 };
 } // namespace
 
@@ -68,6 +71,11 @@ bool BlockPersister::canShareItems() const {
   return !launch.op->isAncestor(extent.getParentBlock()->getParentOp()) &&
          !inPlace.wasInterrupted() &&
          RoleOp(roles.front()).getOps<ExitOp>().empty();
+}
+
+Value BlockPersister::reserve(Value bytes, bool isZeroed) {
+  return plan::WorkspaceOp::create(
+      host, host.select(persists, bytes, host.i64(0)), isZeroed);
 }
 
 void BlockPersister::dealItems() {
@@ -135,8 +143,7 @@ void BlockPersister::relay(RoleOp role, Value number, Value takesOver,
 
   // A block writes its own record, and reads the one before it.
   auto allocate = [&](int64_t bytes, bool isZeroed) {
-    Value start = plan::WorkspaceOp::create(
-        host, host.mul(blocks, host.i64(bytes)), isZeroed);
+    Value start = reserve(host.mul(blocks, host.i64(bytes)), isZeroed);
     Value own = before.add(start, before.mul(number, before.i64(bytes)));
     return std::pair(before.sub(own, before.i64(bytes)), own);
   };
@@ -166,7 +173,7 @@ void BlockPersister::shareIterations() {
   // A block may wait only for one that has started.
   FoldingBuilder b(block);
   block.getCounterMutable().assign(
-      plan::WorkspaceOp::create(host, host.i64(4), true));
+      host.select(persists, reserve(host.i64(4), true), host.i64(0)));
   block.getScratchMutable().assign(AllocOp::create(
       b,
       SharedType::get(b.getContext(), b.getI32Type(), launch.space.getAttr(0)),
@@ -219,8 +226,27 @@ void BlockPersister::shareIterations() {
 }
 
 void BlockPersister::run() {
-  blocks = host.min(items, host.mul(plan::ProcessorsOp::create(host),
-                                    host.i64(launch.schedule.occupancy)));
+  bool isAlways = launch.schedule.persist > 1;
+  if (!isAlways && !canShareItems())
+    return;
+  Value places = host.mul(plan::ProcessorsOp::create(host),
+                          host.i64(launch.schedule.occupancy));
+  persists = host.compare(Predicate::sgt, items, places);
+  if (!isAlways) {
+    // It must save an eighth of the time, and more than clearing the flags
+    // takes.
+    constexpr int64_t fewestIterations = 8;
+    Value idle = host.rem(host.sub(places, host.rem(items, places)), places);
+    LoopOp loop = getLoop(roles.front());
+    Value idleChunks = divide(host, host.mul(idle, loop.getExtent()),
+                              host.i64(static_cast<int64_t>(loop.getChunk())));
+    for (auto [more, less] :
+         {std::pair(host.mul(idle, host.i64(8)), items),
+          {idleChunks, host.mul(places, host.i64(fewestIterations))}})
+      persists =
+          host.bitAnd(persists, host.compare(Predicate::sgt, more, less));
+  }
+  blocks = host.select(persists, places, items);
   LaunchOp(launch.op).getBlocksMutable().assign(blocks);
   if (canShareItems())
     shareIterations();

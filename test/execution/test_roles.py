@@ -54,11 +54,11 @@ def test_blocks_that_hand_states_on_give_the_same_bits(harness):
     arguments = problems.make("ssd", sizes, BF16, ["h0"], **OPTIONS["ssd"])
     words = f"{ROLES} ahead=104 crews=2 warps=4 chunk=32"
     alone = harness.run(harness.load("ssd", words, "sm_90a"), arguments)
-    relayed = harness.check("ssd", arguments, f"{words} persist=1", "sm_90a")
+    relayed = harness.check("ssd", arguments, f"{words} persist=2", "sm_90a")
     assert all(same_bits(alone[name], relayed[name]) for name in alone)
 
 
 def test_persistent_blocks_take_packed_sequences_in_turn(harness):
     lengths = [0, 70, 1, 33, 5] * (processors(harness) // 4)
     arguments = packed("ssd", lengths, BF16, spare=3, h=1, g=1, n=32, p=64)
-    harness.check("ssd", arguments, f"{ROLES} ahead=104 warps=4 chunk=32 persist=1", "sm_90a")
+    harness.check("ssd", arguments, f"{ROLES} ahead=104 warps=4 chunk=32 persist=2", "sm_90a")

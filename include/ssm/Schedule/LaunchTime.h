@@ -31,6 +31,8 @@ struct LaunchSize {
   Number length, chunk;
   /// The most positions that any block walks.
   Number longest;
+  /// Whether persistent blocks can share out the iterations evenly.
+  bool relays = false;
 };
 
 /// The three things that a launch may wait for.
@@ -51,12 +53,23 @@ Limits<Number> getLimits(Math &math, const BlockTimes<Number> &block,
   };
   Number blocks = math.share(size.blocks, size.processors);
   Number waves = math.share(blocks, block.resident);
+  // Relays are used where they save more than an eighth.
+  auto spread = [&](Number time, Number rounds, Number places) {
+    Number whole = math.mul(rounds, time);
+    if (!size.relays)
+      return whole;
+    Number even = math.div(math.mul(size.blocks, time), places);
+    return math.min(
+        whole,
+        math.max(math.add(even, math.div(even, math.constant(8))), time));
+  };
   // A partial chunk takes a whole one's instructions, but not its bytes.
   Number bytes = math.bound(
       math.add(block.memory.once,
                math.div(math.mul(block.memory.each, size.length), size.chunk)));
-  return {math.mul(blocks, total(block.busy, size.length)),
-          math.max(math.mul(waves, total(block.latency, size.length)),
+  return {spread(total(block.busy, size.length), blocks, size.processors),
+          math.max(spread(total(block.latency, size.length), waves,
+                          math.mul(size.processors, block.resident)),
                    total(block.latency, size.longest)),
           math.div(math.mul(size.blocks, bytes), size.processors)};
 }

@@ -1,4 +1,5 @@
 #include "PlanTime.h"
+#include "SSM/Schedule.h"
 
 #include "ssm/Schedule/LaunchTime.h"
 
@@ -37,6 +38,8 @@ Value ssm::buildLaunchTime(LaunchOp launch, Value blocks, HostBuilder &host,
   if (CarryOp carry = findWalk(launch)) {
     size.chunk = b.i64(static_cast<int64_t>(carry.getChunk()));
     size.length = math.bound(host.getLargestExtent(carry.getAxisAttr()));
+    size.relays = launch.getScheduleAttr().getValue().persist &&
+                  !table.getPacking(carry.getAxisAttr());
     // The host does not know the sequences' lengths, only their sum. It counts
     // on the worst: one of them may have nearly all of it.
     if (std::optional<Packing> packing =

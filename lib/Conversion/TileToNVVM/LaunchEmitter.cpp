@@ -137,8 +137,14 @@ void LaunchEmitter::emitBarrier(Operation *point) {
 }
 
 void LaunchEmitter::emitBlockId(BlockIdOp op) {
+  Value number = NVVM::BlockIdXOp::create(b, b.getI32Type());
   if (!op.getCounter())
-    return set(op, 0, NVVM::BlockIdXOp::create(b, b.getI32Type()));
+    return set(op, 0, number);
+  Block *draws = b.addBlock();
+  Block *done = b.addBlock(b.getI32Type());
+  LLVM::CondBrOp::create(b, b.equals(get(op.getCounter()), 0), done, number,
+                         draws, ValueRange());
+  b.setInsertionPointToStart(draws);
   Value slot = getSharedPointer(op.getScratch(), {}, {}, 0);
   Value counter = b.toGlobalPointer(get(op.getCounter()));
   b.buildIf(b.isClearInThread(1023), [&] {
@@ -148,7 +154,9 @@ void LaunchEmitter::emitBlockId(BlockIdOp op) {
     b.store(ticket, slot, b.i1(true));
   });
   emitBarrier(op);
-  set(op, 0, b.load(b.getI32Type(), 1, slot, b.i1(true)).front());
+  LLVM::BrOp::create(b, b.load(b.getI32Type(), 1, slot, b.i1(true)), done);
+  b.setInsertionPointToStart(done);
+  set(op, 0, done->getArgument(0));
 }
 
 void LaunchEmitter::emitExit(ExitOp op) {

@@ -1,0 +1,195 @@
+#include "Roles.h"
+
+#include "CostWeights.h"
+
+using namespace mlir;
+using namespace mlir::ssm;
+
+namespace {
+constexpr int64_t lanesInWarp = 32, groupWarps = 4, groupRows = 64;
+/// A value of up to this many elements is small enough for one warp.
+constexpr int64_t smallVolume = 512;
+
+/// The sizes of a block's values under one schedule.
+class Tiles {
+public:
+  Tiles(const Workload &work, const Schedule &schedule)
+      : sizes(getTileSizes(work, schedule)), sides(work.findStateSides()) {}
+
+  int64_t getVolume(AxisMask axes) const {
+    return llvm::product_of(llvm::map_range(
+        Workload::list(axes), [&](int axis) { return sizes[axis]; }));
+  }
+  bool hasRows(AxisMask axes) const {
+    return axes & Workload::getBit(sides.row);
+  }
+
+  SmallVector<int64_t> sizes;
+  Workload::StateSides sides;
+};
+} // namespace
+
+/// Whether the registers that a block of `warps` starts with hold the operands
+/// of the state's GEMM, as the assembler demands.
+static bool canStart(const Tiles &tiles, const Schedule &schedule,
+                     int64_t warps) {
+  constexpr int64_t others = 32;
+  return tiles.getVolume(tiles.sides.state) / (lanesInWarp * schedule.warps) +
+             others <=
+         schedule.getEntryRegisters(warps);
+}
+
+static bool scalesKeys(const Workload &work, const Tiles &tiles) {
+  return llvm::any_of(work.gemms, [&](const Workload::Gemm &gemm) {
+    return gemm.computesRight &&
+           gemm.right & Workload::getBit(tiles.sides.column);
+  });
+}
+
+/// One warp beside the copies takes the decays and other vectors.
+static std::optional<Schedule>
+addOneWarpAhead(const Workload &work, const Tiles &tiles, Schedule schedule) {
+  constexpr int64_t registers = 40;
+  // A rotation's angles, for a few steps at most.
+  constexpr int64_t mostTurnedSteps = 16;
+  if (schedule.warps * schedule.occupancy != 2 * groupWarps ||
+      (work.crowdsRegisters && schedule.chunk > mostTurnedSteps) ||
+      !canStart(tiles, schedule, schedule.warps + groupWarps) ||
+      llvm::any_of(work.scans, [&](const Workload::Scan &scan) {
+        return tiles.getVolume(scan.axes) > smallVolume;
+      }))
+    return std::nullopt;
+  schedule.ahead = registers;
+  // What is kept from turn to turn would spill.
+  schedule.persist &= !scalesKeys(work, tiles);
+  schedule.crew = 1;
+  return schedule;
+}
+
+/// Crews take all that lacks the state's rows. Each is as small as its
+/// registers allow, since its warps repeat each other's loads and wait at
+/// barriers.
+static std::optional<Schedule> addCrews(const Workload &work,
+                                        const Tiles &tiles, Schedule schedule) {
+  constexpr int64_t mostHeld = 32, copying = 24, spare = 32, fewest = 104;
+  int64_t rows = tiles.getVolume(tiles.sides.rows);
+  int64_t steps = tiles.getVolume(tiles.sides.summed);
+  // Keys that are only copied take no registers, and scaled ones take many.
+  bool hasKeys = scalesKeys(work, tiles);
+  int64_t largest =
+      steps *
+      std::max(steps, hasKeys ? tiles.getVolume(tiles.sides.columns) : 0);
+  schedule.crew =
+      std::max(int64_t{1} + hasKeys, largest / (lanesInWarp * mostHeld));
+  // Too few whole warpgroups fit to keep up with more than the scores.
+  if (schedule.crew > (work.solves || hasKeys ? 2 : groupWarps) ||
+      schedule.warps * 16 != rows)
+    return std::nullopt;
+
+  // The state's warps hold it, its 16-bit copy and two GEMMs' results.
+  int64_t groups = schedule.warps / groupWarps;
+  int64_t state = (3 * tiles.getVolume(tiles.sides.columns) / 2 + 2 * steps) *
+                      rows / (lanesInWarp * schedule.warps) +
+                  spare;
+  auto share = [&](int64_t aheadGroups, int64_t occupancy) {
+    int64_t all = groups + aheadGroups + 1;
+    schedule.occupancy = occupancy;
+    schedule.crews = aheadGroups * groupWarps / schedule.crew;
+    int64_t left = all * schedule.getEntryRegisters(all * groupWarps) -
+                   groups * state - copying;
+    schedule.ahead = std::min<int64_t>(left / aheadGroups / 8 * 8, 232);
+    return schedule.ahead >= fewest &&
+           canStart(tiles, schedule, all * groupWarps);
+  };
+  schedule.hoist = 1;
+  schedule.peel = work.solves && schedule.crew == 2;
+  if (share(1, 2)) {
+    schedule.persist = 0;
+    return schedule;
+  }
+  if ((schedule.crew > 1 && share(2, 1)) || share(1, 1))
+    return schedule;
+  return std::nullopt;
+}
+
+std::vector<Schedule> ssm::listRoles(const Workload &work,
+                                     const Schedule &plain) {
+  Tiles tiles(work, plain);
+  if (plain.stages != 2 || !plain.aligned || work.readsCheckpoints ||
+      llvm::any_of(work.gemms, [](const Workload::Gemm &gemm) {
+        return gemm.elementBytes != 2;
+      }))
+    return {};
+  Schedule schedule = plain;
+  schedule.roles = 1;
+  std::vector<Schedule> listed;
+  bool walksState = work.carriesGemms() && !work.hasIndependentChunks;
+  if (walksState && tiles.getVolume(tiles.sides.rows) < groupRows)
+    return {};
+  schedule.persist =
+      walksState && !work.crowdsRegisters && plain.strategy == Strategy::Serial;
+  if (!work.solves)
+    if (std::optional<Schedule> found = addOneWarpAhead(work, tiles, schedule))
+      listed.push_back(*found);
+  if (walksState && !work.crowdsRegisters)
+    if (std::optional<Schedule> found = addCrews(work, tiles, schedule))
+      listed.push_back(*found);
+  return listed;
+}
+
+/// The part of `work` on values whose axes pass a test.
+static Workload keepWork(Workload work, function_ref<bool(AxisMask)> isKept) {
+  auto filter = [&](auto &items, auto getAxes) {
+    llvm::erase_if(items,
+                   [&](const auto &item) { return !isKept(getAxes(item)); });
+  };
+  auto getOwn = [](const auto &item) { return item.axes; };
+  filter(work.arithmetic, getOwn);
+  filter(work.scans, getOwn);
+  filter(work.sums, getOwn);
+  filter(work.gemms, [](const auto &gemm) { return gemm.left | gemm.right; });
+  filter(work.states, [](AxisMask state) { return state; });
+  // The copy engine moves what is large, and the rest is little.
+  work.accesses.clear();
+  return work;
+}
+
+LaunchCost ssm::estimateRoles(const Workload &work, const Schedule &schedule,
+                              const Target &target, double sharedScale) {
+  Schedule alone = schedule;
+  alone.roles = 0;
+  LaunchCost cost = estimateCost(work, alone, target);
+  // Most of what such a launch waits for stays with the state's warps.
+  if (work.hasIndependentChunks) {
+    cost.times.busy.each *= weights::independentRoles;
+    cost.times.latency.each *= weights::independentRoles;
+    return cost;
+  }
+  alone.occupancy = 1;
+  Tiles tiles(work, schedule);
+  auto isAhead = [&](AxisMask axes) {
+    if (schedule.crews * schedule.crew < groupWarps)
+      return schedule.ahead && tiles.getVolume(axes) <= smallVolume;
+    return schedule.ahead && !tiles.hasRows(axes);
+  };
+  BlockTimes<double> state =
+      estimateCost(keepWork(work, std::not_fn(isAhead)), alone, target).times;
+  alone.warps = schedule.crew;
+  BlockTimes<double> ahead =
+      estimateCost(keepWork(work, isAhead), alone, target).times;
+
+  BlockTimes<double> &times = cost.times;
+  times.busy.each = weights::roleBusy * (state.busy.each + ahead.busy.each);
+  times.latency.once += ahead.latency.each;
+  times.latency.each =
+      std::max(weights::stateLatency * state.latency.each,
+               ahead.latency.each / static_cast<double>(schedule.crews));
+  // The rings take what room there is.
+  Resources &resources = cost.resources;
+  resources.sharedBytes =
+      sharedScale *
+      static_cast<double>(schedule.getSharedBudget(target.sharedMemoryLimit));
+  times.resident =
+      sharedScale > 1 ? 1 : static_cast<double>(schedule.occupancy);
+  return cost;
+}
