@@ -38,8 +38,8 @@ def both_ways(harness, kernel, arguments):
 
 @pytest.mark.gradient
 def test_convolution_at_any_length(harness):
-    for t in (0, 1, 2, 70):
-        both_ways(harness, "causal_conv", conv(t=t))
+    for sizes in (dict(t=0), dict(t=1), dict(t=2), dict(t=70), dict(b=0), dict(c=0)):
+        both_ways(harness, "causal_conv", conv(**sizes))
 
 
 @pytest.mark.gradient
@@ -59,9 +59,19 @@ def test_sequences_shorter_than_the_window(harness):
 
 
 @pytest.mark.gradient
+def test_nan_stays_in_its_packed_sequence(harness):
+    arguments, kernel = conv(BF16, lengths=LENGTHS), harness.load("causal_conv")
+    seeds = {"d_y": torch.randn_like(arguments["x"]), "d_x_last": torch.randn_like(arguments["x0"])}
+    arguments["x"][:, 3:8] = seeds["d_y"][:, 3:8] = torch.nan
+    d_x = harness.run(kernel.backward, arguments | seeds)["d_x"]
+    for result in (harness.run(kernel, arguments)["y"], d_x):
+        assert result.isnan().any(2)[0].nonzero().flatten().tolist() == [3, 4, 5, 6, 7]
+
+
+@pytest.mark.gradient
 def test_convolution_with_sequence_numbers_and_a_mask(harness):
     numbers = (torch.rand(2, 37) < 0.3).cumsum(1).int()
-    arguments = conv(present=["bias"]) | {"seq_idx": numbers, "mask": torch.randint(2, (2, 37))}
+    arguments = conv(present=["bias"]) | {"seq_idx": numbers, "mask": torch.rand(2, 37) < 0.5}
     both_ways(harness, "causal_conv", arguments)
 
 
