@@ -406,7 +406,9 @@ class Translator:
         else:
             access = Access(first, (batch, *own))
             if self._mode is Mode.RESUME:
-                self._declare("in", first, access.free_axes, kind)
+                # An absent input loads as zero.
+                is_zero = all(each.init.op == "constant" and not each.init.detail for each in loops)
+                self._declare("in optional" if is_zero else "in", first, access.free_axes, kind)
             self._declare("out", last, access.free_axes, kind, self._storage(own, kind, None))
             self._store(access._replace(buffer=last), finals)
         if self._mode >= Mode.RESUME:
