@@ -5,8 +5,8 @@ from typing import Annotated
 
 import pytest
 import torch
-from loops import error
 
+from loops import error
 from ssm_kernels import language as sl
 
 Signal = Annotated[sl.Value, "b t c"]
