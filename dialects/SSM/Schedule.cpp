@@ -38,7 +38,7 @@ static constexpr Field fields[] = {
     {"roles", &Schedule::roles, 0, 1, false},
     {"ahead", &Schedule::ahead, 0, 248, false},
     {"crews", &Schedule::crews, 1, 8, true},
-    {"crew", &Schedule::crew, 1, 4, true},
+    {"crew", &Schedule::crew, 1, 8, true},
     {"persist", &Schedule::persist, 0, 2, false},
     {"favor", &Schedule::favor, 0, 99, false},
     {"decision", &Schedule::decision, 0, maxSize, false}};

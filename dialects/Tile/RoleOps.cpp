@@ -18,9 +18,10 @@ LogicalResult RoleOp::verify() {
         "expected a turn, a count of chunks and a group, of i32");
   if (Operation *next = (*this)->getNextNode(); next && !isa<RoleOp>(next))
     return emitOpError("expected only roles to follow");
-  if (!llvm::isPowerOf2_64(getWarps()) || getFirstWarp() % getWarps())
+  if (!llvm::isPowerOf2_64(getWarps()) ||
+      getFirstWarp() % std::min<uint64_t>(getWarps(), 4))
     return emitOpError(
-        "expected a power of two of warps, from a multiple of it");
+        "expected a power of two of warps, from a multiple of it or of 4");
   if (getRegisters() % 8)
     return emitOpError("expected a multiple of 8 registers");
   if (getFirstWarp() % 4 &&

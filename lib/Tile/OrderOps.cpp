@@ -15,8 +15,11 @@ using namespace mlir::ssm::tile;
 namespace {
 class BlockOrderer {
 public:
-  explicit BlockOrderer(Block &block, bool isCrowded = false)
-      : block(block), isCrowded(isCrowded) {}
+  explicit BlockOrderer(Block &block, bool isCrowded = false,
+                        bool hasRoom = false)
+      : block(block), isCrowded(isCrowded),
+        startsEarly(hasRoom || llvm::range_size(block.getOps<WgmmaOp>()) <= 4) {
+  }
   void run();
 
 private:
@@ -35,6 +38,8 @@ private:
   Block &block;
   /// Whether registers are too few to start every GEMM as early as it can.
   bool isCrowded;
+  /// Whether all of the GEMMs' results fit at once.
+  bool startsEarly;
   /// The ops that each must follow, beside those that define its operands.
   DenseMap<Operation *, SmallVector<Operation *>> predecessors;
   /// The loops, and then the trips through shared memory, before each op.
@@ -44,8 +49,6 @@ private:
   /// The level that is being placed, and its ops that have effects.
   Level level;
   ArrayRef<Operation *> roots;
-  /// Whether the GEMMs are few enough for all of their results to fit at once.
-  bool startsEarly = true;
   /// What stands for each op in the group that is being placed.
   DenseMap<Operation *, Operation *> current;
 };
@@ -282,7 +285,6 @@ int BlockOrderer::rank(Operation *root) const {
 
 void BlockOrderer::run() {
   findDependencies();
-  startsEarly = llvm::range_size(block.getOps<WgmmaOp>()) <= 4;
   std::map<Level, SmallVector<Operation *>> groups;
   for (Operation &op : block) {
     SmallVector<Operation *> &group = groups[levels[&op]];
@@ -319,6 +321,17 @@ void BlockOrderer::run() {
     op->moveBefore(&block, block.end());
 }
 
+/// Whether a role's registers hold the results of all of its GEMMs, and a
+/// 16-bit copy of its states.
+static bool hasRoom(const Launch &launch, LoopOp loop) {
+  uint64_t registers = 16;
+  for (WgmmaOp mma : loop.getOps<WgmmaOp>())
+    registers += countPositions(launch.space.getRegisters(mma)) *
+                 (isOnlyYielded(mma) ? 3 : 2) / 2;
+  auto role = dyn_cast<RoleOp>(launch.root);
+  return role && registers <= role.getRegisters();
+}
+
 static LogicalResult orderOps(const Launch &launch) {
   for (LoopOp loop : launch.getBody().getOps<LoopOp>()) {
     llvm::SetVector<Value> held;
@@ -332,7 +345,9 @@ static LogicalResult orderOps(const Launch &launch) {
     }
     auto tiles = llvm::count_if(loop.getInits().getTypes(),
                                 llvm::IsaPred<RankedTensorType>);
-    BlockOrderer(*loop.getBody(), registers > 32 || tiles > 1).run();
+    BlockOrderer(*loop.getBody(), registers > 32 || tiles > 1,
+                 hasRoom(launch, loop))
+        .run();
   }
   BlockOrderer(launch.getBody()).run();
   return success();

@@ -28,7 +28,7 @@ def of_head(kernel, dtype=BF16, **sizes):
         ("delta_rule", BF16, "ahead=104 warps=4 chunk=64"),
         ("delta_rule", BF16, "ahead=168 crews=4 crew=1 warps=4 chunk=16"),
         ("rwkv7", BF16, "ahead=104 crews=2 warps=4 peel=1"),
-        ("mamba3", BF16, "ahead=168 warps=4"),
+        ("mamba3", BF16, "ahead=144 crew=8 warps=4"),
     ],
 )
 def test_forward(harness, kernel, dtype, words):

@@ -50,7 +50,10 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
   }
   orderGrid(gridAxes);
 
-  for (unsigned bit = 0; bit < llvm::Log2_64(schedule.warps); ++bit)
+  for (unsigned bit = 0;
+       bit < llvm::Log2_64(
+                 std::max(schedule.warps, schedule.ahead ? schedule.crew : 1));
+       ++bit)
     sizes[tile::Space::getWarpAxis(b.getContext(), bit)] = 2;
   SmallVector<StringAttr> axes;
   for (auto [axis, size] : sizes)

@@ -26,6 +26,11 @@ ThreadBuilder::ThreadBuilder(const ThreadBuilder &block, int64_t firstWarp,
     : FoldingBuilder(block), thread(block.thread), warp(block.warp),
       sharedBase(block.sharedBase), firstWarp(firstWarp), warps(warps),
       barrier(barrier) {
+  // Layouts read only the low bits of a thread's number.
+  if (firstWarp % warps) {
+    thread = sub(thread, i32(firstWarp * warpSize));
+    warp = sub(warp, i32(std::exchange(this->firstWarp, 0)));
+  }
   startPrologue();
 }
 
