@@ -1,7 +1,12 @@
 // Decode: each token takes one step of delta_rule's recurrence, on a state in a
 // pool. Without a pool, a row starts from h0.
 
-func.func private @add_if(i1, f32, f32) -> f32
+!head_gates = !ssm.buffer<f32, [b, t, h]>
+!key_gates = !ssm.buffer<f32, [b, t, h, n]>
+!per_head = !ssm.buffer<f32, [h]>
+!per_key = !ssm.buffer<f32, [h, n]>
+
+func.func private @load_gates(!head_gates, !key_gates, !per_head, !per_head, !per_key) -> (f32, f32)
 
 ssm.kernel @delta_rule_step(
     inout optional %state[slot, h, p, n], in %q[b, t, g, n], in %k[b, t, g, n], in %v[b, t, h, p],
@@ -32,32 +37,14 @@ ssm.kernel @delta_rule_step(
   %v_t = ssm.load %v
   %beta_raw = ssm.load %beta
   %beta_t = ssm.call @sigmoid_if[](%beta_sigmoid, %beta_raw) : (i1, f32) -> f32
-
-  %is_raw = ssm.present %A_log
-  %has_head = ssm.present %log_decay
-  %has_key = ssm.present %key_log_decay
-  %rate = ssm.load %A_log
-  %head_raw = ssm.load %log_decay
-  %head_bias = ssm.load %dt_bias
-  %key_raw = ssm.load %key_log_decay
-  %key_bias = ssm.load %key_dt_bias
-  %head_gate = ssm.call @log_gate_if[](%is_raw, %head_raw, %head_bias, %rate)
-      : (i1, f32, f32, f32) -> f32
-  %of_key = ssm.call @log_gate_if[](%is_raw, %key_raw, %key_bias, %rate)
-      : (i1, f32, f32, f32) -> f32
-  %of_head = arith.select %has_head, %head_gate, %head_raw : f32
-  %both = func.call @add_if(%has_key, %of_head, %of_key) : (i1, f32, f32) -> f32
-  %decay = math.exp %both : f32
+  %gates:2 = func.call @load_gates(%log_decay, %key_log_decay, %A_log, %dt_bias, %key_dt_bias)
+      : (!head_gates, !key_gates, !per_head, !per_head, !per_key) -> (f32, f32)
+  %decay = math.exp %gates#1 : f32
 
   %states, %last = ssm.carry along t chunk 1 as token at %now
       inputs(%a = %decay : f32, %key = %k_t : f32, %value = %v_t : f32, %gain = %beta_t : f32)
       states(%S = %start : f32) {
-    %kept = arith.mulf %a, %S : f32
-    %products = arith.mulf %kept, %key : f32
-    %known = ssm.reduce add %products over [n]
-    %error = arith.subf %value, %known : f32
-    %written = arith.mulf %error, %gain : f32
-    %next = math.fma %written, %key, %kept : f32
+    %next = ssm.call @delta_step[n](%key, %value, %gain, %a, %S) : (f32, f32, f32, f32, f32) -> f32
     ssm.yield %next, %next : f32, f32
   }
   ssm.store %last, %state[slot = %own] if %live

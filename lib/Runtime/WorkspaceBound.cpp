@@ -6,16 +6,16 @@
 #include "ssm/Runtime/Kernel.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <optional>
 #include <queue>
 
 namespace ssm::runtime {
 namespace {
 
-/// It holds any 64-bit integer exactly, and their products do not overflow it.
-using Number = long double;
-constexpr Number unbounded = 0x1p63L;
+/// No product of 64-bit integers overflows it.
+using Number = __int128;
+constexpr Number unbounded = Number{1} << 63;
 
 struct Interval {
   Number low = -unbounded, high = unbounded;
@@ -33,14 +33,26 @@ Interval makeFlag(bool surely, bool surelyNot) {
   return {Number(surely), Number(!surelyNot)};
 }
 
+Number divideDown(Number a, Number b) { return a / b; }
+Number divideUp(Number a, Number b) { return a / b + (a % b > 0); }
+
 /// A plan's quotient by 0 is 0.
-Interval divide(Interval a, Interval b, Number (*round)(Number)) {
+Interval divide(Interval a, Interval b, Number (*over)(Number, Number)) {
   if (b.low < 0)
     return {};
   Number least = std::max<Number>(b.low, 1), most = std::max<Number>(b.high, 1);
-  Interval quotient = span({round(a.low / least), round(a.low / most),
-                            round(a.high / least), round(a.high / most)});
+  Interval quotient = span({over(a.low, least), over(a.low, most),
+                            over(a.high, least), over(a.high, most)});
   return b.low > 0 ? quotient : span({quotient.low, quotient.high, 0});
+}
+
+/// Near the geometric mean, since quotients change the most at the low end.
+Number findMiddle(Interval range) {
+  auto countBits = [](Number n) {
+    return std::bit_width(static_cast<uint64_t>(n));
+  };
+  auto shift = (countBits(range.high) - countBits(range.low)) / 2;
+  return shift ? range.high >> shift : (range.low + range.high) / 2;
 }
 
 Interval compute(Opcode opcode, Interval a, Interval b, Interval c) {
@@ -57,9 +69,9 @@ Interval compute(Opcode opcode, Interval a, Interval b, Interval c) {
     return span(
         {a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
   case Opcode::Divide:
-    return divide(a, b, std::trunc);
+    return divide(a, b, divideDown);
   case Opcode::CeilDivide:
-    return divide(a, b, std::ceil);
+    return divide(a, b, divideUp);
   case Opcode::Remainder:
     return span({a.low, 0, b.low > 0 ? std::min(a.high, b.high - 1) : a.high});
   case Opcode::Min:
@@ -140,7 +152,7 @@ private:
       if (call.extents[i] < 0 || low == high)
         continue;
       std::vector<Interval> lower = box.extents, upper = box.extents;
-      lower[i].high = std::floor(std::sqrt(low * high));
+      lower[i].high = findMiddle({low, high});
       upper[i].low = lower[i].high + 1;
       std::array halves = {measure(lower), measure(upper)};
       if (!best || rank(halves) < rank(*best))
@@ -167,7 +179,7 @@ private:
       else if (opcode == Opcode::Define)
         extents[immediate] = registers[a];
       else if (opcode == Opcode::Workspace && registers[a].high > 0)
-        bytes += std::ceil(registers[a].high / workspaceAlignment) *
+        bytes += divideUp(registers[a].high, workspaceAlignment) *
                  workspaceAlignment;
       else if ((opcode == Opcode::Require || opcode == Opcode::Assume) &&
                registers[a].isFalse())

@@ -69,8 +69,8 @@ class SsmMambaMixer2(MambaMixer2):  # type: ignore[misc]
             super().conv_ssm_forward(projected_states, output)
             return
         widths = [self.tped_conv_size, self.tped_dt_size]
-        mixed, dt = projected_states[..., -sum(widths) :].split(widths, -1)
-        y = output.unflatten(-1, (-1, self.head_dim))
+        mixed, dt = torch.split(projected_states[..., -sum(widths) :], widths, -1)
+        y = torch.unflatten(output, -1, (-1, self.head_dim))
         middle = metadata.num_decode_tokens
         if metadata.num_prefills:
             tokens = slice(middle, middle + metadata.num_prefill_tokens)
@@ -138,13 +138,12 @@ class SsmGatedDeltaNetAttention(QwenGatedDeltaNetAttention):  # type: ignore[mis
         if metadata is None:
             super()._forward_core(mixed_qkv=mixed_qkv, b=b, a=a, core_attn_out=core_attn_out)
             return
-        *inputs, y = (
-            each[: metadata.num_actual_tokens] for each in (mixed_qkv, b, a, core_attn_out)
-        )
+        tensors = mixed_qkv, b, a, core_attn_out
+        mixed, b, a, y = (each[: metadata.num_actual_tokens] for each in tensors)
         if metadata.spec_sequence_masks is None:
-            self._advance(metadata, *inputs, y)
+            self._advance(metadata, mixed, b, a, y)
         elif not metadata.num_prefills and not metadata.num_decodes:
-            self._verify(metadata, *inputs, y)
+            self._verify(metadata, mixed, b, a, y)
         else:
             # The two kinds of request are interleaved.
             for tokens, run in (
@@ -152,7 +151,7 @@ class SsmGatedDeltaNetAttention(QwenGatedDeltaNetAttention):  # type: ignore[mis
                 (metadata.non_spec_token_indx, self._advance),
             ):
                 part = y.new_empty(len(tokens), *y.shape[1:])
-                run(metadata, *(each.index_select(0, tokens) for each in inputs), part)
+                run(metadata, mixed[tokens], b[tokens], a[tokens], part)
                 y.index_copy_(0, tokens.long(), part)
 
     def _operands(
@@ -206,4 +205,4 @@ def register() -> None:
         (original,) = layer.__bases__
         # vLLM may load its plug-ins more than once.
         if op_registry_oot.get(original.__name__) is not layer:
-            original.register_oot(layer)  # type: ignore[attr-defined]
+            original.register_oot(layer)

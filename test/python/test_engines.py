@@ -190,7 +190,7 @@ def test_sglang_delta_rule_gives_the_state_before_each_chunk(on):
 
 def test_sglang_update_rounds_at_random_from_torchs_generator(on):
     inputs = Problem("ssd", [1], F32).for_decode()
-    tensors = on(*(inputs[name] for name in ("x", "dt", "A", "B", "C")))
+    tensors = on(inputs["x"][0], inputs["dt"][0], inputs["A"], inputs["B"][0], inputs["C"][0])
 
     def update(seed):
         torch.manual_seed(seed)
@@ -208,6 +208,9 @@ def test_an_option_that_is_lacking_is_named():
     x = torch.zeros(1, 4)
     with pytest.raises(NotImplementedError, match="does not support 'retrieve_next_token'"):
         sglang.causal_conv1d_update(x, x, x, retrieve_next_token=x)
+    shared = torch.zeros(1, 4, 5).unfold(2, 3, 1).transpose(1, 2)
+    with pytest.raises(NotImplementedError, match="does not support 'windows that overlap'"):
+        sglang.causal_conv1d_update(x, x, x, intermediate_conv_window=shared)
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def update_states(
     """`ssd_decode` on its first nine tensors, which may lack axes, and its next four."""
     state, x = tensors[:2]
     check_ranks("[slot, c, n] or [slot, h, p, n]", state=state)
-    check_ranks("[tokens, c], [tokens, h, p] or [b, t, h, p]", x=x)
+    check_ranks("[tokens, c] or [tokens, h, p] or [b, t, h, p]", x=x)
     assert state is not None
     assert x is not None
     if out is None:
@@ -156,7 +156,7 @@ def decode_packed(
             f"'mixed_qkv' has {mixed_qkv.shape[1]} columns, which are not the q, k and v of"
             f" states of {[heads, width, keys]}"
         )
-    q, k, v = mixed_qkv[:, None].split([groups * keys, groups * keys, heads * width], -1)
+    q, k, v = torch.split(mixed_qkv[:, None], [groups * keys, groups * keys, heads * width], -1)
     q, k, v = (
         q.unflatten(-1, (groups, keys)),
         k.unflatten(-1, (groups, keys)),

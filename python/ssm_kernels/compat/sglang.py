@@ -219,8 +219,14 @@ def causal_conv1d_update(
     validate_data: bool = False,
 ) -> Tensor:
     """Takes x as [b, c] or [b, c, t]."""
-    _engines.refuse("causal_conv1d_update", retrieve_next_token=retrieve_next_token)
-    cache = intermediate_conv_window, intermediate_state_indices, None
+    windows = intermediate_conv_window
+    # SGLang can lay each token's window over its neighbours', and kernels write no such view.
+    overlap = (
+        windows is not None and windows.dim() == 4 and windows.stride(1) in windows.stride()[2:]
+    )
+    lacking = {"retrieve_next_token": retrieve_next_token, "windows that overlap": overlap}
+    _engines.refuse("causal_conv1d_update", **lacking)
+    cache = windows, intermediate_state_indices, None
     rows = conv_state_indices, None, num_accept_tokens, cache_seqlens, *cache
     return _engines.convolve_step(x, conv_state, weight, bias, activation, rows, pad_slot_id)
 
@@ -281,7 +287,7 @@ def chunk_gated_delta_rule(
         is_tracked = (track_chunk_idx >= 0) & (track_chunk_idx < counts)
         tracked = states[torch.where(is_tracked, rows + track_chunk_idx, total)]
         track_state.copy_(torch.where(is_tracked[:, None, None, None], tracked, track_state))
-    return y, None, states[:total].unflatten(0, (batch, -1)).to(k.dtype)
+    return y, None, torch.unflatten(states[:total], 0, (batch, -1)).to(k.dtype)
 
 
 def fused_sigmoid_gating_delta_rule_update(
@@ -320,7 +326,9 @@ def fused_sigmoid_gating_delta_rule_update(
 ) -> Tensor:
     """Decode, or the check of a draft tree, from the raw gates a and b."""
     parents = retrieve_parent_token
-    lacking = dict(softplus_beta=softplus_beta != 1, lower_bound=lower_bound, cache_ring=cache_ring)
+    lacking: dict[str, object] = dict(
+        softplus_beta=softplus_beta != 1, lower_bound=lower_bound, cache_ring=cache_ring
+    )
     lacking.update(match_cutedsl_decode=match_cutedsl_decode, u_states_buffer=u_states_buffer)
     lacking.update(round_beta_to_input_dtype=round_beta_to_input_dtype)
     lacking["a tree with another number of tokens"] = (
