@@ -158,9 +158,9 @@ def decode_packed(
         )
     q, k, v = torch.split(mixed_qkv[:, None], [groups * keys, groups * keys, heads * width], -1)
     q, k, v = (
-        q.unflatten(-1, (groups, keys)),
-        k.unflatten(-1, (groups, keys)),
-        v.unflatten(-1, (heads, width)),
+        torch.unflatten(q, -1, (groups, keys)),
+        torch.unflatten(k, -1, (groups, keys)),
+        torch.unflatten(v, -1, (heads, width)),
     )
     buffers = state, slots, q, k, v, b[:, None], a[:, None], None, A_log, dt_bias, None, out
     with torch.no_grad():
