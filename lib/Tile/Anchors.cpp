@@ -1,5 +1,6 @@
 #include "Anchors.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -87,7 +88,39 @@ bool Anchors::followsSchedule(Value value) const {
   return scheduled && !(scheduled->getSupport() & ~space.getBits(value));
 }
 
+/// What `root` is made of element by element, or what is made of it so.
+static llvm::SetVector<Value> followElementwise(Value root, bool toUsers) {
+  llvm::SetVector<Value> reached;
+  reached.insert(root);
+  auto isElementwise = [](Operation *op) {
+    return op && op->hasTrait<OpTrait::Elementwise>();
+  };
+  for (size_t i = 0; i < reached.size(); ++i) {
+    Value value = reached[i];
+    if (!toUsers && isElementwise(value.getDefiningOp()))
+      reached.insert_range(value.getDefiningOp()->getOperands());
+    for (Operation *user : value.getUsers())
+      if (toUsers && isElementwise(user))
+        reached.insert(user->getResult(0));
+  }
+  return reached;
+}
+
+/// A GEMM whose result meets a special function that `value` needs too, as a
+/// gate does. In that result's layout, the function is computed only once.
+static MmaOp findGemmWithSharedWork(Value value) {
+  for (Value part : followElementwise(value, /*toUsers=*/false))
+    if (isa_and_nonnull<math::Exp2Op, math::TanhOp>(part.getDefiningOp()))
+      for (Value later : followElementwise(part, /*toUsers=*/true))
+        for (Value source : followElementwise(later, /*toUsers=*/false))
+          if (auto mma = source.getDefiningOp<MmaOp>())
+            return mma;
+  return {};
+}
+
 LinearLayout Anchors::spread(Value value) {
+  if (MmaOp mma = findGemmWithSharedWork(value))
+    return getGemm(mma).accumulator;
   Coord bits = space.getBits(value);
   LayoutSearch search(launch, homes, bits);
   search.addCone(value);
@@ -154,6 +187,8 @@ void Anchors::visitReduce(ReduceOp reduce) {
     plan.source = *home;
   } else if (followsSchedule(source)) {
     plan.source = *scheduled;
+  } else if (MmaOp mma = findGemmWithSharedWork(source)) {
+    plan.source = getGemm(mma).accumulator;
   } else {
     LayoutSearch search(launch, homes, kept | reduced);
     search.addCone(source);
