@@ -30,8 +30,16 @@ llvm.func @f(%d: i64) {
 // -----
 
 llvm.func @f(%d: i64) {
-  // expected-error @below {{expects bf16 or f16 elements}}
-  %x:4 = ptx.wgmma f32 n 8 a(%d : i64) b(%d)
+  // expected-error @below {{expects bf16, f16 or f32 elements}}
+  %x:4 = ptx.wgmma f64 n 8 a(%d : i64) b(%d)
+  llvm.return
+}
+
+// -----
+
+llvm.func @f(%d: i64) {
+  // expected-error @below {{cannot transpose f32}}
+  %x:4 = ptx.wgmma f32 n 8 a(%d : i64) b(%d) transpose_b
   llvm.return
 }
 

@@ -20,7 +20,14 @@ KNOBS = {
     "waves": [1, 16],
     "stall": [1],
 }
-ROLE_KNOBS = {"ahead": [0, 104], "persist": [0, 1], "warps": [4, 8], "occupancy": [1]}
+ROLE_KNOBS = {
+    "ahead": [0, 104, 104],
+    "crew": [1, 2, 4],
+    "crews": [1, 2],
+    "persist": [0, 1, 2],
+    "warps": [4, 8],
+    "occupancy": [1],
+}
 SIZES = {
     "b": [1, 2, 3],
     "t": [1, 2, 7, 16, 33, 64, 100, 300, 1100],

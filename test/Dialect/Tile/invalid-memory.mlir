@@ -274,13 +274,13 @@ func.func @launch_memory(%n: i64, %view: !view) {
 }
 
 func.func @barrier_on_the_host() {
-  // expected-error @below {{expects parent op to be one of 'tile.launch, tile.loop'}}
+  // expected-error @below {{expects parent op to be one of 'tile.launch, tile.role, tile.loop'}}
   tile.barrier
   return
 }
 
 func.func @commit_on_the_host() {
-  // expected-error @below {{expects parent op to be one of 'tile.launch, tile.loop'}}
+  // expected-error @below {{expects parent op to be one of 'tile.launch, tile.role, tile.loop'}}
   tile.commit
   return
 }

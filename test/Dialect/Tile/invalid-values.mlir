@@ -166,7 +166,7 @@ func.func @mma_result(%n: i64, %i: !i, %j: !j) {
 
 func.func @wgmma_f32(%n: i64, %ij: !ij, %mn: !mn, %b: !b) {
   tile.launch %n "warps=1" #i {
-    // expected-error @below {{expected operands of f16 or bf16}}
+    // expected-error @below {{4 of k, or 3 for f32}}
     %r = tile.wgmma %ij, %b into %mn {b_layout = #nk, m = array<i64: 1, 2, 4, 8, 16, 32>,
         n = array<i64: 1, 2, 4>, k = array<i64: 1, 2, 4, 8>} : !ij, !b to !mn
   }
