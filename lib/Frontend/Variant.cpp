@@ -125,8 +125,10 @@ private:
 
   bool canStore(BlockArgument buffer, Type type) {
     ArgumentKind kind = kernel.getInfo(buffer).getKind();
+    // A kernel that never asks for the range would round its states away.
     if (type.getIntOrFloatBitWidth() == 8)
-      return !holdsIntegers(buffer) && kind == ArgumentKind::InOut;
+      return kind == ArgumentKind::InOut &&
+             llvm::any_of(buffer.getUsers(), llvm::IsaPred<LimitsOp>);
     return type.isInteger() == holdsIntegers(buffer) &&
            (!type.isInteger(1) || kind == ArgumentKind::In);
   }

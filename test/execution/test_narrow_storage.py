@@ -3,10 +3,13 @@
 import pytest
 import torch
 
+import ssm_kernels
+
 I8, E4M3 = torch.int8, torch.float8_e4m3fn
 
 SWAP = """
 ssm.kernel @swap(inout %pool[b, c], in %x[b, c], out %old[b, c]) {
+  %limits:3 = ssm.limits %pool
   %stored = ssm.load %pool
   ssm.store %stored, %old
   %given = ssm.load %x
@@ -88,3 +91,6 @@ def test_bytes_are_refused_elsewhere(load_source):
         load_source(SWAP)(pool=x, x=x.to(I8))
     with pytest.raises(ValueError, match=r"'pool' has type bool; expected f32, f16, bf16, i8 or"):
         load_source(SWAP)(pool=x.bool(), x=x)
+    unaware = load_source(SWAP.replace("%limits:3 = ssm.limits %pool", ""))
+    with pytest.raises(ssm_kernels.CompileError, match="'pool' to be f32, f16 or bf16"):
+        unaware(pool=x.to(I8), x=x)

@@ -5,7 +5,7 @@ import torch
 
 import problems
 import ssm_kernels
-from harness import F16, F32, same_bits
+from harness import F16, F32, floats, same_bits, sliced
 from serving_problems import KINDS, Problem
 
 BOTH = ["ssd", "gdn"]
@@ -223,3 +223,30 @@ def test_the_switch_reaches_calls_that_were_made_before(harness, invariant):
     assert not same_bits(ssm_kernels.linear_scan(a, x), pinned)
     ssm_kernels.set_batch_invariant(True)
     assert same_bits(ssm_kernels.linear_scan(a, x), pinned)
+
+
+@pytest.mark.parametrize("run", [prefill, decode])
+@pytest.mark.parametrize("kind", BOTH)
+def test_odd_strides_and_empty_calls(harness, kind, run):
+    problem = Problem(kind, [2, 3])
+    problem.inputs |= {name: sliced(each, 3, 1) for name, each in floats(problem.inputs).items()}
+    problem.pool = sliced(problem.pool, 5, 1)
+    changed = {row: problem.expect(row, problem.pool[row])[1] for row in range(2)}
+    check_pool(problem, run(harness, problem)["state"], changed)
+    for lengths in [], [0, 0]:
+        empty = Problem(kind, lengths)
+        check_pool(empty, run(harness, empty)["state"], {})
+
+
+def test_functions_compile_into_one_graph(harness):
+    problem = Problem("gdn", [4, 1])
+    given = harness.place({**problem.inputs, "cu_seqlens": problem.bounds, "slots": ints([3, 1])})
+
+    def serve(state):
+        first = ssm_kernels.delta_rule_prefill(state, **given)
+        return first, ssm_kernels.delta_rule_decode(state, **given), state
+
+    compiled = torch.compile(serve, fullgraph=True, backend="aot_eager")
+    results = [run(problem.pool.to(harness.device, copy=True)) for run in (serve, compiled)]
+    assert all(map(same_bits, *results))
+    problem.check(results[0][0][0, :4], problem.expect(0, problem.pool[3])[0])
