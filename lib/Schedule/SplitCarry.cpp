@@ -45,12 +45,15 @@ private:
   struct Transfer {
     unsigned from, to;
     Value matrix;
+    /// Whether a GEMM may apply the matrix, and whether it only scales.
+    bool isRounded = false, isDiagonal = false;
   };
 
   void enterSegment();
   CarryOp buildSummary(IRMapping &copies);
   SmallVector<std::pair<StringAttr, StringAttr>> getSources(unsigned state);
   SmallVector<Transfer> buildTransfers(unsigned state);
+  bool suitsGemm(unsigned state);
   ValueRange combine(StringAttr cuts, ArrayRef<Value> offsets,
                      ArrayRef<Transfer> transfers);
 
@@ -94,6 +97,26 @@ CarrySplitter::getSources(unsigned state) {
   });
 }
 
+/// Whether the state's own matrix is large, and was made by GEMMs that round
+/// more than tf32 does.
+bool CarrySplitter::suitsGemm(unsigned state) {
+  // A larger one would not fit in shared memory.
+  constexpr int64_t longSide = 64, mostMixed = 128;
+  auto isNarrow = [](ContractOp gemm) {
+    return gemm.getPrecision() && gemm.getPrecision()->isBF16();
+  };
+  auto gemms = carry.getOps<ContractOp>();
+  auto sides = llvm::filter_to_vector(
+      analysis.getAxes(carry.getStates()[state]),
+      [&](StringAttr axis) { return table.getBound(axis).value_or(1) > 1; });
+  return getSources(state).size() == 1 &&
+         table.getBound(getSources(state).front().first) <= mostMixed &&
+         sides.size() == 2 && !gemms.empty() && llvm::all_of(gemms, isNarrow) &&
+         llvm::all_of(sides, [&](StringAttr axis) {
+           return *table.getBound(axis) >= longSide;
+         });
+}
+
 SmallVector<CarrySplitter::Transfer>
 CarrySplitter::buildTransfers(unsigned state) {
   Value identity = b.f32(1);
@@ -116,15 +139,30 @@ CarrySplitter::buildTransfers(unsigned state) {
       op.getResult(0).replaceAllUsesWith(op.getOperand(2));
 
   SmallVector<Transfer> transfers;
-  for (auto [number, own] : llvm::enumerate(linear.getStates()))
-    if (terms.contains(own))
-      transfers.push_back(
-          {state, static_cast<unsigned>(number), linear.getFinals()[number]});
+  for (auto [number, own] : llvm::enumerate(linear.getStates())) {
+    if (!terms.contains(own))
+      continue;
+    Value matrix = linear.getFinals()[number];
+    if (number != state || !suitsGemm(state)) {
+      transfers.push_back({state, static_cast<unsigned>(number), matrix});
+      continue;
+    }
+    auto [axis, source] = getSources(state).front();
+    Value isOwn =
+        b.compare(FoldingBuilder::Predicate::eq, IndexOp::create(b, source),
+                  IndexOp::create(b, axis));
+    Value diagonal =
+        ReduceOp::create(b, ReduceKind::Add, b.select(isOwn, matrix, b.f32(0)),
+                         getAxesAttr(b.getContext(), axis));
+    transfers.push_back({state, state, diagonal, false, /*isDiagonal=*/true});
+    transfers.push_back({state, state, b.select(isOwn, b.f32(0), matrix),
+                         /*isRounded=*/true});
+  }
   return transfers;
 }
 
-/// The states at each cut. Its products are exact, since a segment may pass the
-/// whole of a state on.
+/// The states at each cut. A segment may pass the whole of a state on, so the
+/// products on the diagonal are exact.
 ValueRange CarrySplitter::combine(StringAttr cuts, ArrayRef<Value> offsets,
                                   ArrayRef<Transfer> transfers) {
   SmallVector<Value> inputs(offsets);
@@ -138,12 +176,23 @@ ValueRange CarrySplitter::combine(StringAttr cuts, ArrayRef<Value> offsets,
   for (auto [transfer, matrix] : llvm::zip(
            transfers, across.getChunkInputs().drop_front(offsets.size()))) {
     Value term = across.getStates()[transfer.from];
+    Value factor = matrix;
     SmallVector<StringAttr> summed;
     for (auto [axis, source] : getSources(transfer.from)) {
+      if (transfer.isDiagonal) {
+        factor = createRename(b, factor, source, axis);
+        continue;
+      }
       term = createRename(b, term, axis, source);
       summed.push_back(source);
     }
-    term = b.mulF(term, matrix);
+    if (transfer.isRounded) {
+      next[transfer.to] = ContractOp::create(
+          b, term, matrix, next[transfer.to], Value(),
+          getAxesAttr(b.getContext(), summed), TypeAttr::get(b.getF32Type()));
+      continue;
+    }
+    term = b.mulF(term, factor);
     if (!summed.empty())
       term = ReduceOp::create(b, ReduceKind::Add, term,
                               getAxesAttr(b.getContext(), summed));

@@ -64,10 +64,14 @@ bool Workload::replays() const {
 }
 
 bool Workload::carriesGemms() const {
-  return !states.empty() && chunk != 1 &&
-         llvm::any_of(gemms, [&](const Gemm &gemm) {
-           return (gemm.left | gemm.right) & inLoop;
-         });
+  // A single step fills the tensor cores only with a product of large matrices.
+  constexpr int64_t longSide = 64;
+  return !states.empty() && llvm::any_of(gemms, [&](const Gemm &gemm) {
+    return (gemm.left | gemm.right) & inLoop &&
+           (chunk != 1 || std::min({getStaticVolume(gemm.left & ~gemm.right),
+                                    getStaticVolume(gemm.right & ~gemm.left),
+                                    getStaticVolume(gemm.summed)}) >= longSide);
+  });
 }
 
 Workload::StateSides Workload::findStateSides() const {
