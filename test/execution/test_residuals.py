@@ -69,7 +69,9 @@ def make(name, present, packed=False, **sizes):
     ],
 )
 def test_autograd_passes_residuals(harness, uses, name, present, packed, schedule):
-    arguments = make(name, present, packed, **({} if packed else dict(b=1, t=150)))
+    # Segments of a state this large are joined by a GEMM.
+    sizes = dict(h=2, g=1, n=64, p=64) if name == "delta_rule" else {}
+    arguments = make(name, present, packed, b=1, t=150, **sizes)
     assert_trains(name, harness.load(name, schedule), arguments, harness.place(arguments))
     assert uses == [name, f"{name}_backward"]
 
