@@ -43,8 +43,8 @@ def _scans() -> Iterator[Row]:
     for dtype, (b, t, c, n), limits, both, peer_memory in [
         (F32, (4, 4096, 128, 8), (8.6, 30), (23, 100), None),
         (F32, (1, 65536, 128, 8), (34, 100), (92, 350), 105),
-        (BF16, (8, 2048, 4096, 16), (314, 500), (1240, 2200), 679),
-        (BF16, (1, 32768, 2048, 16), (314, 750), (1240, 2800), None),
+        (BF16, (8, 2048, 4096, 16), (314, 380), (1240, 1800), 679),
+        (BF16, (1, 32768, 2048, 16), (314, 650), (1240, 2500), None),
     ]:
         for axis in "ct":
             row = Row(
@@ -116,9 +116,9 @@ def _in_f16(bf16: Row, floor_of_both: float) -> list[Row]:
 
 def _ssd() -> Iterator[Row]:
     for (b, t, h), (floor, target), both in [
-        ((8, 4096, 32), (94, 190), (420, 1000, 1.5 * 614)),
-        ((1, 65536, 32), (189, 520), (840, 2400)),
-        ((1, 2048, 80), (14, 45), (65, 220)),
+        ((8, 4096, 32), (94, 120), (420, 750, 1.5 * 614)),
+        ((1, 65536, 32), (189, 340), (840, 1700)),
+        ((1, 2048, 80), (14, 40), (65, 180)),
     ]:
         row = families.ssd(f"ssd/{b}x{t}x{h}", b, t, (h, 64, 128, 1))
         row = replace(row, floor=floor, target=target)
@@ -136,7 +136,7 @@ def _ssd() -> Iterator[Row]:
 
 def _mamba3() -> Iterator[Row]:
     for (b, t), forward, both in [
-        ((8, 4096), (163, 450), (446, 1900)),
+        ((8, 4096), (163, 250), (446, 1300)),
         ((1, 65536), (326, 1300), (891, 5000)),
     ]:
         row = families.mamba3(f"mamba3/{b}x{t}x32", "mamba3", dict(b=b, t=t, h=32, r=1), *forward)
@@ -155,11 +155,13 @@ def _mamba3() -> Iterator[Row]:
         )
 
     sizes = dict(b=8, t=4096, h=32)
-    mimo = families.mamba3("mimo/8x4096x32", "mimo_forward", sizes | dict(r=4), 375, 800)
+    mimo = families.mamba3("mimo/8x4096x32", "mimo_forward", sizes | dict(r=4), 375, 600)
     # 359 is the time of the backward pass's memory traffic.
-    forward_only, with_backward = both_ways(mimo, 375 + 359, None)
+    forward_only, with_backward = both_ways(mimo, 375 + 359, 3500)
     yield replace(forward_only, speedup=2)
     yield replace(with_backward, speedup=1.5)
+    whole = families.mamba3("mamba3/r4/8x4096x32", "mamba3", sizes | dict(r=4), 375, 700)
+    yield from both_ways(whole, 375 + 359, 4000)
     yield Row("chunk_decay/8x4096x32", "chunk_decay", sizes, 26, 35, options={"chunk": 16})
 
 
