@@ -26,10 +26,18 @@ def _chunked() -> Iterator[Row]:
         yield from both_ways(replace(row, narrow=narrow), *both)
 
 
+def _short_wave() -> Iterator[Row]:
+    """A few more heads than an H100 has SMs cost their share, and not a second round."""
+    sizes = dict(b=7, t=4096, h=20, g=20, n=128, p=128)
+    row = Row("heads/gdn/7x4096x20", "delta_rule", sizes, 355 * 140 / 256, None, BF16)
+    baseline = ("gdn/8x4096x32", 1.15 * 140 / 256)
+    yield replace(row, present=("log_decay",), unwanted=("h_last",), baseline=baseline)
+
+
 def _decode() -> Iterator[Row]:
     for b, floor, target in [(1, 1.4, 3.4), (64, 88.7, 92.9), (256, 355, 364)]:
         sizes = dict(b=b, t=1, h=32, g=32, n=128, p=128)
         yield Row(f"gdn/decode/b{b}", "delta_rule_step", sizes, floor, target, BF16, ("log_decay",))
 
 
-ROWS = [*_chunked(), *_decode()]
+ROWS = [*_chunked(), *_short_wave(), *_decode()]
