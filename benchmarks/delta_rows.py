@@ -40,4 +40,4 @@ def _decode() -> Iterator[Row]:
         yield Row(f"gdn/decode/b{b}", "delta_rule_step", sizes, floor, target, BF16, ("log_decay",))
 
 
-ROWS = [*_chunked(), *_short_wave(), *_decode()]
+ROWS = [*_chunked(), *_decode(), *_short_wave()]
