@@ -14,6 +14,16 @@ VERSION = 1
 _SLOWER = 1.03
 _COLUMNS = "{:<38}{:>8}{:>8}{:>9}{:>8}{:>8}  {}"
 HEADER = _COLUMNS.format("row", "ours", "peer", "original", "floor", "target", "")
+_HEADLINE = {
+    "Mamba-1": "selective/8x2048x4096x16/c",
+    "Mamba-2": "ssd/8x4096x32",
+    "Gated DeltaNet": "gdn/8x4096x32",
+    "KDA": "kda/8x4096x32",
+    "GLA": "gla/8x4096x32",
+    "RWKV-7": "rwkv7/8x4096x64",
+}
+_DIRECTIONS = {"Forward": "", "Forward + backward": "/fb"}
+_REPEATABLE_SVG: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "ssm"}
 
 
 def show_us(us: float | None) -> str:
@@ -99,38 +109,27 @@ def markdown(header: list[str], rows: list[list[str]]) -> list[str]:
     return ["", *(f"| {' | '.join(cells)} |" for cells in lines)] if rows else []
 
 
-def _remark(record: Result, verdict: str) -> str:
-    """The page's last column, where all that fell short is bold."""
-    ours = record["ours"]
+def _remark(ours: Result, peer: Result | None) -> str:
+    """The page's last column, which has what went wrong and the rows that we lose."""
     if "failure" in ours:
         return "**failed**"
     if not ours["right"]:
-        error = f"`{ours['worst']}` has error {ours['error']:.1e}, over {ours['bound']:.0e}"
-        verdict = "; ".join(filter(None, [verdict, error]))
-    elif not verdict and (record["speedup"] or record["baseline"]):
-        return "target not measured"
-    return _stress(verdict)
-
-
-def _stress(verdict: str) -> str:
-    return verdict if verdict in ("", "met") else f"**{verdict}**"
+        return f"**`{ours['worst']}` has error {ours['error']:.1e}, over {ours['bound']:.0e}**"
+    return "**slower**" if peer and peer.get("us", math.inf) < ours["us"] else ""
 
 
 def _page(results: Result) -> str:
-    records = {record["row"]: record for record in results["rows"]}
     times, memory, host = [], [], []
-    for name, record in records.items():
-        ours, peer = record["ours"], _best(record, "peer") or {}
-        *cells, verdict = _times(record, records)
-        times.append([f"`{name}`", *cells, _remark(record, verdict)])
-        if "peak_mb" in ours and (limit := record["memory_target"]):
-            sizes = map(show_us, (ours["peak_mb"], peer.get("peak_mb"), limit))
-            memory.append([f"`{name}`", *sizes, _stress(_verdict(ours["peak_mb"], limit))])
+    for record in results["rows"]:
+        name, ours, peer = f"`{record['row']}`", record["ours"], _best(record, "peer")
+        rival = f"{peer['name']} {show_time(peer)}" if peer else ""
+        times.append([name, show_time(ours), rival, show_us(record["floor"]), _remark(ours, peer)])
+        if "peak_mb" in ours and peer and "peak_mb" in peer:
+            sizes = ours["peak_mb"], peer["peak_mb"]
+            remark = "**larger**" if sizes[0] > sizes[1] else ""
+            memory.append([name, show_us(sizes[0]), f"{peer['name']} {show_us(sizes[1])}", remark])
         if "host_us" in ours:
-            us = ours["host_us"], record["host_target"]
-            host.append([f"`{name}`", *map(show_us, us), _stress(_verdict(*us))])
-    met = sum(row[-1] == "met" for row in times)
-    short = sum(row[-1].startswith("**") for row in times)
+            host.append([name, show_us(ours["host_us"]), ""])
     lines = [
         "# Results",
         "",
@@ -138,16 +137,14 @@ def _page(results: Result) -> str:
         f" {results['copy_tb_per_s']:.2f} TB/s, with code for {results['arch']} under PyTorch"
         f" {results['torch']}.",
         "`benchmarks/run.py --report` wrote this page; [benchmarks.md](benchmarks.md) has the"
-        " method. An empty cell was not measured, and `!` marks a time whose values are out of"
-        " bounds. Floors and absolute targets are an H100's, whose copy bandwidth is 3.05 TB/s.",
-        "",
-        f"Of {len(times)} rows, {met} meet their target, {short} fall short, and"
-        f" {len(times) - met - short} have none to compare with.",
+        " method, and the peers that it cannot run. An empty cell was not measured, and `!` marks a"
+        " time whose values are out of bounds. Floors are an H100's, whose copy bandwidth is"
+        " 3.05 TB/s.",
         "",
         "![Each row's time as a multiple of its floor](results.svg)",
-        *markdown(["Time, µs", "Ours", "Peer", "Original", "Floor", "Target", ""], times),
-        *markdown(["Peak memory, MB", "Ours", "Peer", "Target", ""], memory),
-        *markdown(["Host time from Python, µs", "Ours", "Target", ""], host),
+        *markdown(["Time, µs", "Ours", "Fastest peer", "Floor", ""], times),
+        *markdown(["Peak memory, MB", "Ours", "Fastest peer", ""], memory),
+        *markdown(["Host time from Python, µs", "Ours", ""], host),
     ]
     return "\n".join(lines) + "\n"
 
@@ -159,7 +156,7 @@ def _plot(results: Result, path: Path) -> None:
     records = results["rows"]
     figure = Figure(figsize=(8, 1 + 0.17 * len(records)), layout="constrained")
     axes = figure.subplots()
-    for role, marker in [("ours", "o"), ("peer", "s"), ("original", "^")]:
+    for role, marker in [("ours", "o"), ("peer", "s")]:
         found = [each["ours"] if role == "ours" else _best(each, role) for each in records]
         timed = {i: each["us"] for i, each in enumerate(found) if each and "us" in each}
         ratios = [us / records[i]["floor"] for i, us in timed.items()]
@@ -170,8 +167,30 @@ def _plot(results: Result, path: Path) -> None:
     axes.set(xlabel="time / floor (less is better)", ylim=(len(records), -1))
     axes.set_title(results["card"])
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside lower center", ncols=3)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ssm"}):
+    figure.legend(loc="outside lower center", ncols=2)
+    with matplotlib.rc_context(_REPEATABLE_SVG):
+        figure.savefig(path, metadata={"Date": None})
+
+
+def _plot_headline(results: Result, path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    records = {record["row"]: record for record in results["rows"]}
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (title, suffix) in zip(panels, _DIRECTIONS.items(), strict=True):
+        for place, row in enumerate(_HEADLINE.values()):
+            record = records.get(row + suffix)
+            sides = [record["ours"], _best(record, "peer") or {}] if record else []
+            for offset, color, side in zip((-0.2, 0.2), ("C0", "0.7"), sides, strict=False):
+                if "us" in side:
+                    bar = axes.barh(place + offset, side["us"] / 1000, 0.38, color=color)
+                    axes.bar_label(bar, [side.get("name", "ssm")], padding=3, fontsize=8)
+        axes.set(title=title, xlabel=f"ms on one {results['card']}", xmargin=0.3)
+    panels[0].set_yticks(range(len(_HEADLINE)), list(_HEADLINE))
+    panels[0].invert_yaxis()
+    with matplotlib.rc_context(_REPEATABLE_SVG):
         figure.savefig(path, metadata={"Date": None})
 
 
@@ -179,6 +198,7 @@ def write(results: Result, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.md").write_text(_page(results), "utf-8")
     _plot(results, folder / "results.svg")
+    _plot_headline(results, folder / "headline.svg")
 
 
 def read(path: Path) -> Result:

@@ -36,7 +36,7 @@ def test_sweep_goes_on_past_a_bad_schedule(tmp_path):
     assert outcomes == [(None, True), ("sideways", None), ("serial", True)]
 
 
-def test_report_merges_runs_and_shows_a_lost_row(tmp_path):
+def test_report_merges_runs_and_names_the_peer(tmp_path):
     limits = dict(floor=10, target=None, speedup=2, baseline=None, memory_target=None)
     peer = dict(role="peer", name="other", us=50, right=True)
     absent = dict(role="original", name="absent", failure="ModuleNotFoundError: no such module")
@@ -47,26 +47,27 @@ def test_report_merges_runs_and_shows_a_lost_row(tmp_path):
     command = [sys.executable, SCRIPT.with_name("report.py"), "first", "second", "-o", "out"]
     subprocess.run(command, cwd=tmp_path, check=True)
     page = (tmp_path / "out" / "results.md").read_text("utf-8")
-    assert "| `ssd` | 30.0 | 50.0 |  | 10.0 | 25.0 | **missed by 20%** |" in page
+    assert "| `ssd` | 30.0 | other 50.0 | 10.0 |  |" in page
     assert "A card" in (tmp_path / "out" / "results.svg").read_text("utf-8")
 
 
-def test_report_times_a_wrong_row_but_never_calls_it_met(tmp_path):
+def test_report_shows_wrong_rows_and_lost_ones(tmp_path):
     limits = dict(floor=100, target=200, speedup=None, baseline=None, memory_target=None)
     wrong = dict(right=False, error=0.027, worst="d_x", bound=0.02)
-    cases = dict(fast=dict(us=150, **wrong), slow=dict(us=300, **wrong))
-    cases["close"] = dict(us=200.4, right=True)
-    rows = [dict(row=name, **limits, ours=ours, others=[]) for name, ours in cases.items()]
+    cases = dict(fast=dict(us=150, **wrong), close=dict(us=200.4, right=True))
+    peer = dict(role="peer", name="other", us=200, right=True)
+    rows = [dict(row=name, **limits, ours=ours, others=[peer]) for name, ours in cases.items()]
     card = dict(version=1, card="A card", arch="sm_90a", copy_tb_per_s=3, torch="2")
     (tmp_path / "run").write_text(json.dumps(card | {"rows": rows}))
     command = [sys.executable, SCRIPT.with_name("report.py"), "run", "-o", "."]
     subprocess.run(command, cwd=tmp_path, check=True)
     page = (tmp_path / "results.md").read_text("utf-8")
     error = "`d_x` has error 2.7e-02, over 2e-02"
-    assert f"| `fast` | !150 |  |  | 100 | 200 | **{error}** |" in page
-    assert f"| `slow` | !300 |  |  | 100 | 200 | **missed by 50%; {error}** |" in page
-    assert "| `close` | 200 |  |  | 100 | 200 | **missed by <1%** |" in page
-    assert "0 meet their target, 3 fall short" in page
+    assert f"| `fast` | !150 | other 200 | 100 | **{error}** |" in page
+    assert "| `close` | 200 | other 200 | 100 | **slower** |" in page
+    printed = subprocess.check_output(command[:3], cwd=tmp_path, text=True)
+    assert "missed by <1%" in printed
+    assert " met" not in printed
 
 
 def save_run(path, rows, **header):
