@@ -439,8 +439,8 @@ void HostCodeBuilder::completePhis(BasicBlock &block) {
           llvm::cast<llvm::PHINode>(host)->addIncoming(part, hostFrom);
 }
 
-/// One that is not a grid constant would be copied to local memory, where the
-/// copy engine cannot read it.
+/// One that is not a grid constant would be copied to local memory, where TMA
+/// cannot read it.
 bool isTensorMap(llvm::Argument &parameter) {
   llvm::Function &kernel = *parameter.getParent();
   return parameter.hasByValAttr() &&

@@ -21,7 +21,7 @@ std::optional<LinearLayout> ssm::arrangeInRows(ArrayRef<Coord> major,
                                                ArrayRef<Coord> minor,
                                                Coord others, unsigned bytes) {
   ArrayRef<Coord> row = major.take_front(llvm::Log2_32(128 / bytes));
-  // The copy engine's rows lie along one axis, and half a row serves as well.
+  // TMA's rows lie along one axis, and half a row serves as well.
   if (bytes << row.size() == 128 &&
       row.back() != row.front() << (row.size() - 1) &&
       row[row.size() - 2] == row.front() << (row.size() - 2))

@@ -64,7 +64,7 @@ void ScheduleLister::listRows() {
             : axis == work.walked)
       others.push_back(axis);
   // A thread holds two vectors of each value. Of a long row it holds four, so
-  // that more blocks share a processor, unless it also keeps sums.
+  // that more blocks share an SM, unless it also keeps sums.
   bool isLong =
       work.walked == Workload::noAxis && length > 2 * vector * mostThreads;
   int64_t held = std::max((isLong ? 4 : 2) * vector, length / mostRowThreads);

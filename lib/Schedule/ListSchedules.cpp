@@ -66,7 +66,7 @@ void ScheduleLister::setTiles() {
 }
 
 /// Lists the schedule, and again with a cap on its registers if that lets more
-/// blocks share a processor.
+/// blocks share an SM.
 void ScheduleLister::add() {
   constexpr int64_t registerFile = 65536, mostBlocks = 16;
   Schedule schedule = current;

@@ -149,7 +149,7 @@ static Workload keepWork(Workload work, function_ref<bool(AxisMask)> isKept) {
   filter(work.sums, getOwn);
   filter(work.gemms, [](const auto &gemm) { return gemm.left | gemm.right; });
   filter(work.states, [](AxisMask state) { return state; });
-  // The copy engine moves what is large, and the rest is little.
+  // TMA moves what is large, and the rest is little.
   work.accesses.clear();
   return work;
 }

@@ -133,7 +133,7 @@ Value LaunchSplitter::buildRowCount() {
   return blocks;
 }
 
-/// Enough segments to fill the card, each a whole number of chunks.
+/// Enough segments to fill the GPU, each a whole number of chunks.
 Split LaunchSplitter::chooseSegments() {
   FoldingBuilder host = table.getHostBuilder();
   if (schedule.segment)
@@ -149,7 +149,7 @@ Split LaunchSplitter::chooseSegments() {
   // Heads share their keys through L2 only while they keep in step. They drift
   // apart over a long segment, and start together again in the next wave.
   constexpr int64_t longest = 128;
-  // But packed sequences that fill the card would then pay for summaries.
+  // But packed sequences that fill the GPU would then pay for summaries.
   bool isPacked = table.getPacking(walked).has_value();
   if (!launch.getOps<MimoChunkOp>().empty() && !isPacked)
     segments = host.mul(

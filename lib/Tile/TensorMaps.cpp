@@ -2,7 +2,7 @@
 // box's, and two more dimensions move it to any address. A box that must end
 // early starts that far into its dimension, so the rest is out of bounds: it
 // reads as zero, and is not written. One map therefore serves ragged sequences,
-// segments and padding alike.
+// segments and padding alike. docs/architecture.md has an example.
 
 #include "TensorMaps.h"
 
@@ -49,7 +49,7 @@ bool tile::suitsCopyEngine(const Launch &launch, ViewOp view) {
 }
 
 /// The layout that the buffer has, or one that costs its users little more than
-/// the best would. A channel takes the engine at any cost.
+/// the best would. A channel takes TMA at any cost.
 static std::optional<SwizzledTile> chooseRows(const Launch &launch, ViewOp view,
                                               Value buffer, unsigned bytes) {
   const Space &space = launch.space;
@@ -58,7 +58,7 @@ static std::optional<SwizzledTile> chooseRows(const Launch &launch, ViewOp view,
     std::optional<SwizzledTile> rows = SwizzledTile::match(fixed, bytes);
     if (!rows)
       return std::nullopt;
-    // The engine fills a row from consecutive addresses.
+    // TMA fills a row from consecutive addresses.
     size_t rowBits = llvm::Log2_32(rows->getRowBytes() / bytes);
     SmallVector<Coord> run = splitBits(contiguous);
     return rows->getOrder().take_front(rowBits) ==

@@ -1,4 +1,4 @@
-// Copies by the tensor memory accelerator, and the mbarriers that they signal.
+// TMA copies, and the mbarriers that they signal.
 
 #include "LaunchEmitter.h"
 #include "Plan/PlanOps.h"
