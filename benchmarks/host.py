@@ -47,6 +47,8 @@ def list_calls(device: str) -> dict[str, tuple[Callable[[], object], float | Non
         ),
         "selective_scan_fn": (lambda: compat.selective_scan_fn(*scan, *extras, True), 30),
         "mamba_chunk_scan_combined, f+b": (train, 300),
+        # What PyTorch's autograd engine and its thread take by themselves.
+        "2 * x, f+b": (lambda: torch.autograd.grad(2 * leaves[0], leaves[0], seed), None),
         "causal_conv1d_update": (lambda: compat.causal_conv1d_update(*conv, "silu"), None),
     }
 
