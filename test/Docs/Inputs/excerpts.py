@@ -1,4 +1,4 @@
-"""Runs a page's first command, and holds the page's excerpts of IR to what it prints.
+"""Runs a page's commands, and holds the excerpts of IR after each to what it prints.
 
 An excerpt is an `mlir` block after `<!-- after PASS -->`. Its lines must come in order in the first
 dump after that pass. `...` matches anything, and `%name` any value, but the same one in each line.
@@ -26,10 +26,9 @@ def write_checks(excerpt: str) -> str:
     return "".join(f"CHECK: {line.strip()}\n" for line in lines)
 
 
-def main(page: Path, checks: Path) -> None:
-    text = page.read_text("utf-8")
-    command = shlex.split(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)[0])
-    output = subprocess.run(command, cwd=page.parents[1], capture_output=True, text=True)
+def check_section(text: str, root: Path, checks: Path) -> None:
+    command = shlex.split(text.partition("```")[0].replace("\\\n", ""))
+    output = subprocess.run(command, cwd=root, capture_output=True, text=True)
     assert output.returncode == 0, output.stderr
     dumps = output.stderr.split("IR Dump After ")
     excerpts = re.findall(r"<!-- after (\S+) -->\n```mlir\n(.*?)```", text, re.DOTALL)
@@ -40,4 +39,8 @@ def main(page: Path, checks: Path) -> None:
         subprocess.run(["FileCheck", checks], input=dump, text=True, check=True)
 
 
-main(*map(Path, sys.argv[1:]))
+page, checks = map(Path, sys.argv[1:])
+sections = page.read_text("utf-8").split("```sh\n")[1:]
+assert sections
+for section in sections:
+    check_section(section, page.parents[1], checks)
