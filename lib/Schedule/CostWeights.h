@@ -171,6 +171,7 @@ constexpr double replaySpillOnset = 1.75;
 /// With roles, the factors on the times that their parts of the work would take
 /// as launches of their own.
 constexpr double roleBusy = 0.8, stateLatency = 1.25;
+constexpr double roleStartNanoseconds = 1000, roleStateWeight = 1.8;
 /// The factor that roles put on a launch over independent chunks.
 constexpr double independentRoles = 0.9;
 

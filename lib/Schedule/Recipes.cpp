@@ -166,8 +166,8 @@ static std::vector<Recipe> pickRecipes(KernelOp kernel, const Workload &work,
        ArrayRef(all).take_front(needsEach ? all.size() : 1))
     picked.push_back(findAddition(choices, getReached(nullptr)));
   improve();
-  // The backward of a loop of GEMMs is slow to compile, and has one shape. A
-  // forward pass has two where there are roles: with and without crews.
+  // The backward of a loop of GEMMs is slow to compile, and has one shape.
+  // Where there are roles, a forward pass has two.
   bool hasSecondShape = target.hasTensorCopies() &&
                         !work.hasIndependentChunks && !work.readsCheckpoints;
   while (picked.size() < mostRecipes &&
@@ -209,6 +209,17 @@ static std::vector<Recipe> pickRecipes(KernelOp kernel, const Workload &work,
       if (gap == *llvm::min_element(behind))
         recipe.calls.push_back(call);
   }
+  // A packed batch may hold many short sequences, on which roles are slow to
+  // start and to store their states.
+  if (hasSecondShape &&
+      llvm::all_of(
+          picked,
+          [](const Choice *choice) { return choice->schedule.roles; }) &&
+      table.getPacking(
+          StringAttr::get(kernel.getContext(), work.axes[work.walked].name)))
+    recipes.push_back({.aligned = aligned,
+                       .strategy = Strategy::Serial,
+                       .words = {Schedule(), &Schedule::roles}});
   return recipes;
 }
 

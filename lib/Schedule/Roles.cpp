@@ -71,7 +71,8 @@ addOneWarpAhead(const Workload &work, const Tiles &tiles, Schedule schedule) {
 /// barriers.
 static std::optional<Schedule> addCrews(const Workload &work,
                                         const Tiles &tiles, Schedule schedule) {
-  constexpr int64_t mostHeld = 32, copying = 24, spare = 32, fewest = 104;
+  constexpr int64_t mostHeld = 32, copying = 24, spare = 32, fewest = 104,
+                    most = 232;
   int64_t rows = tiles.getVolume(tiles.sides.rows);
   int64_t steps = tiles.getVolume(tiles.sides.summed);
   // Keys that are only copied take no registers, and scaled ones take many.
@@ -91,13 +92,15 @@ static std::optional<Schedule> addCrews(const Workload &work,
   int64_t state = (3 * tiles.getVolume(tiles.sides.columns) / 2 + 2 * steps) *
                       rows / (lanesInWarp * schedule.warps) +
                   spare;
+  if (state > most)
+    return std::nullopt;
   auto share = [&](int64_t aheadGroups, int64_t occupancy) {
     int64_t all = groups + aheadGroups + 1;
     schedule.occupancy = occupancy;
     schedule.crews = aheadGroups * groupWarps / schedule.crew;
     int64_t left = all * schedule.getEntryRegisters(all * groupWarps) -
                    groups * state - copying;
-    schedule.ahead = std::min<int64_t>(left / aheadGroups / 8 * 8, 232);
+    schedule.ahead = std::min<int64_t>(left / aheadGroups / 8 * 8, most);
     return schedule.ahead >= fewest &&
            canStart(tiles, schedule, all * groupWarps);
   };
@@ -124,14 +127,20 @@ std::vector<Schedule> ssm::listRoles(const Workload &work,
   schedule.roles = 1;
   std::vector<Schedule> listed;
   bool walksState = work.carriesGemms() && !work.hasIndependentChunks;
-  if (walksState && tiles.getVolume(tiles.sides.rows) < groupRows)
+  // A chunk op's scores go to warpgroups too, and need their rows.
+  if (walksState &&
+      (tiles.getVolume(tiles.sides.rows) < groupRows ||
+       (!work.chunk && tiles.getVolume(tiles.sides.summed) < groupRows)))
     return {};
   schedule.persist =
       walksState && !work.crowdsRegisters && plain.strategy == Strategy::Serial;
   if (!work.solves)
     if (std::optional<Schedule> found = addOneWarpAhead(work, tiles, schedule))
       listed.push_back(*found);
-  if (walksState && !work.crowdsRegisters)
+  // Crews cannot take turns at what passes from chunk to chunk.
+  bool carriesMore =
+      work.states.size() > 1 || (!work.chunk && work.scans.size() > 1);
+  if (walksState && !work.crowdsRegisters && !carriesMore)
     if (std::optional<Schedule> found = addCrews(work, tiles, schedule))
       listed.push_back(*found);
   return listed;
@@ -180,7 +189,9 @@ LaunchCost ssm::estimateRoles(const Workload &work, const Schedule &schedule,
 
   BlockTimes<double> &times = cost.times;
   times.busy.each = weights::roleBusy * (state.busy.each + ahead.busy.each);
-  times.latency.once += ahead.latency.each;
+  times.latency.once += ahead.latency.each + weights::roleStartNanoseconds;
+  // With no room to pass through shared memory, states move in short runs.
+  times.memory.once *= weights::roleStateWeight;
   times.latency.each =
       std::max(weights::stateLatency * state.latency.each,
                ahead.latency.each / static_cast<double>(schedule.crews));

@@ -211,6 +211,10 @@ Operation *tile::findAwaitPoint(Operation *reader) {
   return point;
 }
 
+LoopOp tile::getLoop(RoleOp role) {
+  return llvm::to_vector(role.getOps<LoopOp>()).back();
+}
+
 bool tile::isChannel(Value buffer) {
   return isa<LaunchOp>(buffer.getParentBlock()->getParentOp()) &&
          llvm::any_of(buffer.getUsers(), [](Operation *user) {

@@ -1,5 +1,6 @@
 #include "Foresight.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "ssm/Support/FoldingBuilder.h"
 #include "ssm/Tile/Form.h"
 #include "ssm/Tile/Passes.h"
@@ -80,9 +81,12 @@ Value RoleSplitter::getChannel(Value value) {
 }
 
 void RoleSplitter::keep(Role role, Operation *op) {
-  if (shares[role].ops.insert(op).second)
-    for (Value operand : op->getOperands())
-      keep(role, operand);
+  if (!shares[role].ops.insert(op).second)
+    return;
+  for (Value operand : op->getOperands())
+    keep(role, operand);
+  visitUsedValuesDefinedAbove(op->getRegions(),
+                              [&](OpOperand *use) { keep(role, use->get()); });
 }
 
 void RoleSplitter::keep(Role role, Value value) {
@@ -276,11 +280,10 @@ void RoleSplitter::buildRole(Role role) {
                                            b.i32(groups));
   IRMapping mapping;
   build(role, b, launch.getBody(), mapping);
-  for (LoopOp own : op.getOps<LoopOp>())
-    if (first) {
-      own.getFirstMutable().assign(first);
-      own.setStep(groups);
-    }
+  if (first) {
+    getLoop(op).getFirstMutable().assign(first);
+    getLoop(op).setStep(groups);
+  }
 }
 
 void RoleSplitter::run() {
@@ -311,11 +314,16 @@ void RoleSplitter::run() {
 
 static LogicalResult splitRoles(const Launch &launch) {
   Block &body = launch.getBody();
-  auto loops = body.getOps<LoopOp>();
-  if (launch.schedule.roles && launch.schedule.tma &&
-      launch.schedule.warps >= 4 && launch.schedule.warps <= 16 &&
-      llvm::hasSingleElement(loops) && body.getOps<AllocOp>().empty())
-    RoleSplitter(launch, *loops.begin()).run();
+  const Schedule &schedule = launch.schedule;
+  auto loops = llvm::to_vector(body.getOps<LoopOp>());
+  // Every role repeats the loops before the last.
+  if (schedule.roles && schedule.tma && schedule.warps >= groupWarps &&
+      schedule.warps <= 4 * groupWarps && !loops.empty() &&
+      body.getOps<AllocOp>().empty() &&
+      llvm::all_of(llvm::drop_end(loops), [](LoopOp loop) {
+        return loop.getOps<StoreOp>().empty() && loop.getOps<MmaOp>().empty();
+      }))
+    RoleSplitter(launch, loops.back()).run();
   return success();
 }
 

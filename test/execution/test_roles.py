@@ -58,6 +58,13 @@ def test_blocks_that_hand_states_on_give_the_same_bits(harness):
     assert all(same_bits(alone[name], relayed[name]) for name in alone)
 
 
+def test_roles_find_their_segment_of_a_packed_batch(harness):
+    arguments = packed("ssd", [3, 200, 0, 40], BF16, h=1, g=1, n=32, p=64)
+    harness.check(
+        "ssd", arguments, f"{ROLES} chunked segment=2 ahead=104 crews=2 warps=4 chunk=32", "sm_90a"
+    )
+
+
 def test_persistent_blocks_take_packed_sequences_in_turn(harness):
     lengths = [0, 70, 1, 33, 5] * (processors(harness) // 4)
     arguments = packed("ssd", lengths, BF16, spare=3, h=1, g=1, n=32, p=64)

@@ -64,7 +64,8 @@ void assignReadSlots(Operation *op, Value ring, Value slot);
 /// Ahead of `reader`, and of the GEMMs that are issued together with it.
 Operation *findAwaitPoint(Operation *reader);
 
-inline LoopOp getLoop(RoleOp role) { return *role.getOps<LoopOp>().begin(); }
+/// The loop that the roles share. Earlier ones may search for its bounds.
+LoopOp getLoop(RoleOp role);
 
 /// Whether roles share `buffer`.
 bool isChannel(Value buffer);

@@ -34,10 +34,8 @@ void LaunchEmitter::emitTurns(RoleOp role) {
   b.setInsertionPointToStart(body);
   unflatten(role.getBody()->getArguments(), {turn, passed, group});
   emitBlock(*role.getBody());
-  for (LoopOp loop : role.getOps<LoopOp>())
-    passed =
-        b.add(passed,
-              loop.buildChunkCount(b, [&](Value value) { return get(value); }));
+  passed = b.add(passed, getLoop(role).buildChunkCount(
+                             b, [&](Value value) { return get(value); }));
   LLVM::BrOp::create(b, passed, nextTurn);
   b.setInsertionPointToStart(nextTurn);
   LLVM::BrOp::create(
