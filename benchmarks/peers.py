@@ -210,10 +210,18 @@ def _mamba_siso(q: Tensor, k: Tensor, q_bias: Tensor, k_bias: Tensor, **rest: An
     return y.unsqueeze(2)
 
 
+# Promises about the log decays, which the rows keep, and which give FLA its fastest kernels.
+_FLA_HINTS: dict[str, dict[str, Any]] = {
+    "kda": dict(safe_gate=True),
+    "rwkv7": dict(safe_gate=True, lower_bound=-2.0, chunk_size=64),
+}
+
+
 def _fla(family: str, order: str, **arguments: Tensor) -> Any:
     """`order` has its leading arguments, by our names."""
     chunk = getattr(import_module(f"fla.ops.{family}"), f"chunk_{family}")
-    return chunk(*(arguments[name] for name in order.split()), scale=1.0)[0]
+    hints = _FLA_HINTS.get(family, {})
+    return chunk(*(arguments[name] for name in order.split()), scale=1.0, **hints)[0]
 
 
 def _fla_step(state: Tensor, log_decay: Tensor, **arguments: Tensor) -> Any:
