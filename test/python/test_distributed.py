@@ -11,6 +11,7 @@ import ranks
 import reference
 import ssm_kernels
 from harness import BF16, F32, OPTIONS, without
+from ssm_kernels.distributed import _built_in
 
 pytestmark = pytest.mark.gradient
 
@@ -128,6 +129,25 @@ def test_packed_ssd(group, harness, packed, starts):
 def test_packed_delta_rule(group, harness):
     arguments = without(lasting("delta_rule", packed=BOUNDS[0]), "key_log_decay")
     check(group, harness, "delta_rule", arguments, LENGTHS)
+
+
+@pytest.mark.parametrize("packed", [(), (5, 785)])
+def test_delta_rule_sums_up_a_long_slice_in_segments(group, harness, packed):
+    arguments = lasting("delta_rule", packed=packed, t=790, h=1)
+    arguments = without(arguments, "key_log_decay") | {"beta": arguments["beta"] / 30}
+    arguments["log_decay"] /= 30
+    check(group, harness, "delta_rule", arguments, (3, 777, 10), seeded=())
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("count", [1, 7, 12])
+def test_many_summaries_fold_in_order(count, descending):
+    transitions, offsets = torch.randn(count, 1, 2, 4, 4) / 2, torch.randn(count, 1, 2, 3, 4)
+    passes, expected = torch.arange(count) != 4, torch.zeros(1, 2, 3, 4)
+    for rank in sorted(range(count), reverse=descending):
+        expected = expected @ transitions[rank] * passes[rank] + offsets[rank]
+    _, actual = _built_in.DELTA_RULE.fold(transitions, offsets, passes, descending)
+    torch.testing.assert_close(actual, expected)
 
 
 @pytest.mark.parametrize("kernel", ["linear_attention", "rwkv7"])

@@ -10,6 +10,8 @@ from ._recurrence import Recurrence, Values
 
 _FOLDER = Path(__file__).parent
 _LOG_DECAY = load(_FOLDER / "_log_decay.mlir")
+_SHORTEST_SEGMENT = 256
+_EMULATED_PROCESSORS = 132
 
 
 def _summed(steps: Tensor, values: Values, *settings: str, **tensors: Tensor | None) -> Tensor:
@@ -50,12 +52,45 @@ class _LinearAttention(Recurrence):
 
 
 class _DeltaRule(Recurrence):
+    def summarize(self, values: Values) -> tuple[Tensor, Tensor]:
+        """Few heads leave SMs idle, so it sums up a row's segments side by side."""
+        v, initial = values["v"], values.get(self.initial)
+        segments = _count_segments(v)
+        if segments < 2:
+            return super().summarize(values)
+        steps = v.shape[1]
+        marks = torch.arange(segments + 1, device=v.device)
+        if (bounds := values.get(self.bounds)) is None:
+            bounds = marks * steps // segments
+        else:
+            begin, end = bounds.clamp(0, steps)
+            bounds = begin + marks * (end - begin) // segments
+        rows = []
+        for row in range(len(v)):
+            own = {name: values[name][row : row + 1] for name in self.along_time(values)}
+            parts = super().summarize({**values, **own, self.bounds: bounds, self.initial: None})
+            rows.append(self.fold(*parts, None))
+        transition, offset = (torch.stack(each) for each in zip(*rows, strict=True))
+        if initial is None:
+            return transition, offset
+        return transition, self.advance(initial.float(), transition, offset)
+
     def transition(self, values: Values, like: Tensor) -> Tensor:
         """What the steps make of the identity when their values are zero."""
         v, (sequences, heads, _, keys) = values["v"], like.shape
-        nothing = v.new_zeros(heads, keys).expand(*v.shape[:3], keys)
+        nothing = v.new_zeros(*v.shape[:3], keys)
         identity = torch.eye(keys, device=v.device).repeat(sequences, heads, 1, 1)
         return self.only({**values, "v": nothing, self.initial: identity}, self.last)[0]
+
+
+def _count_segments(v: Tensor) -> int:
+    """Enough for each row of [b, t, h, p] to fill the GPU, if the rows together do not."""
+    processors = _EMULATED_PROCESSORS
+    if v.is_cuda:
+        processors = torch.cuda.get_device_properties(v.device).multi_processor_count
+    if v.dim() != 4 or not 0 < 2 * v.shape[0] * v.shape[2] <= processors:
+        return 1
+    return min(processors // v.shape[2], v.shape[1] // _SHORTEST_SEGMENT)
 
 
 class _Convolution(Recurrence):
@@ -65,7 +100,7 @@ class _Convolution(Recurrence):
         if (bounds := values["cu_seqlens"]) is not None:
             steps = bounds.clamp(0, steps).diff()
         places = torch.arange(like.shape[2], device=like.device)
-        return torch.eq(places[:, None], places + steps)
+        return torch.eq(places[:, None], places + steps)[None, None]
 
     def advance(self, state: Tensor, transition: Tensor, offset: Tensor) -> Tensor:
         """A product would keep a NaN for longer than the convolution does."""

@@ -20,25 +20,28 @@ from ._slices import Group, Slice, choose, gather
 
 @dataclass(frozen=True)
 class _Chain:
-    """What the states of a call pass through, by rank."""
+    """The ranks on one side of this one, in the order in which a state comes through them."""
 
     recurrence: Recurrence
     slice: Slice
-    transitions: dict[int, Tensor]
+    ranks: list[int]
+    transitions: Tensor
+    """Theirs, in the order of their numbers."""
     passes: Tensor | None
-    """Whether one sequence spans a rank's whole slice. In a dense batch it always does."""
+    """For every rank, whether one sequence spans its slice. In a dense batch it always does."""
 
-    def fold(self, offsets: Tensor, ranks: Sequence[int], backward: bool = False) -> Tensor:
-        """The state, or its gradient, after these ranks."""
-        state = offsets[ranks[0]] if ranks else torch.zeros_like(offsets[0])
-        for rank in ranks[1:]:
-            transition = self.transitions[rank]
-            transition = self.recurrence.transposed(transition) if backward else transition
-            state = self.recurrence.advance(state, transition, offsets[rank])
-            # A factor of zero would let a NaN into the next sequence.
-            if self.passes is not None:
-                state = torch.where(self.passes[rank], state, offsets[rank])
-        return state
+    def fold(self, offsets: Tensor) -> Tensor:
+        """What reaches this rank, from every rank's offset."""
+        if not self.ranks:
+            return torch.zeros_like(offsets[0])
+        passes = None if self.passes is None else _of(self.ranks, self.passes)
+        descending = self.ranks[0] > self.ranks[-1]
+        own = _of(self.ranks, offsets)
+        return self.recurrence.fold(self.transitions, own, passes, descending)[1]
+
+
+def _of(ranks: Sequence[int], gathered: Tensor) -> Tensor:
+    return gathered.narrow(0, min(ranks, default=0), len(ranks))
 
 
 def _find_slice(recurrence: Recurrence, values: Values, group: Group, start: int | None) -> Slice:
@@ -82,13 +85,12 @@ def _exchange(recurrence: Recurrence, values: Values, part: Slice) -> tuple[Tens
         for message, each in zip(messages.split_with_sizes(sizes, 1), parts, strict=True)
     )
     spanned = None if part.bounds is None else flags[:, 0].bool()
-    state = _Chain(recurrence, part, dict(enumerate(transitions)), spanned).fold(
-        offsets, part.earlier
+    state = _Chain(recurrence, part, part.earlier, _of(part.earlier, transitions), spanned).fold(
+        offsets
     )
     # A copy, so that the backward does not keep all the messages.
-    first = min(part.later, default=0)
-    kept = transitions[first : first + len(part.later)].clone()
-    return state, _Chain(recurrence, part, dict(enumerate(kept, first)), spanned)
+    kept = recurrence.transposed(_of(part.later, transitions).clone())
+    return state, _Chain(recurrence, part, part.later[::-1], kept, spanned)
 
 
 class _Mirror(torch.autograd.Function):
@@ -119,7 +121,7 @@ class _Mirror(torch.autograd.Function):
             values[recurrence.bounds] = entering.bounds
         picked = seeds if own is None else seeds | {recurrence.last: entering.pick(own)}
         offsets = gather(recurrence.initial_gradient(values, picked).float(), chain.slice.group)
-        received = chain.fold(offsets, chain.slice.later[::-1], backward=True)
+        received = chain.fold(offsets)
         # A sequence that goes on has no last state here, so `own` is zero for it.
         seeds[recurrence.last] = choose(chain.slice.leaving.flags, received, own)
         return None, None, None, *map(seeds.get, ctx.names)

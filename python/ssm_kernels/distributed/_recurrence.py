@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .._operators import run
 from .._program import Program
+from ._slices import choose
 
 Values = Mapping[str, Any]
 
@@ -83,6 +84,36 @@ class Recurrence:
             self._as_matrices(result).add_(self._as_matrices(state) @ transition)
         return result
 
+    def fold(
+        self, transitions: Tensor, offsets: Tensor, passes: Tensor | None, descending: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """M and N of the summaries along the first axis, one after another.
+
+        Where `passes` is false a summary ignores its first state, and then only N is of use. A zero
+        for its M would let a NaN into the next sequence.
+        """
+
+        def join(earlier: slice, later: slice) -> tuple[Tensor, Tensor]:
+            first, second, own = transitions[earlier], transitions[later], offsets[later]
+            offset = self.advance(offsets[earlier], second, own)
+            if passes is not None:
+                offset = choose(passes[later], offset, own)
+            with torch.autocast(own.device.type, enabled=False):
+                return first * second if self.keys is None else first @ second, offset
+
+        # In pairs, so that 64 ranks take six steps.
+        while (count := len(offsets)) > 1:
+            even, odd = slice(0, count - 1, 2), slice(1, count, 2)
+            transition, offset = join(odd, even) if descending else join(even, odd)
+            joined = None if passes is None else passes[even] & passes[odd]
+            if count % 2:
+                transition = torch.cat([transition, transitions[-1:]])
+                offset = torch.cat([offset, offsets[-1:]])
+                if passes is not None and joined is not None:
+                    joined = torch.cat([joined, passes[-1:]])
+            transitions, offsets, passes = transition, offset, joined
+        return transitions[0], offsets[0]
+
     def transposed(self, transition: Tensor) -> Tensor:
         """What takes the gradient of the last state to that of the first."""
         return transition if self.keys is None else transition.mT
@@ -90,6 +121,7 @@ class Recurrence:
     def _as_matrices(self, state: Tensor) -> Tensor:
         """A view that ends in the values and the keys."""
         axes = self.axes(self.last)
+        keys = axes.index(self.keys) - len(axes)
         if self.values is None:
-            return state.movedim(axes.index(self.keys), -1).unsqueeze(-2)
-        return state.movedim((axes.index(self.values), axes.index(self.keys)), (-2, -1))
+            return state.movedim(keys, -1).unsqueeze(-2)
+        return state.movedim((axes.index(self.values) - len(axes), keys), (-2, -1))
