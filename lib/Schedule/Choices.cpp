@@ -41,14 +41,15 @@ Choices::Choices(Workload workload, const Schedule &base,
       continue;
     Choice &choice = choices.emplace_back(Choice{std::move(schedule)});
     price(choice);
-    // One wave of segments fills the GPU. Without GEMMs, and in a walk back,
-    // the launches that sum them up are lighter than this one, and want more.
+    // One wave of segments fills the GPU. Without GEMMs, and in a walk back
+    // without warpgroups, the launches that sum them up are lighter than this
+    // one, and want more.
     if (choice.schedule.strategy == Strategy::Chunked &&
         !words.names(&Schedule::waves))
-      choice.schedule.waves =
-          std::max<int64_t>({static_cast<int64_t>(choice.cost.times.resident),
-                             work.gemms.empty() ? 4 : choice.schedule.occupancy,
-                             work.readsCheckpoints ? 2 : 1});
+      choice.schedule.waves = std::max<int64_t>(
+          {static_cast<int64_t>(choice.cost.times.resident),
+           work.gemms.empty() ? 4 : choice.schedule.occupancy,
+           work.readsCheckpoints && !target.hasWarpgroupMma() ? 2 : 1});
   }
 }
 

@@ -23,10 +23,17 @@ static void storeStates(FoldingBuilder &b, StoreOp store, CarryOp carry,
       store.getIndices().front().getDefiningOp()->getOperand(1));
   for (int64_t step = 0; step < chunk; step += std::gcd(chunk, interval)) {
     Value state = inner.getInits()[member];
-    if (step)
-      state =
-          TakeOp::create(b, inner.getPrefixes()[member], carry.getInnerAttr(),
-                         b.i64(step - !inner.getExclusive()), Value());
+    // A take would send all steps through shared memory. This sum folds away
+    // where a thread has them all.
+    if (step) {
+      StringAttr steps = carry.getInnerAttr();
+      Value isDue =
+          b.equals(IndexOp::create(b, steps), step - !inner.getExclusive());
+      state = ReduceOp::create(
+          b, ReduceKind::Add,
+          b.select(isDue, inner.getPrefixes()[member], b.f32(-0.0F)),
+          getAxesAttr(b.getContext(), steps));
+    }
     Value position = b.add(carry.getStart(), b.i64(step));
     StoreOp copy =
         storeChunkState(b, store, carry.getAxisAttr(), position, state);

@@ -97,8 +97,8 @@ CarrySplitter::getSources(unsigned state) {
   });
 }
 
-/// Whether the state's own matrix is large, and was made by GEMMs that round
-/// more than tf32 does.
+/// Whether the state's own matrix is large, and was made by bf16 GEMMs. One
+/// more of those errs no more than a chunk does.
 bool CarrySplitter::suitsGemm(unsigned state) {
   // A larger one would not fit in shared memory.
   constexpr int64_t longSide = 64, mostMixed = 128;
@@ -189,7 +189,7 @@ ValueRange CarrySplitter::combine(StringAttr cuts, ArrayRef<Value> offsets,
     if (transfer.isRounded) {
       next[transfer.to] = ContractOp::create(
           b, term, matrix, next[transfer.to], Value(),
-          getAxesAttr(b.getContext(), summed), TypeAttr::get(b.getF32Type()));
+          getAxesAttr(b.getContext(), summed), TypeAttr::get(b.getBF16Type()));
       continue;
     }
     term = b.mulF(term, factor);
@@ -216,8 +216,14 @@ void CarrySplitter::run() {
   SmallVector<Transfer> transfers;
   for (unsigned state = 0; state < offsets.size(); ++state)
     transfers.append(buildTransfers(state));
-  for (Transfer &transfer : transfers)
+  for (Transfer &transfer : transfers) {
     transfer.matrix = cuts.fromSegments(transfer.matrix);
+    if (transfer.isRounded)
+      transfer.matrix.getDefiningOp<LoadOp>()
+          .getBuffer()
+          .getDefiningOp<ScratchOp>()
+          .setStorage(b.getBF16Type());
+  }
   for (auto [init, state] : llvm::zip(carry.getInitsMutable(),
                                       combine(cuts.axis, offsets, transfers)))
     init.set(cuts.toSegments(state, init.get()));

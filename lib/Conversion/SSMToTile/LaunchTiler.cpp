@@ -136,6 +136,13 @@ Value LaunchTiler::buildBlockCount() {
   Value blocks = onHost.i64(1);
   for (StringAttr axis : getNumberedAxes())
     blocks = onHost.mul(blocks, host.getLargestExtent(axis));
+  // Rows of one segment have no cuts for a walk to join.
+  CarryOp walk = findWalk(launch);
+  if (walk && table.numbersCuts(walk.getAxisAttr()) && walk->use_empty() &&
+      launch.getOps<StoreOp>().empty())
+    blocks =
+        onHost.mul(blocks, onHost.min(host.getLargestExtent(walk.getAxisAttr()),
+                                      onHost.i64(1)));
   return blocks;
 }
 
