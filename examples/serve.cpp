@@ -181,7 +181,8 @@ private:
         View(bounds, ssm::i32, {count + 1}),
         View(isResumed, ssm::boolean, {count}), none, none, none, none, none,
         View(outputs, ssm::bf16, {1, t, heads, headSize}), /*dt_softplus=*/true,
-        -INFINITY, INFINITY, noSlot, /*snapshot_interval=*/0, last));
+        -INFINITY, INFINITY, noSlot, /*snapshot_interval=*/0,
+        /*snapshot_aligned=*/false, last));
   }
 
   template <typename Function, typename Last>

@@ -29,7 +29,7 @@ ssm.kernel @delta_rule_prefill(
     out %y[b, t, h, p] like %v,
     scalar %scale : f32 = 1.0, option %l2_norm : i1 = false, option %beta_sigmoid : i1 = false,
     option %beta_scale : f32 = 1.0, scalar %pad_slot : i64 = -1,
-    option %snapshot_interval : i64 = 0) {
+    option %snapshot_interval : i64 = 0, option %snapshot_aligned : i1 = false) {
   ssm.axis n max 256
   ssm.axis p max 256
   ssm.factor h = g x j
@@ -37,8 +37,10 @@ ssm.kernel @delta_rule_prefill(
 
   %snaps = ssm.present %snapshot_offsets
   %has_places = ssm.present %snapshot_slots
-  ssm.call @check_snapshots[](%has_places, %snaps, %snapshot_interval) : (i1, i1, i64) -> ()
-  %offset = ssm.load %snapshot_offsets
+  %given_offset = ssm.load %snapshot_offsets
+  %offset, %cuts = ssm.call @check_snapshots[](%has_places, %snaps, %given_offset,
+                                               %snapshot_interval, %snapshot_aligned)
+      : (i1, i1, i64, i64, i1) -> (i64, i1)
   %own, %live, %reads = func.call @find_slot(%slots, %has_initial, %pad_slot)
       : (!per_sequence, !per_sequence, i64) -> (i64, i1, i1)
   %start = func.call @load_state(%state, %state_scale, %own, %reads)
@@ -73,13 +75,14 @@ ssm.kernel @delta_rule_prefill(
         : (f32, f32, f32, f32) -> f32 like %v wide
     %is_here, %number, %is_early = ssm.call @find_cut[i](%first, %offset, %snapshot_interval)
         : (i64, i64, i64) -> (i1, i64, i1)
-    %cut, %rest = ssm.call @write_in_parts[i](%k_i, %written, %g_i, %S, %is_early)
+    %part, %rest = ssm.call @write_in_parts[i](%k_i, %written, %g_i, %S, %is_early)
         : (f32, f32, f32, f32, i1) -> (f32, f32) like %v wide
+    %cut = arith.select %snapshot_aligned, %whole, %part : f32
+    %next = arith.select %cuts, %rest, %whole : f32
     %wanted = arith.andi %plain_snaps, %is_here : i1
     func.call @store_snapshot(%cut, %state, %state_scale, %seed, %snapshots, %snapshot_slots,
                               %number, %pad_slot, %wanted)
         : (f32, !pool, !scales, !seed, !snapshots, !per_sequence, i64, i64, i1) -> ()
-    %next = arith.select %snaps, %rest, %whole : f32
     ssm.yield %o, %next : f32, f32
   }
   %keyed:2 = ssm.carry along t chunk max 16 as i at %first
@@ -92,13 +95,14 @@ ssm.kernel @delta_rule_prefill(
         : (f32, f32, f32, f32, f32) -> (f32, f32) like %v wide
     %is_here, %number, %is_early = ssm.call @find_cut[i](%first, %offset, %snapshot_interval)
         : (i64, i64, i64) -> (i1, i64, i1)
-    %cut, %rest = ssm.call @write_in_parts[i](%written, %k_i, %g_i, %S, %is_early)
+    %part, %rest = ssm.call @write_in_parts[i](%written, %k_i, %g_i, %S, %is_early)
         : (f32, f32, f32, f32, i1) -> (f32, f32) like %v wide
+    %cut = arith.select %snapshot_aligned, %whole, %part : f32
+    %next = arith.select %cuts, %rest, %whole : f32
     %wanted = arith.andi %keyed_snaps, %is_here : i1
     func.call @store_snapshot(%cut, %state, %state_scale, %seed, %snapshots, %snapshot_slots,
                               %number, %pad_slot, %wanted)
         : (f32, !pool, !scales, !seed, !snapshots, !per_sequence, i64, i64, i1) -> ()
-    %next = arith.select %snaps, %rest, %whole : f32
     ssm.yield %o, %next : f32, f32
   }
 

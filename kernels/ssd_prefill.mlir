@@ -28,7 +28,8 @@ ssm.kernel @ssd_prefill(
     option %dt_softplus : i1 = false,
     scalar %dt_min : f32 = 0xFF800000,    // minus infinity
     scalar %dt_max : f32 = 0x7F800000,    // infinity
-    scalar %pad_slot : i64 = -1, option %snapshot_interval : i64 = 0) {
+    scalar %pad_slot : i64 = -1, option %snapshot_interval : i64 = 0,
+    option %snapshot_aligned : i1 = false) {
   ssm.axis n max 256
   ssm.axis p max 256
   ssm.factor h = g x j
@@ -36,8 +37,10 @@ ssm.kernel @ssd_prefill(
 
   %snaps = ssm.present %snapshot_offsets
   %has_places = ssm.present %snapshot_slots
-  ssm.call @check_snapshots[](%has_places, %snaps, %snapshot_interval) : (i1, i1, i64) -> ()
-  %offset = ssm.load %snapshot_offsets
+  %given_offset = ssm.load %snapshot_offsets
+  %offset, %cuts = ssm.call @check_snapshots[](%has_places, %snaps, %given_offset,
+                                               %snapshot_interval, %snapshot_aligned)
+      : (i1, i1, i64, i64, i1) -> (i64, i1)
   %own, %live, %reads = func.call @find_slot(%slots, %has_initial, %pad_slot)
       : (!per_sequence, !per_sequence, i64) -> (i64, i1, i1)
   %start = func.call @load_state(%state, %state_scale, %own, %reads)
@@ -68,10 +71,13 @@ ssm.kernel @ssd_prefill(
     %v = arith.mulf %x_i, %step_i : f32
     %o = ssm.call @read_chunk[i, u, n](%q, %k, %v, %log_i, %S)
         : (f32, f32, f32, f32, f32) -> f32 like %x wide
+    %whole = ssm.call @write_chunk[i](%k, %v, %log_i, %S) : (f32, f32, f32, f32) -> f32 like %x wide
     %is_here, %number, %is_early = ssm.call @find_cut[i](%first, %offset, %snapshot_interval)
         : (i64, i64, i64) -> (i1, i64, i1)
-    %cut, %next = ssm.call @write_in_parts[i](%k, %v, %log_i, %S, %is_early)
+    %part, %rest = ssm.call @write_in_parts[i](%k, %v, %log_i, %S, %is_early)
         : (f32, f32, f32, f32, i1) -> (f32, f32) like %x wide
+    %cut = arith.select %snapshot_aligned, %whole, %part : f32
+    %next = arith.select %cuts, %rest, %whole : f32
     %wanted = arith.andi %may_snap, %is_here : i1
     func.call @store_snapshot(%cut, %state, %state_scale, %seed, %snapshots, %snapshot_slots,
                               %number, %pad_slot, %wanted)

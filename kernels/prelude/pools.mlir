@@ -219,7 +219,9 @@ ssm.func @write_in_parts[i](%k: f32, %v: f32, %log_decay: f32, %S: f32, %is_earl
 }
 
 // Refuses snapshots that are asked for in part, or so often that two could fall in one chunk.
-ssm.func @check_snapshots[](%has_slots: i1, %has_offsets: i1, %interval: i64) {
+// Gives the offset, or 0 if it is not `aligned` as it should be, and whether it may cut a chunk.
+ssm.func @check_snapshots[](%has_slots: i1, %has_offsets: i1, %offset: i64, %interval: i64,
+                            %aligned: i1) {
   %paired = arith.cmpi eq, %has_slots, %has_offsets : i1
   ssm.require %paired, "snapshot_slots and snapshot_offsets come together"
   %c0 = arith.constant 0 : i64
@@ -228,7 +230,16 @@ ssm.func @check_snapshots[](%has_slots: i1, %has_offsets: i1, %interval: i64) {
   %is_sparse = arith.cmpi sge, %interval, %c64 : i64
   %is_valid = arith.ori %is_once, %is_sparse : i1
   ssm.require %is_valid, "snapshot_interval must be 0 or at least 64"
-  ssm.yield
+
+  %c63 = arith.constant 63 : i64
+  %both = arith.ori %offset, %interval : i64
+  %excess = arith.andi %both, %c63 : i64
+  %is_off_grid = arith.cmpi ne, %excess, %c0 : i64
+  %is_dropped = arith.andi %aligned, %is_off_grid : i1
+  %kept = arith.select %is_dropped, %c0, %offset : i64
+  %false = arith.constant false
+  %cuts = arith.select %aligned, %false, %has_offsets : i1
+  ssm.yield %kept, %cuts : i64, i1
 }
 
 // Stores snapshot `number` of a sequence: in `snapshots` if that is given, else in the pool.

@@ -38,12 +38,13 @@ class Form:
 _MAMBA = "state x dt A B C D z dt_bias"
 _DELTA = "state q k v beta log_decay key_log_decay A_log dt_bias key_dt_bias"
 _DELTA_SETTINGS = "scale l2_norm beta_sigmoid beta_scale pad_slot"
+_SNAPSHOTS = "snapshot_interval snapshot_aligned"
 _DECODE = "slots cu_seqlens accepted dst_slots state_scale seed"
 _PREFILL = "slots cu_seqlens has_initial snapshot_slots snapshot_offsets snapshots state_scale seed"
 
 SSD_DECODE = Form("ssd_decode", f"{_MAMBA} {_DECODE} y", "dt_softplus pad_slot")
 SSD_PREFILL = Form(
-    "ssd_prefill", f"{_MAMBA} {_PREFILL} y", "dt_softplus dt_min dt_max pad_slot snapshot_interval"
+    "ssd_prefill", f"{_MAMBA} {_PREFILL} y", f"dt_softplus dt_min dt_max pad_slot {_SNAPSHOTS}"
 )
 DELTA_DECODE = Form(
     "delta_rule_decode",
@@ -51,7 +52,7 @@ DELTA_DECODE = Form(
     f"{_DELTA_SETTINGS} write_state",
 )
 DELTA_PREFILL = Form(
-    "delta_rule_prefill", f"{_DELTA} {_PREFILL} y", f"{_DELTA_SETTINGS} snapshot_interval"
+    "delta_rule_prefill", f"{_DELTA} {_PREFILL} y", f"{_DELTA_SETTINGS} {_SNAPSHOTS}"
 )
 
 
@@ -104,6 +105,7 @@ def ssd_prefill(
     snapshot_slots: Tensor | None = None,
     snapshot_offsets: Tensor | None = None,
     snapshot_interval: int = 0,
+    snapshot_aligned: bool = False,
     snapshots: Tensor | None = None,
     state_scale: Tensor | None = None,
     seed: Tensor | None = None,
@@ -122,7 +124,7 @@ def ssd_prefill(
     """
     rows = slots, cu_seqlens, has_initial, snapshot_slots, snapshot_offsets
     buffers = state, x, dt, A, B, C, D, z, dt_bias, *rows, snapshots, state_scale, seed, out
-    settings = dt_softplus, dt_min, dt_max, pad_slot, snapshot_interval
+    settings = dt_softplus, dt_min, dt_max, pad_slot, snapshot_interval, snapshot_aligned
     return SSD_PREFILL.run(buffers, schedule, *settings)["y"]
 
 
@@ -182,6 +184,7 @@ def delta_rule_prefill(
     snapshot_slots: Tensor | None = None,
     snapshot_offsets: Tensor | None = None,
     snapshot_interval: int = 0,
+    snapshot_aligned: bool = False,
     snapshots: Tensor | None = None,
     state_scale: Tensor | None = None,
     seed: Tensor | None = None,
@@ -197,5 +200,5 @@ def delta_rule_prefill(
     gates = beta, log_decay, key_log_decay, A_log, dt_bias, key_dt_bias
     rows = slots, cu_seqlens, has_initial, snapshot_slots, snapshot_offsets
     buffers = state, q, k, v, *gates, *rows, snapshots, state_scale, seed, out
-    settings = scale, l2_norm, beta_sigmoid, beta_scale, pad_slot, snapshot_interval
-    return DELTA_PREFILL.run(buffers, schedule, *settings)["y"]
+    settings = scale, l2_norm, beta_sigmoid, beta_scale, pad_slot
+    return DELTA_PREFILL.run(buffers, schedule, *settings, snapshot_interval, snapshot_aligned)["y"]

@@ -190,7 +190,9 @@ class SsmGatedDeltaNetAttention(QwenGatedDeltaNetAttention):  # type: ignore[mis
             )
             convolved = _convolve_prefill(self, mixed[middle:], rows)
             operands = self._operands(convolved, b[middle:], a[middle:], y[middle:], 0)
-            ssm_kernels.delta_rule_prefill(**operands, **rows)
+            grid = self.get_cache_checkpoint_alignment()
+            aligned = grid is not None and grid % 64 == 0
+            ssm_kernels.delta_rule_prefill(**operands, **rows, snapshot_aligned=aligned)
         if middle:
             slots = metadata.non_spec_state_indices_tensor[:middle]
             convolved = _convolve_decode(self, mixed[:middle], slots, None, None)

@@ -73,6 +73,15 @@ def test_snapshots_are_the_states_at_their_offsets(harness, kind):
     check_pool(problem, results["state"], changed)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_aligned_snapshots_leave_out_other_offsets(harness, kind):
+    problem = Problem(kind, [70, 16])
+    rows = dict(snapshot_slots=ints([4, 5]), snapshot_offsets=ints([64, 16]))
+    changed = {row: problem.expect(row, problem.pool[row])[1] for row in range(2)}
+    changed[4] = problem.expect(0, problem.pool[0], 64)[1]
+    check_pool(problem, prefill(harness, problem, snapshot_aligned=True, **rows)["state"], changed)
+
+
 def test_snapshots_repeat_at_an_interval(harness):
     problem = Problem("ssd", [140, 64])
     rows = dict(snapshot_slots=ints([0, 4]), snapshot_offsets=ints([3, 64]), snapshot_interval=64)

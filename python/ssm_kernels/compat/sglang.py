@@ -277,6 +277,7 @@ def chunk_gated_delta_rule(
         snapshot_slots=rows + 1,
         snapshot_offsets=torch.full_like(slots, _DELTA_CHUNK),
         snapshot_interval=_DELTA_CHUNK,
+        snapshot_aligned=True,
         snapshots=states,
         scale=k.shape[-1] ** -0.5 if scale is None else scale,
         l2_norm=use_qk_l2norm_in_kernel,

@@ -24,7 +24,6 @@ __all__ = [
 ]
 
 NULL_BLOCK_ID = 0
-_CHECKPOINT_GRID = 64
 
 
 def selective_state_update(
@@ -201,13 +200,14 @@ def chunk_gated_delta_rule(
     places = None
     if checkpoint_offsets is not None:
         lengths = v.shape[1] if cu_seqlens is None else cu_seqlens.diff()
-        is_kept = (checkpoint_offsets % _CHECKPOINT_GRID == 0) & (checkpoint_offsets < lengths)
+        is_kept = checkpoint_offsets < lengths
         places = torch.where(is_kept, torch.arange(count, device=v.device), -1)
     y = _serving.delta_rule_prefill(
         *(state, q, k, v, beta, g),
         cu_seqlens=cu_seqlens,
         snapshot_slots=places,
         snapshot_offsets=checkpoint_offsets,
+        snapshot_aligned=True,
         snapshots=checkpoint_state,
         scale=k.shape[-1] ** -0.5 if scale is None else scale,
         l2_norm=use_qk_l2norm_in_kernel,
