@@ -134,12 +134,14 @@ static bool areLargeSummaries(Operation *a, Operation *b,
          });
 }
 
+/// A buffer that this variant only reads is as good as an input.
 static Operation *findInPlaceAccess(Operation *root) {
   Operation *found = nullptr;
   root->walk([&](Operation *op) {
     for (Value operand : op->getOperands())
       if (ArgumentAttr info = getArgumentInfo(operand);
-          info && info.getKind() == ArgumentKind::InOut && !found)
+          info && info.getKind() == ArgumentKind::InOut && !found &&
+          llvm::any_of(operand.getUsers(), llvm::IsaPred<StoreOp>))
         found = op;
   });
   return found;

@@ -59,10 +59,11 @@ addOneWarpAhead(const Workload &work, const Tiles &tiles, Schedule schedule) {
         return tiles.getVolume(scan.axes) > smallVolume;
       }))
     return std::nullopt;
+  // A rotation's angles take a second warp.
+  schedule.crew = 1 + (scalesKeys(work, tiles) && !work.hasIndependentChunks);
   schedule.ahead = registers;
   // What is kept from turn to turn would spill.
   schedule.persist &= !scalesKeys(work, tiles);
-  schedule.crew = 1;
   return schedule;
 }
 
