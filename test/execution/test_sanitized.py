@@ -46,6 +46,13 @@ def test_carries_of_gemms(harness, kernel, decay):
     harness.check_gradients(kernel, arguments)
 
 
+def test_persistent_blocks(harness):
+    rows = torch.cuda.get_device_properties(0).multi_processor_count + 1
+    arguments = problems.make("ssd", dict(b=rows, t=70, h=1, g=1, n=32, p=64), BF16, ["h0"])
+    words = "serial roles=1 ahead=104 crews=2 warps=4 chunk=32 occupancy=1 stages=2 persist=2"
+    harness.check("ssd", arguments, words)
+
+
 def test_bad_slots_and_parents(harness):
     arguments = typical("state_update", BF16, b=4, t=3, S=3, K=3)
     tables = dict(slots=[2, -1, 3, 0], cache_slots=[2, 0, 1, 3], parents=[[9, -5, 0]] * 4)
