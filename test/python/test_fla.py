@@ -108,6 +108,18 @@ def test_intermediate_states(harness, packed):
     assert_near(states.mT, torch.stack(expected, 1))
 
 
+@pytest.mark.parametrize("v_first", [False, True])
+@pytest.mark.parametrize(("family", "n", "p"), [("gla", 272, 288), ("kda", 16, 288)])
+def test_heads_wider_than_the_kernels(harness, family, n, p, v_first):
+    arguments = problem(family, b=1, t=2, h=1, g=1, n=n, p=p)
+    expected = reference.forward(FAMILIES[family][0], arguments | {"scale": n**-0.5})
+    placed = harness.place(arguments)
+    layout = dict(state_v_first=True, initial_state=placed["h0"]) if v_first else {}
+    y, state = call("fused_recurrent", family, placed, **layout)
+    assert_near(y, expected["y"])
+    assert_near(state if v_first else state.mT, expected["h_last"])
+
+
 def test_raw_gate_beside_a_decay_of_keys(harness):
     arguments = problem("kda", t=1)
     g, A_log = torch.randn(2, 1, 2), torch.rand(2)

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from .. import distributed
-from .._matrix_states import Family
+from .._matrix_states import LINEAR_ATTENTION, Family
 from .._operators import run
 
 Values = dict[str, Any]
 Result = tuple[Tensor, Tensor | None]
 WithStates = tuple[Tensor, Tensor | None, Tensor]
+_WIDEST = 256
+"""The kernels' limit on keys and on values."""
 _MOST_STEPS = 8
 """Up to here, steps on a state in registers are faster than one chunk."""
 
@@ -44,6 +46,10 @@ class Call:
 
     def run(self, values: Values) -> Result:
         values, first = self._scaled(values), self.initial_state
+        if values["v"].dim() == 4 and values["v"].shape[3] > _WIDEST:
+            return self._in_halves(values, ("v",))
+        if self.family is LINEAR_ATTENTION and values["q"].shape[3] > _WIDEST:
+            return self._in_halves(values, ("q", "k", "key_log_decay"))
         if first is not None:
             values["h0"] = first if self.state_v_first else first.mT
         if not self.output_final_state:
@@ -67,6 +73,25 @@ class Call:
             return results["y"], None
         last = results["h_last"]
         return results["y"], (last if self.state_v_first else last.mT).contiguous()
+
+    def _in_halves(self, values: Values, names: tuple[str, ...]) -> Result:
+        """A state's values never mix, and in linear attention nor do its keys."""
+        cuts_values = "v" in names
+        axis = -1 if cuts_values != self.state_v_first else -2
+        middle = -(values[names[0]].shape[3] // -32) * 16
+        results = []
+        for half in (slice(middle), slice(middle, None)):
+            cut = {name: values[name][..., half] for name in names if values.get(name) is not None}
+            first = self.initial_state
+            if first is not None:
+                first = first[..., half] if axis == -1 else first[..., half, :]
+            call = replace(self, scale=values["scale"], initial_state=first)
+            results.append(call.run(values | cut))
+        (y, last), (other_y, other_last) = results
+        y = torch.cat([y, other_y], -1) if cuts_values else y + other_y
+        if last is None or other_last is None:
+            return y, None
+        return y, torch.cat([last, other_last], axis)
 
     def chunked(self, values: Values, context: Any, chunk: int | None) -> Result | WithStates:
         """With `chunk`, it also gives the state before each chunk of that length."""
