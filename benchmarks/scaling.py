@@ -35,7 +35,6 @@ ROWS = [
         ("selective_scan", "selective_scan", dict(c=4096, g=1, n=16), ("z",)),
         ("linear_scan", "linear_scan", dict(c=4096), ()),
         ("causal_conv", "causal_conv", dict(c=4352, w=4), ("bias",)),
-        ("kda", "delta_rule", _HEADS, ("key_log_decay",)),
     ]
 ]
 
