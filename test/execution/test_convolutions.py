@@ -105,3 +105,24 @@ def test_taps_that_share_their_loads(harness, load_source, stages, lengths):
 def test_a_window_of_any_width(harness, load_source):
     stages = ["conv", "scan"]
     check(harness, load_source(source(stages, declaration="")), stages, [70], 20, 1)
+
+
+@pytest.mark.gradient
+def test_more_taps_than_a_thread_holds(harness, load_source):
+    """Threads then lie along the taps, and each reads before its tile's first step."""
+    kernel = load_source("""
+ssm.kernel @long_window(in %w[k], in %x[t, c], out %y[t, c] like %x) {
+  ssm.axis k max 256
+  %now = ssm.index t
+  %tap = ssm.index k
+  %at = arith.subi %now, %tap : i64
+  %seen = ssm.load %x[t = %at]
+  %weight = ssm.load %w
+  %terms = arith.mulf %seen, %weight : f32
+  %sum = ssm.reduce add %terms over [k]
+  ssm.store %sum, %y
+}""")
+    w, x, d_y = (torch.randn(shape).bfloat16() for shape in [(64,), (64, 8), (64, 8)])
+    expected = [(x[: 64 - tap].double() * d_y[tap:]).sum() for tap in range(64)]
+    actual = harness.run(kernel.backward, dict(w=w, x=x, d_y=d_y))["d_w"]
+    assert reference.error(actual, torch.stack(expected)) <= 2e-2

@@ -50,8 +50,9 @@ public:
                                      int64_t distance) {
     const Axis &axis = *llvm::find_if(
         axes, [&](const Axis &each) { return each.bits == bits; });
-    Value start =
-        b.advance(getPointer(coord), b.mul(b.resize(own, 64), axis.stride));
+    // It is negative where taps count backwards.
+    Value steps = b.createOrFold<arith::ExtSIOp>(b.getI64Type(), own);
+    Value start = b.advance(getPointer(coord), b.mul(steps, axis.stride));
     return {b.advance(start, b.mul(axis.stride, b.i64(distance))),
             getPredicate(coord, bits, b.add(own, b.i32(distance)))};
   }
