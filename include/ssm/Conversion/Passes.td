@@ -1,3 +1,5 @@
+// The IR in the descriptions is abridged. The lit tests have it in full.
+
 include "mlir/Pass/PassBase.td"
 
 def TilePass : Pass<"ssm-tile", "::mlir::ModuleOp"> {
@@ -9,6 +11,19 @@ def TilePass : Pass<"ssm-tile", "::mlir::ModuleOp"> {
     grid. Indices become views with bounds, and padding is masked wherever an op
     works across it. What the code relies on of strides and alignment becomes
     the plan's assumptions.
+
+    ```mlir
+    // Before
+    ssm.launch "..." {
+      ssm.carry along t chunk 16 as t.chunk at %start ... {
+        %v = ssm.load %x[b = %b, t = %t, c = %c]
+    // After
+    %length = plan.extent "t"
+    tile.launch %blocks "..." {
+      tile.loop %length by 16 as "t.chunk" ... {
+        %view = tile.view %address if %valid strides[...] from[...] to[...]
+        %v = tile.load %view : ... -> tensor<128x16xf32, #tile.layout<...>>
+    ```
   }];
   let dependentDialects = ["::mlir::ssm::tile::TileDialect",
                            "::mlir::ssm::plan::PlanDialect"];
@@ -20,6 +35,18 @@ def ConvertTileToNVVMPass : Pass<"convert-tile-to-nvvm", "::mlir::ModuleOp"> {
     Takes launches with layouts, allocated shared memory and barriers. Each
     becomes a `plan.launch` of a function in the `llvm` and `nvvm` dialects. An
     element is computed when it is first needed, which keeps few values live.
+
+    ```mlir
+    // Before
+    tile.launch %blocks "warps=4" {
+      tile.barrier
+      %v = tile.read %buffer
+    // After
+    plan.launch @kernels::@scan blocks %blocks threads 128 shared 16384 (...)
+    llvm.func @scan(...) {
+      nvvm.barrier0
+      %v0 = llvm.load %address : !llvm.ptr<3> -> ...
+    ```
   }];
   let options = [Option<"arch", "arch", "std::string", [{"sm_80"}],
                         "The target architecture">];
@@ -35,5 +62,12 @@ def PredicateAccessesPass
     Each mask must be all true or all false. LLVM would branch around the access
     and sink the value's computation into the branch, which keeps all of its
     inputs live.
+
+    ```mlir
+    // Before
+    llvm.intr.masked.store %v, %to, %mask
+    // After
+    llvm.inline_asm has_side_effects "@$4 st.shared.v4.b32 [$5], {$0, $1, $2, $3};", ...
+    ```
   }];
 }
