@@ -78,10 +78,15 @@ bool BarrierPlacer::conflict(Operation *earlier, Operation *later) const {
       isa<WaitOp, AwaitOp>(later) ||
       (isa<SharedReadOpInterface>(later) && !isa<WriteOp, WaitOp>(earlier)))
     return false;
+  // In a loop, a write takes the slot that its iteration does not read. One
+  // before the loop cannot tell which slot the block's previous turn ended on.
   auto write = dyn_cast<WriteOp>(later);
+  bool takesOtherSlot =
+      write && write.getSlot() &&
+      (isa<LoopOp>(write->getParentOp()) || isa<WriteOp>(earlier));
   for (Value a : getBuffers(earlier))
     for (Value b : getBuffers(later))
-      if (overlap(a, b) && !(a == b && write && write.getSlot()))
+      if (overlap(a, b) && !(a == b && takesOtherSlot))
         return true;
   return false;
 }

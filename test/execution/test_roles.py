@@ -58,6 +58,13 @@ def test_blocks_that_hand_states_on_give_the_same_bits(harness):
     assert all(same_bits(alone[name], relayed[name]) for name in alone)
 
 
+def test_a_turn_does_not_overwrite_what_the_one_before_still_reads(harness):
+    sizes = dict(b=processors(harness) + 1, t=70, h=1, g=1, n=32, p=64)
+    arguments = problems.make("ssd", sizes, BF16, ["h0"])
+    words = f"{ROLES} ahead=104 crews=2 warps=4 chunk=32 persist=2"
+    harness.check("ssd", arguments, words, "sm_90a")
+
+
 def test_roles_find_their_segment_of_a_packed_batch(harness):
     arguments = packed("ssd", [3, 200, 0, 40], BF16, h=1, g=1, n=32, p=64)
     harness.check(
