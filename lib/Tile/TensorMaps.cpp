@@ -97,6 +97,12 @@ Value tile::buildTensorMap(const Launch &launch, ViewOp view, Value buffer) {
   SmallVector<Coord> sides = launch.getBox(buffer);
   if (sides.size() == 1 && !isChannel(buffer))
     return {};
+  // Boxes follow each other, and each must start at a multiple of 128 bytes.
+  uint64_t boxBytes = bytes;
+  for (Coord side : sides)
+    boxBytes *= countPositions(side);
+  if (boxBytes < 128)
+    return {};
 
   FoldingBuilder host(launch.op);
   SmallVector<int64_t> box;

@@ -21,15 +21,22 @@ static LogicalResult useTensorCopies(const Launch &launch) {
     if (Value map = buildTensorMap(launch, getView(copy), copy.getBuffer()))
       copy.getMapMutable().assign(map);
   });
-  launch.getBody().walk([&](TensorStoreOp store) {
-    if (store.getMap() || !suitsCopyEngine(launch, getView(store)))
-      return;
-    if (Value map = buildTensorMap(launch, getView(store), store.getBuffer())) {
-      store.getMapMutable().assign(map);
-      store.getBaseMutable().assign(map.getDefiningOp()->getOperand(0));
-    }
+  WalkResult result = launch.getBody().walk([&](TensorStoreOp store) {
+    if (store.getMap())
+      return WalkResult::advance();
+    Value map = suitsCopyEngine(launch, getView(store))
+                    ? buildTensorMap(launch, getView(store), store.getBuffer())
+                    : Value();
+    if (!map)
+      return WalkResult(emitError(store.getLoc(),
+                                  "the schedule tiles this value in a shape "
+                                  "that TMA cannot store; pin a shorter chunk, "
+                                  "or roles=0"));
+    store.getMapMutable().assign(map);
+    store.getBaseMutable().assign(map.getDefiningOp()->getOperand(0));
+    return WalkResult::advance();
   });
-  return success();
+  return failure(result.wasInterrupted());
 }
 
 namespace {
