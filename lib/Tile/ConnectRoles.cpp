@@ -1,5 +1,6 @@
 #include "Placement.h"
 #include "ssm/Support/FoldingBuilder.h"
+#include "ssm/Tile/Arrivals.h"
 #include "ssm/Tile/Form.h"
 #include "ssm/Tile/Passes.h"
 
@@ -117,21 +118,22 @@ void RoleConnector::createSignals() {
   FoldingBuilder builder(*launch.getBody().getOps<RoleOp>().begin());
   SmallVector<Value> signals;
   SmallVector<int64_t> arrivals;
-  auto create = [&](int64_t slots, ArrayRef<RoleOp> arriving) {
+  auto create = [&](const Channel &channel, ArrayRef<RoleOp> arriving) {
     arrivals.push_back(0);
     for (RoleOp role : arriving)
-      arrivals.back() += static_cast<int64_t>(role.getWarps());
+      arrivals.back() += static_cast<int64_t>(role.getWarps()) *
+                         (arrivesPerThread(role, channel.tiles) ? warpSize : 1);
     return signals.emplace_back(AllocOp::create(
         builder,
         SharedType::get(builder.getContext(), builder.getI64Type(),
                         launch.space.getAttr(0)),
-        slots, IntegerAttr()));
+        channel.slots, IntegerAttr()));
   };
   for (Channel &channel : channels) {
     for (Value tile : channel.tiles)
       tile.getDefiningOp<AllocOp>().setSlots(channel.slots);
-    channel.full = create(channel.slots, channel.producer);
-    channel.free = create(channel.slots, channel.consumers);
+    channel.full = create(channel, channel.producer);
+    channel.free = create(channel, channel.consumers);
   }
   InitSignalsOp::create(builder, signals,
                         builder.getDenseI64ArrayAttr(arrivals));
@@ -161,6 +163,7 @@ static SmallVector<Operation *> findUsers(RoleOp role, ArrayRef<Value> tiles) {
 }
 
 void RoleConnector::connectProducer(const Channel &channel) {
+  constexpr uint64_t mostCopyingRegisters = 40;
   RoleOp role = channel.producer;
   auto [position, slot] = buildPosition(role, channel.slots);
   SmallVector<Operation *> writers = findUsers(role, channel.tiles);
@@ -169,6 +172,10 @@ void RoleConnector::connectProducer(const Channel &channel) {
   // The copies that can run furthest ahead come first.
   if (copy)
     builder.setInsertionPoint(copy->getBlock()->getTerminator());
+  // A crew with the copying warps' few registers would spill what it holds
+  // across a wait. It is a chunk ahead, so it can wait before it starts.
+  else if (role.getWarps() > 1 && role.getRegisters() <= mostCopyingRegisters)
+    builder.setInsertionPointAfterValue(slot);
   AcquireOp::create(builder, channel.free, position);
   if (!copy) {
     for (Operation *writer : writers)

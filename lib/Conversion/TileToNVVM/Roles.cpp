@@ -2,6 +2,7 @@
 
 #include "LaunchEmitter.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "ssm/Tile/Arrivals.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -103,10 +104,13 @@ void LaunchEmitter::emitRelease(ReleaseOp op) {
       }))
     publishToHardware(op.getTiles());
   Value signal = getSignal(op.getSignals(), op.getIteration()).first;
-  NVVM::SyncWarpOp::create(b, b.i32(-1));
-  b.buildIf(b.isClearInThread(warpSize - 1), [&] {
+  auto arrive = [&] {
     NVVM::MBarrierArriveOp::create(b, Type(), signal, Value());
-  });
+  };
+  if (arrivesPerThread(op->getParentOfType<RoleOp>(), op.getTiles()))
+    return arrive();
+  NVVM::SyncWarpOp::create(b, b.i32(-1));
+  b.buildIf(b.isClearInThread(warpSize - 1), arrive);
 }
 
 void LaunchEmitter::emitHandOver(HandOverOp op) {
