@@ -56,15 +56,16 @@ class Conv:
     bias: Tensor | None = None
     silu: bool = True
 
-    def __call__(self, x: Tensor, context: Context, channels: slice = slice(None)) -> Tensor:
+    def __call__(self, x: Tensor, context: Context, channels: slice | None = None) -> Tensor:
         """Takes x [b, t, c], which may be only those of the layer's `channels`."""
         weight, bias, window = self.weight, self.bias, context.window
         if context.decodes and window is not None:
             y = _around.causal_conv_step(window, x, weight, bias, silu=self.silu)
             return y if context.mask is None else y * context.mask.unsqueeze(2)
-        if channels != slice(None):
+        if channels is not None:
             weight, bias = weight[channels], None if bias is None else bias[channels]
-        x0 = None if window is None else window[:, channels, 1 - weight.shape[1] :]
+            window = None if window is None else window[:, channels]
+        x0 = None if window is None else window[:, :, 1 - weight.shape[1] :]
         buffers = x, weight, bias, x0, context.cu_seqlens, context.seq_idx, context.mask
         return _around.CONVOLVE.run(buffers, None, self.silu, False)["y"]
 

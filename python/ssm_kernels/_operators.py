@@ -184,10 +184,19 @@ _launch.register_autograd(_differentiate, setup_context=_save)
 # --- Residuals under torch.compile. No saved graph holds these operators. ---
 
 
+def _is_exporting() -> bool:
+    """Asked outside the trace, in which PyTorch 2.11 answers yes for torch.compile too."""
+    return torch.compiler.is_exporting()
+
+
+# What torch.compiler.assume_constant_result does, without its seconds of imports.
+vars(_is_exporting)["_dynamo_marked_constant"] = True
+
+
 def _is_compiled_for_training(read: Mapping[str, Tensor]) -> bool:
     return (
         torch.compiler.is_dynamo_compiling()
-        and not torch.compiler.is_exporting()
+        and not _is_exporting()
         and torch.is_grad_enabled()
         and any(each.requires_grad for each in read.values())
     )

@@ -57,7 +57,9 @@ class Training:
 
     def run(self, values: Mapping[str, Value], schedule: str | None) -> dict[str, Tensor] | None:
         call = self.prepare(values, schedule)
-        return call and call.run([each for each in values.values() if isinstance(each, Tensor)])
+        if call is None:
+            return None
+        return call.run([each for each in values.values() if isinstance(each, Tensor)])
 
 
 def _describe(value: Value) -> object:

@@ -88,7 +88,9 @@ def _replace_function(ours: Function, theirs: Function, devices: tuple[str, ...]
 def _replace_forward(ours: Function, theirs: Function, devices: tuple[str, ...]) -> Function:
     @functools.wraps(theirs)
     def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        given = dict(zip(_MIXER_PARAMETERS, arguments, strict=False)) | keywords
+        # PyTorch 2.7 traces neither a zip of unlike lengths nor | on dictionaries.
+        given = {_MIXER_PARAMETERS[i]: each for i, each in enumerate(arguments)}
+        given.update(keywords)
         hidden, mask = given["hidden_states"], given.get("attention_mask")
         cache = given.get("cache", given.get("cache_params"))
         if _is_ours(hidden, devices) and _mixers.can_run(self, hidden, cache):

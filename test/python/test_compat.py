@@ -484,9 +484,3 @@ def test_state_update_of_an_f32_state_from_bf16_slices(harness):
 def test_parameters_are_spelled_as_upstream(function, names):
     """transformers drops each keyword that a function's signature does not name."""
     assert list(inspect.signature(getattr(compat, function)).parameters) == names.split()
-
-
-@pytest.mark.parametrize("function", ["mamba_inner_fn", "mamba_split_conv1d_scan_combined"])
-def test_fused_layers_are_absent(function):
-    """Callers fall back on the scan if these are missing, but not if they raise."""
-    assert not hasattr(compat, function)

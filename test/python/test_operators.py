@@ -162,9 +162,12 @@ def test_compiles_once_for_every_packing(harness, kernel):
 
 @gradient
 @pytest.mark.parametrize("kernel", [*SCANS, "ssd"])
-def test_compiled_gradients_equal_eager(harness, kernel):
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_compiled_gradients_equal_eager(harness, kernel, dynamic, monkeypatch):
+    if dynamic:  # A graph with symbolic sizes saves no residuals, which changes the rounding.
+        monkeypatch.setenv("SSM_RESIDUALS", "0")
     backend = "inductor" if harness.on_gpu else "aot_eager"
-    compiled = torch.compile(call, backend=backend, fullgraph=True, dynamic=True)
+    compiled = torch.compile(call, backend=backend, fullgraph=True, dynamic=dynamic)
     for t in (20, 30):
         arguments = harness.place(typical(kernel, t=t))
         gradients = []
