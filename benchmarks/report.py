@@ -136,6 +136,7 @@ def _page(results: Result) -> str:
         f"Measured on one {results['card']}, whose copy bandwidth was"
         f" {results['copy_tb_per_s']:.2f} TB/s, with code for {results['arch']} under PyTorch"
         f" {results['torch']}.",
+        *(["It joins several runs on that kind of card."] if results.get("joined") else []),
         "`benchmarks/run.py --report` wrote this page; [benchmarks.md](benchmarks.md) has the"
         " method, and the peers that it cannot run. An empty cell was not measured, and `!` marks a"
         " time whose values are out of bounds. Floors are an H100's, whose copy bandwidth is"
@@ -226,7 +227,7 @@ def merge(paths: list[Path]) -> Result:
             earlier = records.get(record["row"], {}).get("others", [])
             others = {each["name"]: each for each in earlier + record["others"]}
             records[record["row"]] = record | {"others": list(others.values())}
-        merged = results | {"rows": list(records.values())}
+        merged = results | {"rows": list(records.values()), "joined": len(paths) > 1}
     return merged
 
 
