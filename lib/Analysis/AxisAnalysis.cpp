@@ -183,6 +183,7 @@ private:
   }
 
   void visit(CarryOp op) {
+    assert(op.getBody()->mightHaveTerminator() && "the carry is half built");
     StringAttr axis = op.getAxisAttr();
     StringAttr inner = op.getInnerAttr();
     AxisSet lengthAxes = extentAxes[axis];

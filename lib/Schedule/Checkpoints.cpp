@@ -73,13 +73,15 @@ CarryOp ssm::buildReplay(FoldingBuilder &builder, CarryOp carry,
 
   FoldingBuilder loader(carry.getLoc(), carry.getContext());
   loader.setInsertionPointToStart(copy.getBody());
+  // `load` may analyse the kernel, in which every carry must yield.
+  auto yield = YieldOp::create(loader, carry.getYieldedOutputs());
+  loader.setInsertionPoint(yield);
   for (BlockArgument state : carry.getStates())
     copies.map(state, load(loader, state, copy.getStart()));
   for (Operation *op : body)
     if (!isa<StoreOp>(op))
       loader.clone(*op, copies);
-  YieldOp::create(loader,
-                  llvm::map_to_vector(carry.getYieldedOutputs(), getCopy));
+  yield->setOperands(llvm::map_to_vector(carry.getYieldedOutputs(), getCopy));
   return copy;
 }
 
