@@ -16,7 +16,7 @@ ssm.kernel @delta_rule(
     scalar %scale : f32 = 1.0, option %l2_norm : i1 = false,
     option %beta_sigmoid : i1 = false) {
   ssm.axis n max 256
-  ssm.axis p max 256
+  ssm.axis p max 1024
   ssm.factor h = g x j
   ssm.sequences seq in [b, t] at %cu_seqlens
 

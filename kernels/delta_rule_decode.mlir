@@ -32,7 +32,7 @@ ssm.kernel @delta_rule_decode(
     option %beta_scale : f32 = 1.0, scalar %pad_slot : i64 = -1,
     option %write_state : i1 = true) {
   ssm.axis n max 256
-  ssm.axis p max 256
+  ssm.axis p max 1024
   ssm.factor h = g x j
   ssm.sequences seq in [b, t] at %cu_seqlens
 

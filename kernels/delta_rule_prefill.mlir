@@ -31,7 +31,7 @@ ssm.kernel @delta_rule_prefill(
     option %beta_scale : f32 = 1.0, scalar %pad_slot : i64 = -1,
     option %snapshot_interval : i64 = 0, option %snapshot_aligned : i1 = false) {
   ssm.axis n max 256
-  ssm.axis p max 256
+  ssm.axis p max 1024
   ssm.factor h = g x j
   ssm.sequences seq in [b, t] at %cu_seqlens
 

@@ -17,7 +17,7 @@ ssm.kernel @delta_rule_step(
     scalar %scale : f32 = 1.0, scalar %pad_slot : i64 = -1,
     option %l2_norm : i1 = false, option %beta_sigmoid : i1 = false) {
   ssm.axis n max 256
-  ssm.axis p max 256
+  ssm.axis p max 1024
   ssm.factor h = g x j
 
   %row = ssm.index b

@@ -13,7 +13,7 @@ ssm.kernel @linear_attention(
     out %y[b, t, h, p] like %v, out %h_last[seq, h, p, n] : f32,
     scalar %scale : f32 = 1.0) {
   ssm.axis n max 256
-  ssm.axis p max 256
+  ssm.axis p max 1024
   ssm.factor h = g x j
   ssm.sequences seq in [b, t] at %cu_seqlens
 

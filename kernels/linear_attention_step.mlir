@@ -10,7 +10,7 @@ ssm.kernel @linear_attention_step(
     out %y[b, t, h, p] like %v, out %h_last[b, h, p, n] like %h0,
     scalar %scale : f32 = 1.0, scalar %pad_slot : i64 = -1) {
   ssm.axis n max 256
-  ssm.axis p max 256
+  ssm.axis p max 1024
   ssm.factor h = g x j
 
   %row = ssm.index b

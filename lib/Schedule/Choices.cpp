@@ -27,6 +27,8 @@ Choices::Choices(Workload workload, const Schedule &base,
     weights.push_back(call.weight);
   }
   for (Schedule &schedule : listSchedules(work, base, target, exactStrides)) {
+    if (isSplit && summed & Workload::getBit(work.walked))
+      schedule.tiles.erase(work.axes[work.walked].name);
     // Roles are cut to fit their block.
     auto getShape = [&] {
       return std::tuple(getTileSizes(work, schedule), schedule.warps,

@@ -66,30 +66,40 @@ findEpilogue(Value last, Split split, const AxisTable &table,
   return ops;
 }
 
+/// Whether a block's segment is the one that ends `walk`.
+static Value buildIsEnd(FoldingBuilder &b, WalkOpInterface walk, Split split) {
+  b.setInsertionPointAfter(walk);
+  Value end = walk.getReverse()
+                  ? b.i64(0)
+                  : b.sub(ExtentOp::create(b, split.block), b.i64(1));
+  return b.compare(FoldingBuilder::Predicate::eq,
+                   IndexOp::create(b, split.block), end);
+}
+
+void ssm::passOnLastState(Value last, Split split, AxisTable &table) {
+  auto walk = last.getDefiningOp<WalkOpInterface>();
+  AxisSet axes = AxisAnalysis(walk->getParentOfType<KernelOp>()).getAxes(last);
+  axes.remove(split.block);
+  FoldingBuilder b(walk);
+  Value isEnd = buildIsEnd(b, walk, split);
+  Scratch scratch(table, last.getType(), axes, {});
+  StoreOp store = scratch.store(b, last);
+  store.getConditionMutable().assign(isEnd);
+  last.replaceUsesWithIf(scratch.load(b), [&](OpOperand &use) {
+    return use.getOwner() != store && !storesEachChunk(use.getOwner());
+  });
+}
+
 void ssm::keepLastState(Value last, Split split, AxisTable &table) {
   auto walk = last.getDefiningOp<WalkOpInterface>();
   AxisAnalysis analysis(walk->getParentOfType<KernelOp>());
   std::optional<llvm::SetVector<Operation *>> epilogue =
       findEpilogue(last, split, table, analysis);
-  FoldingBuilder b(walk);
-  b.setInsertionPointAfter(walk);
-  Value end = walk.getReverse()
-                  ? b.i64(0)
-                  : b.sub(ExtentOp::create(b, split.block), b.i64(1));
-  Value isEnd = b.compare(FoldingBuilder::Predicate::eq,
-                          IndexOp::create(b, split.block), end);
-  if (!epilogue) {
-    AxisSet axes = analysis.getAxes(last);
-    axes.remove(split.block);
-    Scratch scratch(table, last.getType(), axes, {});
-    StoreOp store = scratch.store(b, last);
-    store.getConditionMutable().assign(isEnd);
-    last.replaceUsesWithIf(scratch.load(b), [&](OpOperand &use) {
-      return use.getOwner() != store && !storesEachChunk(use.getOwner());
-    });
-    return;
-  }
+  if (!epilogue)
+    return passOnLastState(last, split, table);
 
+  FoldingBuilder b(walk);
+  Value isEnd = buildIsEnd(b, walk, split);
   auto walks = [&](Operation *op) { return !table.getWalkedAxes(op).empty(); };
   DenseMap<Value, Value> passed;
   for (Operation *op : *epilogue) {

@@ -30,6 +30,10 @@ private:
   FoldingBuilder b;
 };
 
+/// Has the segment that ends a split walk store its `last` state, and the users
+/// load that.
+void passOnLastState(Value last, Split split, AxisTable &table);
+
 /// Makes the users of a split walk's `last` state see that of the last segment
 /// alone. All other ops along the axis must have been split.
 void keepLastState(Value last, Split split, AxisTable &table);

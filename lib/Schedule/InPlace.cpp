@@ -444,6 +444,20 @@ static LogicalResult refuse(const Hazard &hazard, const Twine &reason) {
   return error;
 }
 
+/// A block must hold the whole of the hazard's axis, or walk it the right way.
+static LogicalResult checkOwner(const Hazard &hazard, LaunchOp launch,
+                                const AxisTable &table) {
+  bool isWalked = hazard.axis == table.getWalkedAxis(launch.getBody());
+  if (isWalked && !isKeptByWalk(hazard, launch))
+    return refuse(hazard, "which is walked a chunk at a time; write to an "
+                          "'out' buffer");
+  if (!isWalked && !table.getBound(hazard.axis))
+    return refuse(hazard, "which no one block holds; declare it with "
+                          "`ssm.axis` and a `max`, or write to an 'out' "
+                          "buffer");
+  return success();
+}
+
 LogicalResult ssm::checkInPlaceOrder(LaunchOp launch, const Schedule &schedule,
                                      const AxisTable &table) {
   KernelOp kernel = launch.getParentOp();
@@ -458,21 +472,24 @@ LogicalResult ssm::checkInPlaceOrder(LaunchOp launch, const Schedule &schedule,
        HazardFinder(table, analysis).run(launch.getBody())) {
     std::optional<int64_t> bound = table.getBound(hazard.axis);
     auto tile = schedule.tiles.find(hazard.axis.str());
-    if (hazard.axis == walked) {
-      if (!isKeptByWalk(hazard, launch))
-        return refuse(hazard, "which is walked a chunk at a time; write to an "
-                              "'out' buffer");
-      if (schedule.strategy >= Strategy::Chunked)
-        return refuse(hazard, "which the '" +
-                                  getStrategyName(schedule.strategy) +
-                                  "' schedule splits across blocks");
-    } else if (!bound) {
-      return refuse(hazard, "which no one block holds; declare it with "
-                            "`ssm.axis` and a `max`, or write to an 'out' "
-                            "buffer");
-    } else if (tile != schedule.tiles.end() && tile->second < *bound) {
+    if (failed(checkOwner(hazard, launch, table)))
+      return failure();
+    if (hazard.axis == walked && schedule.strategy >= Strategy::Chunked)
+      return refuse(hazard, "which the '" + getStrategyName(schedule.strategy) +
+                                "' schedule splits across blocks");
+    if (tile != schedule.tiles.end() && (!bound || tile->second < *bound))
       return refuse(hazard, "which the schedule tiles");
-    }
   }
+  return success();
+}
+
+LogicalResult ssm::checkInPlaceWalk(LaunchOp part, StringAttr axis,
+                                    const AxisTable &table) {
+  AxisAnalysis analysis(part.getParentOp());
+  // A static axis that the launch held whole may be the part's walk.
+  for (const Hazard &hazard : HazardFinder(table, analysis).run(part.getBody()))
+    if ((hazard.axis == axis || table.getBound(hazard.axis)) &&
+        failed(checkOwner(hazard, part, table)))
+      return failure();
   return success();
 }

@@ -30,6 +30,11 @@ void saveFirstStates(Block *body, AxisTable &table);
 LogicalResult checkInPlaceOrder(LaunchOp launch, const Schedule &schedule,
                                 const AxisTable &table);
 
+/// The same for a `part` that was split off a launch whose walk along `axis`
+/// kept the order.
+LogicalResult checkInPlaceWalk(LaunchOp part, StringAttr axis,
+                               const AxisTable &table);
+
 } // namespace mlir::ssm
 
 #endif // SSM_LIB_SCHEDULE_INPLACE_H

@@ -1,4 +1,5 @@
 #include "Checkpoints.h"
+#include "InPlace.h"
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Schedule/LaunchForm.h"
 #include "ssm/Schedule/Passes.h"
@@ -36,18 +37,18 @@ struct Sweep {
   unsigned stage = 0;
   /// Whether the value depends on a loop of GEMMs, or one marked as costly.
   bool isCostly = false;
+  /// The chunk of the carries that it comes from, or 0.
+  uint64_t chunk = 0;
 
   bool hasOtherChunks(const Sweep &other) const {
-    auto own = dyn_cast_if_present<CarryOp>(leader);
-    auto theirs = dyn_cast_if_present<CarryOp>(other.leader);
-    return own && theirs && own.getChunk() != theirs.getChunk();
+    return chunk && other.chunk && chunk != other.chunk;
   }
   /// Whether no one loop can serve both.
   bool opposes(const Sweep &other) const {
-    return leader && other.leader &&
-           (cast<WalkOpInterface>(leader).getReverse() !=
-                cast<WalkOpInterface>(other.leader).getReverse() ||
-            hasOtherChunks(other));
+    return hasOtherChunks(other) ||
+           (leader && other.leader &&
+            cast<WalkOpInterface>(leader).getReverse() !=
+                cast<WalkOpInterface>(other.leader).getReverse());
   }
 };
 
@@ -79,7 +80,7 @@ private:
   void findDelays();
   SmallVector<Group> groupSinks(const AxisAnalysis &analysis);
   bool keepsInPlaceOrder(ArrayRef<Group> groups);
-  void buildLaunch(const Group &group, bool isMain);
+  LaunchOp buildLaunch(const Group &group, bool isMain);
 
   LaunchOp launch;
   KernelOp kernel;
@@ -176,13 +177,21 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
   auto carry = dyn_cast<CarryOp>(op);
   if ((isa<ScanOp>(op) && sweep.axis) || (carry && !carry.getInits().empty()))
     sweep.leader = op;
+  if (carry)
+    sweep.chunk = carry.getChunk();
   for (OpOperand *use : operands) {
     Sweep source = sweeps.lookup(use->get());
     if (!sweep.axis)
       sweep.axis = source.axis;
-    if (source.axis == sweep.axis && source.leader &&
-        (!sweep.leader || sweep.leader->isBeforeInBlock(source.leader)))
+    if (source.axis != sweep.axis)
+      continue;
+    bool leads =
+        source.leader &&
+        (!sweep.leader || sweep.leader->isBeforeInBlock(source.leader));
+    if (leads)
       sweep.leader = source.leader;
+    if (!carry && source.chunk && (leads || !sweep.chunk))
+      sweep.chunk = source.chunk;
   }
   auto varies = [&](Value v) { return analysis.variesOver(v, sweep.axis); };
   bool inLoop =
@@ -205,8 +214,8 @@ bool Outliner::visit(Operation *op, const AxisAnalysis &analysis) {
         ends && !source.finished && savers.contains(source.leader);
     if (otherLoop || prefersReplay || sweep.opposes(source)) {
       bool canReplay =
-          !otherLoop && !source.finished && isa<CarryOp>(source.leader) &&
-          isa<CarryOp>(sweep.leader) && !sweep.hasOtherChunks(source) &&
+          !otherLoop && !source.finished && !sweep.hasOtherChunks(source) &&
+          isa<CarryOp>(source.leader) && isa<CarryOp>(sweep.leader) &&
           (savers.contains(source.leader) ||
            !isCheaperToSave(value, source.leader->getResults().back(), table,
                             analysis));
@@ -361,7 +370,7 @@ bool Outliner::keepsInPlaceOrder(ArrayRef<Group> groups) {
   });
 }
 
-void Outliner::buildLaunch(const Group &group, bool isMain) {
+LaunchOp Outliner::buildLaunch(const Group &group, bool isMain) {
   FoldingBuilder builder(launch);
   SmallVector<Operation *> cone = getCone(launch.getBody(), group.sinks);
   // A schedule that was chosen for a replay is slow for the walks before it.
@@ -386,6 +395,7 @@ void Outliner::buildLaunch(const Group &group, bool isMain) {
     if (!llvm::is_contained(group.sinks, op))
       copy->walk([](StoreOp store) { store.erase(); });
   }
+  return part;
 }
 
 /// A launch walks one axis. ssm-split-axes has seen to that for the source's
@@ -449,7 +459,10 @@ LogicalResult Outliner::run() {
     bool isInPlace = llvm::any_of(cone, findInPlaceAccess);
     bool isSuited = windows.empty() || mainAxis || looksBack ||
                     (findInPlaceAccess(launch) ? isInPlace : slides);
-    buildLaunch(group, isSuited && group.sweep.axis == mainAxis);
+    LaunchOp part =
+        buildLaunch(group, isSuited && group.sweep.axis == mainAxis);
+    if (isInPlace && failed(checkInPlaceWalk(part, mainAxis, table)))
+      return failure();
   }
   launch.erase();
   return success();

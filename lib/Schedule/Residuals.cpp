@@ -144,6 +144,11 @@ LogicalResult ssm::chooseInterval(ResidualLayout &layout, KernelOp forward,
   Operation *walk = findWalks(forward, layout.walk, table).front();
   if (pinned.getStrategy() == Strategy::LookBack)
     return refuse(walk) << "a look-back has no loop";
+  // Only the candidates that assume no strides would pack them.
+  for (AxisOp axis : forward.getOps<AxisOp>())
+    if (table.getPacking(axis.getNameAttr()) &&
+        !AxisTable(backward).getPacking(axis.getNameAttr()))
+      return refuse(walk) << "its sequences' bounds are all the same";
   // The candidates of a scan differ in their chunks, and can each read more
   // checkpoints than they need.
   bool isPinned = pinned.getStrategy() || pinned.names(&Schedule::chunk);

@@ -21,8 +21,10 @@ public:
 
   const Choices::Choice &get() const { return choices.getAll()[chosen]; }
   Verdict review(Footprint footprint, const Target &target);
-  /// Returns false if it has the smallest schedule already.
+  /// Returns false if it has, or has had, the smallest schedule already.
   bool takeSmallest() {
+    if (std::exchange(hasHadSmallest, true))
+      return false;
     size_t smallest = choices.findSmallest();
     revisions = mostRevisions + 1;
     return std::exchange(chosen, smallest) != smallest;
@@ -38,6 +40,7 @@ private:
   Location loc;
   size_t chosen;
   int revisions = 0;
+  bool hasHadSmallest = false;
 };
 
 Scheduler::Verdict Scheduler::Decision::review(Footprint footprint,

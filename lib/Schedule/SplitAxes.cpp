@@ -29,7 +29,10 @@ private:
   void splitAxis(StringAttr axis, Split split);
   Value buildRowCount();
   Split chooseSegments();
+  void splitTakes();
   void splitSum(Operation *sum);
+  void splitWalk(Operation *walk, bool looksBack);
+  void passOnLastStates(Operation *user);
 
   LaunchOp launch;
   KernelOp kernel;
@@ -37,6 +40,8 @@ private:
   AxisTable table;
   StringAttr walked;
   DenseMap<StringAttr, Split> splits;
+  /// Those of the split walks, which every segment still has one of.
+  SmallVector<Value> lastStates;
 };
 } // namespace
 
@@ -157,10 +162,13 @@ Split LaunchSplitter::chooseSegments() {
         host.max(host.ceilDiv(chunks, host.mul(segments, host.i64(longest))),
                  one));
   Value size = host.mul(host.max(host.ceilDiv(chunks, segments), one), chunk);
-  // A segment's summary takes about half as long as its walk.
-  return declareSegments(
-      table, walked, size,
-      isPacked ? host.add(size, host.ceilDiv(size, host.i64(2))) : Value());
+  if (!isPacked)
+    return declareSegments(table, walked, size);
+  // A segment's summary takes about half as long as its walk. Where many blocks
+  // share an SM, one that goes on after the others also speeds up.
+  constexpr int64_t manyWaves = 4;
+  Value more = host.ceilDiv(size, host.i64(schedule.waves < manyWaves ? 2 : 1));
+  return declareSegments(table, walked, size, host.add(size, more));
 }
 
 /// Returns the ops along it, which are still to be split.
@@ -231,6 +239,7 @@ void LaunchSplitter::splitSum(Operation *sum) {
   }
   if (distant.empty())
     return;
+  passOnLastStates(sum);
   // An axis goes before the one that its extent depends on.
   auto rank = [&](StringAttr axis) {
     return std::pair(table.sizesOthers(axis), !table.getPacking(axis));
@@ -265,10 +274,64 @@ void LaunchSplitter::splitSum(Operation *sum) {
   sum->erase();
 }
 
-LogicalResult LaunchSplitter::run() {
+/// Scratch for what `user` makes of a last state must not be for each segment.
+void LaunchSplitter::passOnLastStates(Operation *user) {
+  DenseSet<Value> used;
+  for (Operation *op : getCone(launch.getBody(), user))
+    for (OpOperand *use : getAllOperands(op))
+      used.insert(use->get());
+  llvm::erase_if(lastStates, [&](Value last) {
+    if (used.contains(last))
+      passOnLastState(last, splits.at(walked), table);
+    return used.contains(last);
+  });
+}
+
+void LaunchSplitter::splitWalk(Operation *walk, bool looksBack) {
+  passOnLastStates(walk);
+  Split split = splits.at(walked);
+  if (auto carry = dyn_cast<CarryOp>(walk)) {
+    splitCarry(carry, split, table);
+    llvm::append_range(lastStates, carry.getFinals());
+  } else if (auto mimo = dyn_cast<MimoChunkOp>(walk)) {
+    splitMimo(mimo, split, table);
+    lastStates.push_back(mimo.getLast());
+  } else if (auto scan = cast<ScanOp>(walk);
+             table.getPacking(walked) &&
+             schedule.strategy == Strategy::Chunked) {
+    splitPackedScan(scan, split, table);
+    llvm::append_range(lastStates, scan.getFinals());
+  } else {
+    splitScan(scan, split, looksBack, table);
+  }
+}
+
+void LaunchSplitter::splitTakes() {
   for (TakeOp take : llvm::to_vector(launch.getOps<TakeOp>()))
     if (table.needsWalk(take.getAxisAttr()))
       splitTake(take, table);
+}
+
+/// Whether the steps of a walk along another axis need the whole of `axis`, or
+/// it is static and a carry has chunks of its own along it.
+static bool mustStayWhole(StringAttr axis, LaunchOp launch,
+                          const Schedule &schedule, const AxisTable &table) {
+  for (CarryOp carry : launch.getOps<CarryOp>())
+    if (schedule.strategy == Strategy::Chunked && table.getBound(axis) &&
+        carry.getAxisAttr() == axis && schedule.chunk % carry.getChunk())
+      return true;
+  auto crosses = [&](Operation *op) {
+    return llvm::is_contained(getCrossedAxes(op), axis)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return llvm::any_of(launch.getOps<WalkOpInterface>(), [&](auto walk) {
+    return walk.getAxisAttr() != axis && walk->walk(crosses).wasInterrupted();
+  });
+}
+
+LogicalResult LaunchSplitter::run() {
+  splitTakes();
   walked = table.getWalkedAxis(launch.getBody());
   if (failed(checkInPlaceOrder(launch, schedule, table)))
     return failure();
@@ -278,11 +341,8 @@ LogicalResult LaunchSplitter::run() {
     saveFirstStates(launch.getBody(), table);
   if (failed(splitTiles()))
     return failure();
-  // The state of a mimo_chunk along another axis needs this one to stay static.
-  for (MimoChunkOp mimo : launch.getOps<MimoChunkOp>())
-    if (mimo.getAxisAttr() != walked &&
-        llvm::is_contained(getCrossedAxes(mimo), walked))
-      schedule.strategy = Strategy::Serial;
+  if (walked && mustStayWhole(walked, launch, schedule, table))
+    schedule.strategy = Strategy::Serial;
   setSchedule(launch, schedule);
   // A launch that an earlier run has split walks a segment, or the segments.
   bool isSplit =
@@ -296,31 +356,20 @@ LogicalResult LaunchSplitter::run() {
   bool reverse =
       !scans->empty() && cast<WalkOpInterface>(scans->back()).getReverse();
 
-  SmallVector<Value> lastStates;
   // In program order: a value's axes are only right once its sources are split.
   for (Operation *op :
        llvm::to_vector(llvm::make_pointer_range(*launch.getBody()))) {
-    if (!llvm::is_contained(*scans, op)) {
-      if (isa<SumOpInterface>(op))
-        splitSum(op);
-      continue;
-    }
-    if (auto scan = dyn_cast<ScanOp>(op)) {
-      splitScan(scan, splits.at(walked),
-                schedule.strategy == Strategy::LookBack &&
-                    scan.getReverse() == reverse,
-                table);
-    } else if (auto carry = dyn_cast<CarryOp>(op)) {
-      splitCarry(carry, splits.at(walked), table);
-      llvm::append_range(lastStates, carry.getFinals());
-    } else {
-      splitMimo(cast<MimoChunkOp>(op), splits.at(walked), table);
-      lastStates.push_back(cast<MimoChunkOp>(op).getLast());
-    }
+    if (llvm::is_contained(*scans, op))
+      splitWalk(op, schedule.strategy == Strategy::LookBack &&
+                        cast<WalkOpInterface>(op).getReverse() == reverse);
+    else if (isa<SumOpInterface>(op))
+      splitSum(op);
   }
   for (Value last : lastStates)
     if (!last.use_empty())
       keepLastState(last, splits.at(walked), table);
+  // The turns between segments have takes of their own.
+  splitTakes();
   return success();
 }
 

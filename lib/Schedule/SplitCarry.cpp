@@ -100,8 +100,7 @@ CarrySplitter::getSources(unsigned state) {
 /// Whether the state's own matrix is large, and was made by bf16 GEMMs. One
 /// more of those errs no more than a chunk does.
 bool CarrySplitter::suitsGemm(unsigned state) {
-  // A larger one would not fit in shared memory.
-  constexpr int64_t longSide = 64, mostMixed = 128;
+  constexpr int64_t longSide = 64;
   auto isNarrow = [](ContractOp gemm) {
     return gemm.getPrecision() && gemm.getPrecision()->isBF16();
   };
@@ -109,9 +108,8 @@ bool CarrySplitter::suitsGemm(unsigned state) {
   auto sides = llvm::filter_to_vector(
       analysis.getAxes(carry.getStates()[state]),
       [&](StringAttr axis) { return table.getBound(axis).value_or(1) > 1; });
-  return getSources(state).size() == 1 &&
-         table.getBound(getSources(state).front().first) <= mostMixed &&
-         sides.size() == 2 && !gemms.empty() && llvm::all_of(gemms, isNarrow) &&
+  return getSources(state).size() == 1 && sides.size() == 2 && !gemms.empty() &&
+         llvm::all_of(gemms, isNarrow) &&
          llvm::all_of(sides, [&](StringAttr axis) {
            return *table.getBound(axis) >= longSide;
          });

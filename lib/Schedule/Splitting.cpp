@@ -1,5 +1,6 @@
 #include "Splitting.h"
 
+#include "Cuts.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Analysis/Axes.h"
@@ -168,6 +169,26 @@ void ssm::splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table) {
                          getAxesAttr(builder.getContext(), split.block)));
   }
   scan.erase();
+}
+
+void ssm::splitPackedScan(ScanOp scan, Split split, AxisTable &table) {
+  FoldingBuilder builder(scan);
+  Cuts cuts(scan, split, table);
+  SmallVector<Value> starts = llvm::map_to_vector(
+      scan.getIdentity(), [&](Attribute one) { return builder.constant(one); });
+  SmallVector<Value> sums =
+      buildScanLike(builder, scan, split.tile, scan.getInputs(), starts, false)
+          .getFinals();
+  for (Value &sum : sums)
+    sum = cuts.fromSegments(sum);
+  ScanOp across =
+      buildScanLike(builder, scan, cuts.axis, sums, scan.getInits(), false);
+  llvm::SmallBitVector live = getLiveMembers(scan);
+  for (unsigned member : live.set_bits())
+    starts[member] =
+        cuts.toSegments(across.getPrefixes()[member], scan.getInits()[member]);
+  scan.setAxisAttr(split.tile);
+  scan.getInitsMutable().assign(starts);
 }
 
 void ssm::splitTake(TakeOp take, AxisTable &table) {

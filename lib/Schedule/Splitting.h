@@ -30,6 +30,10 @@ void applySplit(LaunchOp launch, StringAttr axis, Split split);
 /// each tile from there. They meet in scratch buffers, or by a look-back.
 void splitScan(ScanOp scan, Split split, bool lookBack, AxisTable &table);
 
+/// The same for the segments of packed sequences. Only a segment that a cut
+/// follows is summed up. The scan stays, and ends in each segment's last state.
+void splitPackedScan(ScanOp scan, Split split, AxisTable &table);
+
 /// No block holds the whole of a walked axis, so a later launch gathers.
 void splitTake(TakeOp take, AxisTable &table);
 

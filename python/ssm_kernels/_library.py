@@ -18,6 +18,10 @@ class CompileError(ValueError):
     """A kernel file is invalid, or the variant that a call needs is."""
 
 
+class MissingVariantError(RuntimeError):
+    """None of a variant's candidates takes the call."""
+
+
 class BadBundleError(RuntimeError):
     """Compiled code is damaged or has another format version."""
 
@@ -105,6 +109,7 @@ _PROTOTYPES: dict[str, tuple[type | None, list[type]]] = {
 }
 _EXCEPTIONS: dict[int, type[Exception]] = {
     1: ValueError,
+    2: MissingVariantError,
     3: BadBundleError,
     5: CompileError,
     6: MemoryError,

@@ -15,7 +15,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 
 from ._arguments import Arguments, Layout, Value, common_device
 from ._launcher import EMULATED_ARCH, Call, Launcher
-from ._library import CompileError
+from ._library import CompileError, MissingVariantError
 from ._program import Program
 from ._source import INTERPRETER, Source, device_arch
 
@@ -48,7 +48,7 @@ class Training:
             return None
         try:
             return self._launcher.prepare(values, schedule)[0]
-        except ValueError:
+        except (ValueError, MissingVariantError):
             # If the call itself is at fault, the plain kernel says so.
             if len(self._refused) >= _MOST_REFUSALS:
                 self._refused.clear()

@@ -15,6 +15,7 @@ from cases import ARCHITECTURES, Call, Tensor, has_gemms
 from harness import Harness
 from ssm_kernels import _residuals
 from ssm_kernels._launcher import Launcher
+from ssm_kernels._library import MissingVariantError
 from ssm_kernels._source import device_arch
 
 # By the narrowest float type of the call; a GEMM on f32 may use tf32.
@@ -175,6 +176,10 @@ def _train(call: Call, path: Path, device: str, inputs: Tensors, outputs: Tensor
         if call.backward and results:
             saved = {_residuals.NAME: results[_residuals.NAME]}
             return run(_residuals.backward_of(program.derivative), inputs | saved)
+    except RuntimeError as error:
+        if isinstance(error.__cause__, MissingVariantError):  # Autograd takes the plain kernel.
+            return {}
+        raise
     except ssm_kernels.CompileError as error:
         if _is_refusal(call, error) or re.search("residuals|cannot differentiate", str(error)):
             return {}

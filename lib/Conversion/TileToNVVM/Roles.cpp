@@ -35,8 +35,10 @@ void LaunchEmitter::emitTurns(RoleOp role) {
   b.setInsertionPointToStart(body);
   unflatten(role.getBody()->getArguments(), {turn, passed, group});
   emitBlock(*role.getBody());
-  passed = b.add(passed, getLoop(role).buildChunkCount(
-                             b, [&](Value value) { return get(value); }));
+  // A role that was left nothing to do in its loop has lost it.
+  if (!role.getOps<LoopOp>().empty())
+    passed = b.add(passed, getLoop(role).buildChunkCount(
+                               b, [&](Value value) { return get(value); }));
   LLVM::BrOp::create(b, passed, nextTurn);
   b.setInsertionPointToStart(nextTurn);
   LLVM::BrOp::create(
