@@ -157,6 +157,12 @@ ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
       return failure();
     verdict = scheduler.review(measureLaunches(*module));
   }
+  // Some calls have only the general candidate, so it may be slow to compile.
+  constexpr int64_t mostGeneralElements = 100000;
+  isNeeded |= verdict == Scheduler::Verdict::TooLong && !recipe.exactStrides &&
+              llvm::all_of(measureLaunches(*module), [](const auto &entry) {
+                return entry.second.elements <= mostGeneralElements;
+              });
   if (verdict != Scheduler::Verdict::Fits && !isNeeded)
     return OwningOpRef<ModuleOp>();
   if (options.explains)

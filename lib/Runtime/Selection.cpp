@@ -188,7 +188,10 @@ void selectCandidate(const Bundle &bundle, const DeviceProperties &device,
   const char *arch =
       device.capability ? getArchName(device.capability) : nullptr;
   fail(SSM_MISSING_VARIANT, call.signature.name,
-       " has no variant for this call; compile one with: ",
+       tried ? " has a variant for these types and sizes, but no code for "
+               "these strides and addresses; pass contiguous tensors with rows "
+               "of whole 16-byte vectors, or compile one with: "
+             : " has no variant for this call; compile one with: ",
        getCompileCommand(call, bundle.path, arch));
 }
 

@@ -48,6 +48,10 @@ void ScheduleLister::listGemmLoops() {
   bool hasManyGemms =
       work.hasIndependentChunks || (work.chunk && work.gemms.size() > fewGemms);
   int64_t mostRows = hasManyGemms ? 2 * groupRows : groupRows;
+  // A walk back holds a state and its gradient.
+  if (work.readsCheckpoints &&
+      mostRows * work.getStaticVolume(columns) > 2 * largeState)
+    mostRows = groupRows;
   // Each doubling of a solve adds two GEMMs in series, on four times the area.
   // Without warpgroups, a forward pass's operands all pass through registers.
   bool isShort = work.chunk

@@ -70,6 +70,15 @@ void ScheduleLister::setTiles() {
 void ScheduleLister::add() {
   constexpr int64_t registerFile = 65536, mostBlocks = 16;
   Schedule schedule = current;
+  constexpr int64_t mostSteps = 16, mostStates = 8;
+  int64_t states = fixedVolume;
+  for (const Share &share : shares)
+    states *= canTile(share.axis) ? share.size : 1;
+  // A replay of that many has no registers for the addresses of its copies.
+  if (!schedule.hoist && schedule.aligned && !schedule.threads.empty() &&
+      work.scansAlongWalk() && !work.isAlongWalk() &&
+      states >= mostStates * lanesInWarp * schedule.warps)
+    schedule.tma = 1;
   LaunchCost cost = estimateCost(work, schedule, target);
   // A copy of the loop without masks is worth its code only where instructions
   // are a limit.
@@ -93,10 +102,6 @@ void ScheduleLister::add() {
   if (!exactStrides || (loadsDirectly && !work.isAlongWalk()))
     return;
   // It spills in a replay, or among many unrolled steps or states.
-  constexpr int64_t mostSteps = 16, mostStates = 8;
-  int64_t states = fixedVolume;
-  for (const Share &share : shares)
-    states *= canTile(share.axis) ? share.size : 1;
   if (work.replays() || (work.isAlongWalk() && schedule.warps == 1) ||
       (work.chunk == 1 &&
        states >= mostElements * lanesInWarp * schedule.warps) ||

@@ -190,6 +190,9 @@ LaunchCost ssm::estimateRoles(const Workload &work, const Schedule &schedule,
 
   BlockTimes<double> &times = cost.times;
   times.busy.each = weights::roleBusy * (state.busy.each + ahead.busy.each);
+  if (work.chunk && schedule.crews * schedule.crew < groupWarps &&
+      work.gemms.size() > 2)
+    times.busy.each *= weights::scoresBesideState;
   times.latency.once += ahead.latency.each + weights::roleStartNanoseconds;
   // With no room to pass through shared memory, states move in short runs.
   times.memory.once *= weights::roleStateWeight;

@@ -178,6 +178,19 @@ void Anchors::visitScan(ScanOp scan) {
     homes[result] = layout->restrictTo(space.getBits(result));
 }
 
+/// Whether lanes leave their terms of a sum in shared memory, as warps do. For
+/// each result, a part of a wide store and load then replaces a shuffle and two
+/// selects. That pays only with many results and several rounds of shuffles.
+bool Anchors::sumsLanesInShared(const LinearLayout &source, Coord reduced,
+                                Coord results) const {
+  constexpr int fewestResultBits = 4, mostTileBits = 12;
+  int held = llvm::popcount(results);
+  return space.hasLaneAxes() && results & walked && held >= fewestResultBits &&
+         held + static_cast<int>(source.size()) <= mostTileBits &&
+         llvm::count_if(source.getBases().take_front(laneBits),
+                        [&](Coord basis) { return basis & reduced; }) >= 2;
+}
+
 void Anchors::visitReduce(ReduceOp reduce) {
   Value source = reduce.getSource();
   Coord kept = space.getBits(reduce.getResult());
@@ -204,10 +217,11 @@ void Anchors::visitReduce(ReduceOp reduce) {
   std::reverse(spare.begin(), spare.end());
   spare.append(splitBits(registers & ~walked));
   SmallVector<Coord> bases(plan.source.getBases());
+  bool isShared = sumsLanesInShared(plan.source, reduced, registers);
   for (auto [bit, basis] : llvm::enumerate(bases)) {
     if (!(basis & reduced))
       continue;
-    if (bit >= laneBits)
+    if (bit >= laneBits || isShared)
       plan.warps |= basis = space.getWarpAxisBit(bit);
     else
       basis = spare.empty() ? 0 : spare.pop_back_val();

@@ -15,7 +15,7 @@ public:
   /// The layouts of a reduction's source, and of each warp's result.
   struct Reduction {
     LinearLayout source, partial;
-    /// The warp axes that the partial result varies over.
+    /// The warp and lane axes that the partial result varies over.
     Coord warps = 0;
   };
 
@@ -33,6 +33,8 @@ private:
   void visitLoop(LoopOp loop);
   void visitMma(MmaOp mma);
   void visitScan(ScanOp scan);
+  bool sumsLanesInShared(const LinearLayout &source, Coord reduced,
+                         Coord results) const;
   void visitReduce(ReduceOp reduce);
   std::optional<LinearLayout> findHome(ValueRange values) const;
   bool followsSchedule(Value value) const;

@@ -17,8 +17,15 @@ StringAttr Space::getWarpAxis(MLIRContext *context, unsigned bit) {
   return StringAttr::get(context, "warp." + Twine(bit));
 }
 
+StringAttr Space::getLaneAxis(MLIRContext *context, unsigned bit) {
+  return StringAttr::get(context, "warp.lane" + Twine(bit));
+}
+
 Coord Space::getWarpAxisBit(unsigned threadBit) const {
-  return getBits(getWarpAxis(axes.getContext(), threadBit - laneBits));
+  MLIRContext *context = axes.getContext();
+  return getBits(threadBit < laneBits
+                     ? getLaneAxis(context, threadBit)
+                     : getWarpAxis(context, threadBit - laneBits));
 }
 
 SmallVector<Coord> Space::splitAxes(Coord mask) const {

@@ -16,8 +16,11 @@ using namespace mlir;
 using namespace mlir::ssm;
 using namespace mlir::ssm::tile;
 
-/// Below this, a copy is an instruction a thread.
-constexpr uint64_t fewestBytes = 2048;
+/// Below this, a copy is an instruction a thread. But a thread with so many
+/// states that its launch has lane axes takes dozens to find the address.
+static uint64_t getFewestBytes(const Space &space) {
+  return space.hasLaneAxes() ? 256 : 2048;
+}
 
 static bool isOnHost(const Launch &launch, Value value) {
   return !launch.op->isAncestor(value.getParentBlock()->getParentOp());
@@ -37,7 +40,7 @@ bool tile::suitsCopyEngine(const Launch &launch, ViewOp view) {
   Coord bits = space.getBits(view.getType());
   Coord contiguous = space.getBits(view.getContiguousAttr());
   return view.getVector() * bytes == 16 &&
-         countPositions(bits) * bytes >= fewestBytes &&
+         countPositions(bits) * bytes >= getFewestBytes(space) &&
          isOnHost(launch, findBase(launch, view)) &&
          arrangeInRows(splitBits(contiguous), splitBits(bits & ~contiguous), 0,
                        bytes) &&

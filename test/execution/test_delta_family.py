@@ -162,3 +162,12 @@ def test_padding_rows(harness, kernel):
     arguments = problems.make(kernel, SIZES[kernel] | dict(b=4, S=3), BF16)
     results = harness.check(kernel, arguments | dict(slots=torch.tensor([2, 0, 3, -1]), pad_slot=0))
     assert not results["y"][1:].any()
+
+
+@pytest.mark.gradient
+@pytest.mark.parametrize("model", ["gated_deltanet", "gla"])
+def test_the_widest_heads_in_use(harness, model):
+    """These are the defaults of flash-linear-attention's layers."""
+    kernel, arguments = problem(model, t=35, h=1, g=1, n=256, p=512)
+    harness.check(kernel, arguments)
+    harness.check_gradients(kernel, arguments)

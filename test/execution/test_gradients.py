@@ -140,6 +140,14 @@ def test_large_state(harness, n):
     harness.check_gradients("selective_scan", typical("selective_scan", b=1, c=6, n=n))
 
 
+@pytest.mark.schedule
+@pytest.mark.parametrize("strategy", ["serial", "chunked segment=2"])
+def test_lanes_sum_through_shared_memory(harness, strategy):
+    arguments = typical("selective_scan", BF16, b=1, t=45, c=72, g=1, n=16)
+    words = f"{strategy} tile.j=64 threads=n:4+j:32 chunk=8"
+    harness.check_gradients("selective_scan", arguments, schedule=words)
+
+
 def test_strong_decay(harness):
     """A backward that divides by the decay to undo a step fails this."""
     arguments = typical("selective_scan")

@@ -107,6 +107,16 @@ def test_packed_selective_scan(harness, reverse):
     both_ways(harness, "selective_scan_packed", arguments)
 
 
+@pytest.mark.gradient
+@pytest.mark.schedule
+@pytest.mark.parametrize("reverse", [False, True])
+def test_packed_scan_cuts_only_its_long_sequences(harness, reverse):
+    lengths, schedule = [5, 0, 70, 16, 17], "chunked chunk=8 segment=2"
+    arguments = make("selective_scan_packed", lengths=lengths, options=dict(reverse=reverse), n=4)
+    harness.check("selective_scan_packed", arguments, schedule)
+    harness.check_gradients("selective_scan_packed", arguments, schedule=schedule)
+
+
 def test_selective_scan_in_reverse_with_resets(harness):
     arguments = make("selective_scan_packed", b=2, t=21, c=8, n=4, options={"reverse": True})
     arguments["resets"] = (torch.rand(2, 21) < 0.2).int()

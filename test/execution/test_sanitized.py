@@ -46,6 +46,13 @@ def test_carries_of_gemms(harness, kernel, decay):
     harness.check_gradients(kernel, arguments)
 
 
+@pytest.mark.gradient
+def test_lanes_sum_through_shared_memory(harness):
+    arguments = typical("selective_scan", BF16, b=1, t=45, c=72, g=1, n=16)
+    words = "serial tile.j=64 threads=n:4+j:32 chunk=8"
+    harness.check_gradients("selective_scan", arguments, schedule=words)
+
+
 def test_persistent_blocks(harness):
     rows = torch.cuda.get_device_properties(0).multi_processor_count + 1
     arguments = problems.make("ssd", dict(b=rows, t=70, h=1, g=1, n=32, p=64), BF16, ["h0"])

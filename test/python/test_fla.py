@@ -109,7 +109,7 @@ def test_intermediate_states(harness, packed):
 
 
 @pytest.mark.parametrize("v_first", [False, True])
-@pytest.mark.parametrize(("family", "n", "p"), [("gla", 272, 288), ("kda", 16, 288)])
+@pytest.mark.parametrize(("family", "n", "p"), [("gla", 272, 288), ("kda", 16, 1040)])
 def test_heads_wider_than_the_kernels(harness, family, n, p, v_first):
     arguments = problem(family, b=1, t=2, h=1, g=1, n=n, p=p)
     expected = reference.forward(FAMILIES[family][0], arguments | {"scale": n**-0.5})

@@ -14,11 +14,14 @@ public:
 
   /// The axis that stands for warp bit `bit` in the partial results of warps.
   static StringAttr getWarpAxis(MLIRContext *context, unsigned bit);
+  /// The same for a lane bit. Only some launches have these.
+  static StringAttr getLaneAxis(MLIRContext *context, unsigned bit);
 
   unsigned getThreadBits() const { return threadBits; }
   /// The bits of an axis; none if its tile is a single position.
   Coord getBits(StringAttr axis) const { return bits.lookup(axis); }
   Coord getWarpAxisBit(unsigned threadBit) const;
+  bool hasLaneAxes() const { return getWarpAxisBit(0); }
   /// The bits of all axes of a tile, a view or a shared tile.
   Coord getBits(Type type) const { return decode(getLayout(type)).first; }
   Coord getBits(Value value) const { return getBits(value.getType()); }

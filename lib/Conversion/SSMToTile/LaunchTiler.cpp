@@ -13,6 +13,22 @@ using namespace mlir::ssm;
 /// them, so this bounds the time and memory of a compile.
 constexpr uint64_t maxElementsPerThread = 2048;
 
+/// Whether the loop replays a scan, and its threads have enough states each to
+/// pass their sums through shared memory.
+static bool sumsManyStates(LaunchOp launch, const Schedule &schedule,
+                           const AxisAnalysis &analysis,
+                           function_ref<int64_t(StringAttr)> getSize) {
+  constexpr int64_t manyStates = 8, lanes = 32;
+  CarryOp carry = findWalk(launch);
+  if (!carry || schedule.threads.empty() || schedule.hoist || !schedule.aligned)
+    return false;
+  return llvm::any_of(carry.getOps<ScanOp>(), [&](ScanOp scan) {
+    return llvm::product_of(llvm::map_range(
+               analysis.getAxes(scan.getFinals().back()), getSize)) >=
+           manyStates * lanes * schedule.warps;
+  });
+}
+
 FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
   AxisSet used;
   launch.walk([&](Operation *op) {
@@ -55,6 +71,11 @@ FailureOr<tile::LayoutAttr> LaunchTiler::assignRoles() {
                  std::max(schedule.warps, schedule.ahead ? schedule.crew : 1));
        ++bit)
     sizes[tile::Space::getWarpAxis(b.getContext(), bit)] = 2;
+  if (sumsManyStates(launch, schedule, analysis, [&](StringAttr axis) {
+        return std::max<int64_t>(sizes.lookup(axis), 1);
+      }))
+    for (unsigned bit = 0; bit < laneBits; ++bit)
+      sizes[tile::Space::getLaneAxis(b.getContext(), bit)] = 2;
   SmallVector<StringAttr> axes;
   for (auto [axis, size] : sizes)
     if (size > 1)

@@ -135,6 +135,9 @@ Value LaunchEmitter::reduceLanes(ReduceOp reduce, Coord coord, unsigned lanes) {
     return low;
   uint64_t laneMask = uint64_t{1} << lane;
   Coord taken = space.getLinear(reduce.getResult())[lane];
+  // Each of these lanes keeps its own partial result.
+  if (taken & ~space.getBits(reduce.getSource()))
+    return low;
   if (!taken)
     return combinePartials(b, reduce, low, b.exchangeLanes(low, laneMask));
   // Of two elements, each lane keeps one and sends the other.

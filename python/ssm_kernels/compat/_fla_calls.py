@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from .. import distributed
-from .._matrix_states import LINEAR_ATTENTION, Family
+from .._matrix_states import LINEAR_ATTENTION, RWKV7, Family
 from .._operators import run
 
 Values = dict[str, Any]
 Result = tuple[Tensor, Tensor | None]
 WithStates = tuple[Tensor, Tensor | None, Tensor]
-_WIDEST = 256
-"""The kernels' limit on keys and on values."""
+_MOST_KEYS, _MOST_VALUES = 256, 1024
+"""The kernels' limits. RWKV-7 has no more values than keys."""
 _MOST_STEPS = 8
 """Up to here, steps on a state in registers are faster than one chunk."""
 
@@ -46,9 +46,10 @@ class Call:
 
     def run(self, values: Values) -> Result:
         values, first = self._scaled(values), self.initial_state
-        if values["v"].dim() == 4 and values["v"].shape[3] > _WIDEST:
+        most_values = _MOST_KEYS if self.family is RWKV7 else _MOST_VALUES
+        if values["v"].dim() == 4 and values["v"].shape[3] > most_values:
             return self._in_halves(values, ("v",))
-        if self.family is LINEAR_ATTENTION and values["q"].shape[3] > _WIDEST:
+        if self.family is LINEAR_ATTENTION and values["q"].shape[3] > _MOST_KEYS:
             return self._in_halves(values, ("q", "k", "key_log_decay"))
         if first is not None:
             values["h0"] = first if self.state_v_first else first.mT
