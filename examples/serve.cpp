@@ -15,7 +15,7 @@
 #include <random>
 #include <vector>
 
-static_assert(SSM_VERSION >= 100);
+static_assert(SSM_VERSION >= 200);
 
 namespace {
 

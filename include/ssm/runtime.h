@@ -15,7 +15,7 @@
 #include <stdint.h>
 
 #define SSM_VERSION_MAJOR 0
-#define SSM_VERSION_MINOR 1
+#define SSM_VERSION_MINOR 2
 #define SSM_VERSION_PATCH 0
 /* For comparisons: 1.2.3 is 10203. */
 #define SSM_VERSION                                                            \

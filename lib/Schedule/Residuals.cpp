@@ -97,6 +97,10 @@ FailureOr<ResidualLayout> ssm::describeResiduals(KernelOp forward) {
   if (std::optional<StringRef> obstacle =
           findObstacle(walk, describeWork(walk->getBlock(), table, analysis)))
     return refuse(walk) << *obstacle;
+  for (Value state : getLastStates(walk))
+    for (StringAttr axis : state ? analysis.getAxes(state) : AxisSet())
+      if (table.getPacking(axis))
+        return refuse(walk) << "each position of a sequence has its own state";
 
   ResidualLayout layout{.walk = walk->getName().getStringRef().str(),
                         .reverse = walk.getReverse()};

@@ -108,11 +108,13 @@ Pending BarrierPlacer::visit(Block &block, Pending pending) {
       if (onlyChecks)
         break;
       // Place it ahead of the reads and arithmetic that lead up to a write,
-      // whose results would otherwise be held over it.
+      // whose results would otherwise be held over it. What it conflicts with
+      // may be inside a loop.
       Operation *next = op;
       for (Operation *previous = op->getPrevNode();
            previous && !isa<SharedReadOpInterface>(op) &&
            !conflicts(previous) && !holdsBarrier(previous) &&
+           !isa<LoopOp>(previous) &&
            (isa<ReadOp>(previous) || isMemoryEffectFree(previous));
            previous = previous->getPrevNode())
         next = previous;
