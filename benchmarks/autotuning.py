@@ -107,7 +107,10 @@ def _without_gpu(card: Result) -> Iterator[None]:
         get_current_target=lambda: target,
     )
     properties = SimpleNamespace(
-        multi_processor_count=card["processors"], shared_memory_per_block_optin=card["shared_bytes"]
+        major=card["capability"] // 10,
+        minor=card["capability"] % 10,
+        multi_processor_count=card["processors"],
+        shared_memory_per_block_optin=card["shared_bytes"],
     )
     with (
         mock.patch.object(import_module("triton.runtime").driver, "_active", driver),

@@ -202,8 +202,11 @@ def _mamba_core(**arguments: Tensor) -> Any:
     return layer_rows.run_mamba2_core(core, **arguments)
 
 
+_MAMBA_SISO = "mamba_ssm.ops.triton.mamba3.mamba3_siso_combined"
+
+
 def _mamba_siso(q: Tensor, k: Tensor, q_bias: Tensor, k_bias: Tensor, **rest: Any) -> Any:
-    siso = import_module("mamba_ssm.ops.triton.mamba3.mamba3_siso_combined").mamba3_siso_combined
+    siso = import_module(_MAMBA_SISO).mamba3_siso_combined
     steps = [rest[name] for name in ("v", "adt", "dt", "trap")]
     biases = q_bias.squeeze(1), k_bias.squeeze(1)
     y = siso(q.squeeze(2), k.squeeze(2), *steps, *biases, rest["angles"], rest["D"], rest["z"])
@@ -282,7 +285,8 @@ def rivals(row: Row) -> list[Rival]:
         case "mamba2_core":
             return [peer("mamba-ssm", _mamba_core, autotuned=_MAMBA_SSD)]
         case "mamba3":
-            return [peer("mamba-ssm", _mamba_siso)]
+            # Its backward insists on tensors that are on a GPU, so it cannot be prepared.
+            return [peer("mamba-ssm", _mamba_siso, autotuned=None if row.backward else _MAMBA_SISO)]
         case "mimo_forward" if row.backward:
             return [peer("mamba-ssm", _mamba_mimo)]
         case "mimo_forward":
