@@ -107,6 +107,7 @@ def _without_gpu(card: Result) -> Iterator[None]:
         get_current_target=lambda: target,
     )
     properties = SimpleNamespace(
+        name=card["card"],
         major=card["capability"] // 10,
         minor=card["capability"] % 10,
         multi_processor_count=card["processors"],

@@ -284,7 +284,7 @@ def rivals(row: Row) -> list[Rival]:
             return [peer("mamba-ssm", _mamba_norm)]
         case "mamba2_core":
             return [peer("mamba-ssm", _mamba_core, autotuned=_MAMBA_SSD)]
-        case "mamba3":
+        case "mamba3" if row.sizes["r"] == 1:
             # Its backward insists on tensors that are on a GPU, so it cannot be prepared.
             return [peer("mamba-ssm", _mamba_siso, autotuned=None if row.backward else _MAMBA_SISO)]
         case "mimo_forward" if row.backward:

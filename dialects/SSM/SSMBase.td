@@ -16,16 +16,22 @@ def SSM_Dialect : Dialect {
     elementwise op over those of its operands. An op that works across an axis
     names it, so no op's meaning depends on what was inferred.
 
-    The compiler puts these attributes on ops of other dialects too:
+    These attributes may stand on ops of other dialects too. Only the first two
+    are for source files.
 
     | Attribute | On | Means |
     |---|---|---|
+    | `ssm.raise` | a recurrence, a scan or a carry | Whether `ssm-raise` should raise it whatever its operands' types, or leave it alone |
+    | `ssm.detached` | the `math.copysign` of the prelude's `detach` | No gradient passes |
+    | `ssm.residual` | a scratch buffer | It lies in the argument `residuals`. The value is the axis whose extent is its offset, in pages |
     | `ssm.costly` | a value | A later launch should load it, not compute it again |
     | `ssm.no_hoisting` | a thread's function | Its loops have no registers to spare for invariant values |
     | `ssm.bank_conflicts` | a thread's function | How many of its accesses are expected to have bank conflicts |
     | `ssm.gemm_bank_conflicts` | a thread's function | How many of those are on the operands of GEMMs |
   }];
-  let discardableAttrs = (ins "::mlir::UnitAttr":$costly,
+  let discardableAttrs = (ins "::mlir::BoolAttr":$raise,
+      "::mlir::UnitAttr":$detached, "::mlir::StringAttr":$residual,
+      "::mlir::UnitAttr":$costly,
       "::mlir::UnitAttr":$no_hoisting, "::mlir::IntegerAttr":$bank_conflicts,
       "::mlir::IntegerAttr":$gemm_bank_conflicts);
   let hasOperationAttrVerify = 1;

@@ -2,7 +2,6 @@
 
 #include "SSM/SSMOps.h"
 #include "SSM/Schedule.h"
-#include "SSM/SourceAttrs.h"
 #include "SSM/Syntax.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -64,14 +63,14 @@ LogicalResult SSMDialect::verifyOperationAttribute(Operation *op,
   if (name == CostlyAttrHelper::getNameStr())
     return expect(isUnit && op->getNumResults(),
                   "a unit on an op with results");
-  if (name == raiseAttrName)
+  if (name == RaiseAttrHelper::getNameStr())
     return expect(isa<BoolAttr>(attribute.getValue()) &&
                       isa<RecurrenceOp, ScanOp, CarryOp>(op),
                   "true or false, on a recurrence, a scan or a carry");
-  if (name == detachedAttrName)
+  if (name == DetachedAttrHelper::getNameStr())
     return expect(isUnit && op->getName().getStringRef() == "math.copysign",
                   "a unit on a math.copysign");
-  if (name == "ssm.residual")
+  if (name == ResidualAttrHelper::getNameStr())
     return expect(isa<ScratchOp>(op) && isa<StringAttr>(attribute.getValue()),
                   "the name of an axis, on an ssm.scratch");
   if (name == NoHoistingAttrHelper::getNameStr())

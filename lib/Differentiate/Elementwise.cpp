@@ -1,7 +1,6 @@
 // The rules for arith and math ops.
 
 #include "Derivation.h"
-#include "SSM/SourceAttrs.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "ssm/Frontend/Rewrites.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -127,7 +126,8 @@ static Value pullBackUnary(AdjointBuilder &b, Operation *op, Value adjoint) {
 
 void ssm::pullBackElementwise(AdjointBuilder &b, Operation *op, Value adjoint,
                               function_ref<void(Value, Value)> give) {
-  if (op->getNumOperands() == 0 || op->hasAttr(detachedAttrName))
+  if (op->getNumOperands() == 0 ||
+      op->hasAttr(SSMDialect::DetachedAttrHelper::getNameStr()))
     return;
   Value result = op->getResult(0);
   // The chain rule would multiply 0 by an exponential that has overflowed.

@@ -1,5 +1,4 @@
 #include "CheckAxes.h"
-#include "SSM/SourceAttrs.h"
 #include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Form.h"
 #include "ssm/Frontend/Passes.h"
@@ -100,8 +99,8 @@ static LogicalResult checkAttributes(Operation *op) {
     internal = marked.getInternalAttrNames();
   for (NamedAttribute attribute : op->getDiscardableAttrs())
     if (isa_and_present<SSMDialect>(attribute.getNameDialect()) &&
-        attribute.getName() != raiseAttrName &&
-        attribute.getName() != detachedAttrName)
+        attribute.getName() != SSMDialect::RaiseAttrHelper::getNameStr() &&
+        attribute.getName() != SSMDialect::DetachedAttrHelper::getNameStr())
       internal.push_back(attribute.getName());
   for (StringAttr name : internal)
     if (op->getAttr(name))

@@ -1,5 +1,4 @@
 #include "CheckExtents.h"
-#include "SSM/SourceAttrs.h"
 #include "Variant.h"
 #include "ssm/Analysis/Axes.h"
 #include "ssm/Frontend/Form.h"
@@ -160,7 +159,7 @@ LogicalResult ssm::bindVariant(KernelOp kernel, ArrayRef<std::string> bindings,
 
 void ssm::dropDetaches(KernelOp kernel) {
   kernel.walk([](math::CopySignOp op) {
-    if (op->hasAttr(detachedAttrName))
+    if (op->hasAttr(SSMDialect::DetachedAttrHelper::getNameStr()))
       IRRewriter(op).replaceOp(op, op.getLhs());
   });
 }

@@ -1,6 +1,5 @@
 #include "MatrixRecurrence.h"
 
-#include "SSM/SourceAttrs.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -60,7 +59,7 @@ static Value buildLogarithm(FoldingBuilder &b, Value factor, int depth = 0) {
   }
   if (isa<math::ExpOp>(op))
     return op->getOperand(0);
-  if (op->hasAttr(detachedAttrName)) {
+  if (op->hasAttr(SSMDialect::DetachedAttrHelper::getNameStr())) {
     Value inner = buildLogarithm(b, op->getOperand(0), depth + 1);
     if (!inner)
       return {};

@@ -1,7 +1,6 @@
 // Which walks are raised, and the pass. Each try works on a copy of the kernel.
 
 #include "MatrixRecurrence.h"
-#include "SSM/SourceAttrs.h"
 #include "Unrolling.h"
 #include "mlir/IR/IRMapping.h"
 #include "ssm/Frontend/Form.h"
@@ -111,7 +110,8 @@ struct Attempt {
 static Attempt tryRaising(WalkOpInterface walk, unsigned state,
                           const AxisSet &stateAxes, StringAttr valueAxis,
                           Forms forms, bool unrollsRanks = false) {
-  auto choice = walk->getAttrOfType<BoolAttr>(raiseAttrName);
+  auto choice =
+      walk->getAttrOfType<BoolAttr>(SSMDialect::RaiseAttrHelper::getNameStr());
   IRMapping copies;
   OwningOpRef<KernelOp> kernel =
       cast<KernelOp>(walk->getParentOp()->clone(copies));
@@ -215,7 +215,8 @@ static Attempt raiseOne(KernelOp kernel, Forms forms, Remarks &raised,
   obstacles.clear();
   AxisAnalysis analysis(kernel);
   for (WalkOpInterface walk : kernel.getOps<WalkOpInterface>()) {
-    auto choice = walk->getAttrOfType<BoolAttr>(raiseAttrName);
+    auto choice = walk->getAttrOfType<BoolAttr>(
+        SSMDialect::RaiseAttrHelper::getNameStr());
     if (choice ? !choice.getValue() : updatesInPlace(kernel))
       continue;
     std::string obstacle;
@@ -298,7 +299,9 @@ LogicalResult ssm::raiseRecurrences(KernelOp kernel) {
     emitRemark(location) << "this recurrence runs in chunks, as " << name;
   for (auto &[location, obstacle] : obstacles)
     emitRemark(location) << "this recurrence runs step by step: " << obstacle;
-  kernel.walk([](WalkOpInterface walk) { walk->removeAttr(raiseAttrName); });
+  kernel.walk([](WalkOpInterface walk) {
+    walk->removeAttr(SSMDialect::RaiseAttrHelper::getNameStr());
+  });
   return success();
 }
 

@@ -107,7 +107,8 @@ bool ResidualSaver::match(bool isBackward) {
 /// Puts `scratch` after the buffers so far.
 void ResidualSaver::place(ScratchOp scratch) {
   FoldingBuilder host = table.getHostBuilder();
-  scratch->setAttr(residualAttrName, table.declare("residuals.offset", pages));
+  scratch->setAttr(SSMDialect::ResidualAttrHelper::getNameStr(),
+                   table.declare("residuals.offset", pages));
   std::optional<Packing> packing = table.getPacking(chunks);
   Value bytes = host.i64(scratch.getStorage() ? 2 : 4);
   for (StringAttr each : scratch.getType().getAxes())

@@ -43,6 +43,7 @@ SCAN_PARTS = "z={type} D=f32 dt_bias=f32 dt_softplus=true "
 CONV_PARTS = "bias=f32 cu_seqlens=i32 silu=true "
 TAPS = (2, 3, 4, 8)
 MATRIX = dict(n=WIDTHS, p=WIDTHS)
+WIDE_MATRIX = dict(n=WIDTHS, p=(*WIDTHS, 1024))
 PACKED = "h0=f32 cu_seqlens=i32"
 DELTA_PARTS = "log_decay=f32 key_log_decay=f32 A_log=f32 l2_norm=true beta_sigmoid=true "
 SNAPSHOTS = "slots=i32 cu_seqlens=i32 has_initial=bool snapshot_slots=i32 snapshot_offsets=i32"
@@ -90,15 +91,17 @@ KERNELS = {
         MAMBA3_PARTS + "slots=i32",
         has_backward=False,
     ),
-    "linear_attention": Kernel(MATRIX, "q k v", "key_log_decay=f32 " + PACKED),
-    "delta_rule": Kernel(MATRIX, "q k v beta", DELTA_PARTS + PACKED),
+    "linear_attention": Kernel(WIDE_MATRIX, "q k v", "key_log_decay=f32 " + PACKED),
+    "delta_rule": Kernel(WIDE_MATRIX, "q k v beta", DELTA_PARTS + PACKED),
     "rwkv7": Kernel(MATRIX, "q k v key_log_decay read write", PACKED),
-    "linear_attention_step": Kernel(MATRIX, "state q k v", "key_log_decay=f32 slots=i32", False),
-    "delta_rule_step": Kernel(MATRIX, "state q k v beta", DELTA_PARTS + "slots=i32", False),
+    "linear_attention_step": Kernel(
+        WIDE_MATRIX, "state q k v", "key_log_decay=f32 slots=i32", False
+    ),
+    "delta_rule_step": Kernel(WIDE_MATRIX, "state q k v beta", DELTA_PARTS + "slots=i32", False),
     "ssd_prefill": Kernel(MATRIX, "x dt B C", SCAN_PARTS + SNAPSHOTS, False),
     "ssd_decode": Kernel(MATRIX, "state x dt B C", SCAN_PARTS + DRAFTS, False),
-    "delta_rule_prefill": Kernel(MATRIX, "q k v beta", DELTA_PARTS + SNAPSHOTS, False),
-    "delta_rule_decode": Kernel(MATRIX, "state q k v beta", DELTA_PARTS + DRAFTS, False),
+    "delta_rule_prefill": Kernel(WIDE_MATRIX, "q k v beta", DELTA_PARTS + SNAPSHOTS, False),
+    "delta_rule_decode": Kernel(WIDE_MATRIX, "state q k v beta", DELTA_PARTS + DRAFTS, False),
     "rwkv7_step": Kernel(MATRIX, "state q k v key_log_decay read write", "slots=i32", False),
 }
 

@@ -18,14 +18,13 @@ inline constexpr StringLiteral residualsName = "residuals";
 inline constexpr std::array<StringLiteral, 2> residualAxes = {
     "residuals.row", "residuals.interval"};
 
-/// A scratch buffer with this attribute lies in that argument. It names the
-/// axis whose extent is the buffer's offset, in pages.
-inline constexpr StringLiteral residualAttrName = "ssm.residual";
+/// The unit of the offsets of the scratch buffers that lie in that argument.
 inline constexpr int64_t residualPageBytes = 256;
 
 inline bool isResidual(Value buffer) {
   Operation *scratch = buffer.getDefiningOp();
-  return scratch && scratch->hasAttr(residualAttrName);
+  return scratch &&
+         scratch->hasAttr(SSMDialect::ResidualAttrHelper::getNameStr());
 }
 
 /// The argument or axis that a variant's word is about.

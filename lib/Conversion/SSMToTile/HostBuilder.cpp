@@ -154,8 +154,8 @@ BufferPlace HostBuilder::placeScratch(Value buffer) {
       volume = builder.mul(
           volume, axis == place.packed ? convert(packing->total) : extent);
   }
-  if (auto offset =
-          buffer.getDefiningOp()->getAttrOfType<StringAttr>(residualAttrName)) {
+  if (auto offset = buffer.getDefiningOp()->getAttrOfType<StringAttr>(
+          SSMDialect::ResidualAttrHelper::getNameStr())) {
     Value start = plan::AddressOp::create(builder, residualsName);
     Value rows = plan::StrideOp::create(builder, residualsName, 0);
     Value isDense = builder.bitOr(
