@@ -112,7 +112,9 @@ def test_packed_selective_scan(harness, reverse):
 @pytest.mark.parametrize("reverse", [False, True])
 def test_packed_scan_cuts_only_its_long_sequences(harness, reverse):
     lengths, schedule = [5, 0, 70, 16, 17], "chunked chunk=8 segment=2"
-    arguments = make("selective_scan_packed", lengths=lengths, options=dict(reverse=reverse), n=4)
+    arguments = make(
+        "selective_scan_packed", lengths=lengths, options=dict(reverse=reverse), c=8, g=2, n=4
+    )
     harness.check("selective_scan_packed", arguments, schedule)
     harness.check_gradients("selective_scan_packed", arguments, schedule=schedule)
 
