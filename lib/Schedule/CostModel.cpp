@@ -279,7 +279,8 @@ LaunchCost CostEstimator::run(double sharedScale) {
              return c.traffic / target.bytesPerCycle;
            }),
            std::max(std::floor(resident), 1.0)},
-          getPhases([](const Counts &c) { return c.elsewhere; })};
+          getPhases([](const Counts &c) { return c.elsewhere; }),
+          each.stored / storedBytesPerCycle * nanoseconds};
 }
 
 LaunchCost ssm::estimateCost(const Workload &work, const Schedule &schedule,

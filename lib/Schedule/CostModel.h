@@ -29,6 +29,8 @@ struct LaunchCost {
   /// What a block adds to the launches that outlining will split off, as
   /// nanoseconds of one SM.
   Phases<double> elsewhere;
+  /// The nanoseconds in which an iteration's stores leave the SM.
+  double storing = 0;
 };
 
 /// `sharedScale` corrects the estimate of shared memory.

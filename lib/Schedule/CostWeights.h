@@ -173,7 +173,7 @@ constexpr double replaySpillOnset = 1.75;
 constexpr double roleBusy = 0.8, stateLatency = 1.25;
 constexpr double roleStartNanoseconds = 1000, roleStateWeight = 1.8;
 /// The factor on a carry whose state's warps also mask and scale its scores.
-constexpr double scoresBesideState = 1.1;
+constexpr double scoresBesideState = 1.15;
 /// The factor that roles put on a launch over independent chunks.
 constexpr double independentRoles = 0.9;
 

@@ -28,10 +28,14 @@ struct EstimateTimes : ssm::impl::EstimateTimesPassBase<EstimateTimes> {
     for (LaunchOp launch : kernel.getOps<LaunchOp>()) {
       if (!launch.getSchedule())
         continue;
-      BlockTimes<double> times =
-          estimateCost(describeWork(launch.getBody(), table, analysis),
-                       launch.getScheduleAttr().getValue(), *target)
-              .times;
+      Workload work = describeWork(launch.getBody(), table, analysis);
+      LaunchCost cost =
+          estimateCost(work, launch.getScheduleAttr().getValue(), *target);
+      BlockTimes<double> &times = cost.times;
+      // A loop that only updates and saves a state waits for its stores, which
+      // leave an SM no faster by TMA than from threads.
+      if (work.gemms.size() == 1)
+        times.latency.each = std::max(times.latency.each, cost.storing);
       auto round = [](double nanoseconds) {
         return static_cast<int64_t>(
             std::round(std::min(nanoseconds, double{TimesAttr::longest})));

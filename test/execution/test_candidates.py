@@ -6,6 +6,7 @@ import torch
 import problems
 import ssm_kernels
 from harness import BF16, F16, packed, typical
+from ssm_kernels import _residuals
 
 pytestmark = pytest.mark.compiled
 
@@ -59,3 +60,17 @@ def test_norm_over_a_state_that_blocks_share_out(harness):
 def test_step_with_a_norm_over_the_largest_state(harness):
     arguments = typical("mamba3_step", b=1, h=1, g=1, r=2, p=256, n=256)
     harness.check("mamba3_step", arguments | {"rms_norm": True})
+
+
+@pytest.mark.gradient
+@pytest.mark.parametrize(("rows", "schedule"), [(1, "chunked"), (8, "serial")])
+def test_few_rows_share_out_the_walk_that_saves_states(rows, schedule):
+    """One block stores its states too slowly for 32 of them to keep a GPU busy."""
+    sizes = dict(b=rows, t=8192 // rows, h=32, g=1, p=64, n=128)
+    arguments = problems.make("ssd", sizes, BF16)
+    program = ssm_kernels.load("ssd", arch="sm_90a")._program
+    forward = _residuals.forward_of(program)
+    layouts = forward.build(arguments, "sm_90a", None, on_gpu=False)
+    residuals = torch.empty(layouts["residuals"].shape, dtype=torch.int32)
+    given = arguments | {"d_y": arguments["x"], "residuals": residuals}
+    assert _residuals.backward_of(program.derivative).prepare(given, None).schedule == schedule
