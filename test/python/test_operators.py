@@ -122,10 +122,8 @@ def test_autocast_keeps_f32_weights(harness):
     weight = torch.eye(48, device=harness.device, requires_grad=True)
     with torch.autocast(harness.device, BF16):
         y, h_last = ssm_kernels.selective_scan(**arguments | {"u": arguments["u"] @ weight})
-    # A forward that saves residuals is another variant, which may fuse other products.
-    narrow = arguments["u"].to(BF16).requires_grad_()
-    expected, _ = ssm_kernels.selective_scan(**arguments | {"u": narrow})
-    assert same_bits(y.detach(), expected.detach())
+    expected, _ = ssm_kernels.selective_scan(**arguments | {"u": arguments["u"].to(BF16)})
+    assert same_bits(y.detach(), expected)
     assert h_last.dtype == torch.float32
     y.backward(torch.ones_like(y))
     assert weight.grad.isfinite().all()

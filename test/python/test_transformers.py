@@ -99,8 +99,7 @@ def test_prefill_and_cached_decode(harness, launches, family):
 @pytest.mark.parametrize("family", list(MODELS))
 def test_training_step(harness, launches, family):
     model = build(family, harness.device).train()
-    # The same on every device: with some tokens, the terms of A_log's gradient nearly cancel.
-    tokens = torch.randint(64, (2, 19)).to(harness.device)
+    tokens = torch.randint(64, (2, 19), device=harness.device)
 
     def gradients():
         loss = model(tokens, labels=tokens, use_cache=False).loss
