@@ -34,11 +34,16 @@ class Context:
     seq_idx: Tensor | None = None
     mask: Tensor | None = None
     """Where it is zero, so is the convolution's output."""
+    exact: bool = False
+    """Whether a scan of f32 must not round its GEMMs' operands to tf32."""
     conv_inputs: Sequence[Tensor] = ()
     """Set by the core: the runs of channels that it convolved, as [b, t, ...]."""
 
     def resets(self) -> Tensor | None:
         return None if self.seq_idx is None else resets_of(self.seq_idx)
+
+    def schedule_for(self, values: Tensor) -> str | None:
+        return "exact" if self.exact and values.dtype == torch.float32 else None
 
     def scan_values(self) -> dict[str, Tensor | None]:
         return {"h0": self.state} if self.wants_state else {"h0": self.state, "h_last": None}
@@ -201,7 +206,8 @@ def mamba2(
     else:
         packing = context.cu_seqlens, context.resets()
         buffers = x, dt, A, B, C, D, gate, dt_bias, context.state, *packing
-        y = context.finish(SSD.run(buffers, None, True, *dt_limit, context.wants_state))
+        schedule = context.schedule_for(x)
+        y = context.finish(SSD.run(buffers, schedule, True, *dt_limit, context.wants_state))
     if norm is not None:
         y = norm(y.reshape(*y.shape[:2], *norm.weight.shape), None if scan_gates else z)
     return y.flatten(2)
@@ -271,5 +277,5 @@ def delta_net(
     else:
         values = dict(q=q, k=k, v=v, scale=n**-0.5, l2_norm=not is_normalized, **gates)
         values.update(context.scan_values(), cu_seqlens=context.cu_seqlens)
-        y = context.finish(run(DELTA_RULE.chunked, values, None))
+        y = context.finish(run(DELTA_RULE.chunked, values, context.schedule_for(v)))
     return norm(y.view(z.shape), z).view(b, t, v.shape[2] * p)

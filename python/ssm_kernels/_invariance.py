@@ -40,4 +40,7 @@ def is_batch_invariant() -> bool:
 
 def choose(schedule: str | None) -> str | None:
     """The words to compile with. Those that a caller pins have the same effect."""
-    return schedule or (_SCHEDULE if _is_on else None)
+    words = (schedule or "").split()
+    if _is_on and set(words) <= {"exact"}:  # That word pins nothing.
+        return " ".join([*words, _SCHEDULE])
+    return schedule or None

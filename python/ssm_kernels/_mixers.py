@@ -11,6 +11,7 @@ from torch import Tensor
 
 from . import _cores, _parts
 from ._cores import Context, Conv, Norm
+from ._tracing import constant_in_graphs
 
 Mixer = Callable[[Any, Tensor, Context], Tensor]
 SILU = ("silu", "swish")
@@ -149,6 +150,15 @@ def can_run(layer: Any, hidden: Tensor, cache: Any) -> bool:
     return True
 
 
+@constant_in_graphs
+def _allows_tf32() -> bool:
+    """Whether PyTorch's own GEMMs may round to tf32. A compiled graph is guarded on this."""
+    matmul = torch.backends.cuda.matmul
+    # Since 2.9, the older flag raises once the newer setting has been used.
+    precision = getattr(matmul, "fp32_precision", None)
+    return bool(precision == "tf32" if precision else matmul.allow_tf32)
+
+
 def forward(
     mixer: Mixer,
     layer: Any,
@@ -160,6 +170,7 @@ def forward(
     """Runs `mixer` from the layer's cache, and updates that."""
     is_delta_net = mixer in _DELTA_NETS
     context = Context(wants_state=cache is not None, seq_idx=keywords.get("seq_idx"))
+    context.exact = not _allows_tf32()
     if mask is not None:
         hidden = (hidden * mask[:, :, None]).to(hidden.dtype)
         if not is_delta_net:

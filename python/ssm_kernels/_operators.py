@@ -184,13 +184,10 @@ _launch.register_autograd(_differentiate, setup_context=_save)
 # --- Residuals under torch.compile. No saved graph holds these operators. ---
 
 
+@_tracing.constant_in_graphs
 def _is_exporting() -> bool:
     """Asked outside the trace, in which PyTorch 2.11 answers yes for torch.compile too."""
     return torch.compiler.is_exporting()
-
-
-# What torch.compiler.assume_constant_result does, without its seconds of imports.
-vars(_is_exporting)["_dynamo_marked_constant"] = True
 
 
 def _is_compiled_for_training(read: Mapping[str, Tensor]) -> bool:

@@ -1,7 +1,7 @@
 """The outputs of a call on tensors that have no data, and whose sizes may be symbols."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +15,13 @@ from ._source import INTERPRETER
 
 # Stands for a size that depends on data. Below it an axis has no layout, and above it may not fit.
 _SOME = 2
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def constant_in_graphs(function: _Function) -> _Function:
+    """What torch.compiler.assume_constant_result does, without its seconds of imports."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
 
 
 def _depends_on_data(size: object) -> bool:

@@ -234,6 +234,14 @@ def test_the_switch_reaches_calls_that_were_made_before(harness, invariant):
     assert same_bits(ssm_kernels.linear_scan(a, x), pinned)
 
 
+@pytest.mark.compiled
+@pytest.mark.usefixtures("invariant")
+def test_exact_leaves_the_switch_on(harness):
+    a, x = (torch.rand(1, 6000, 1, device=harness.device) for _ in range(2))
+    pinned = ssm_kernels.linear_scan(a, x)
+    assert same_bits(ssm_kernels.linear_scan(a, x, schedule="exact"), pinned)
+
+
 @pytest.mark.parametrize("run", [prefill, decode])
 @pytest.mark.parametrize("kind", BOTH)
 def test_odd_strides_and_empty_calls(harness, kind, run):

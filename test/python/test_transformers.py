@@ -58,7 +58,7 @@ def launches(monkeypatch):
 
 
 def bound(family):
-    """The GEMMs of chunked scans use tf32."""
+    """The GEMMs of chunked scans may use tf32."""
     return 2e-5 if family.endswith("mamba") else 2e-3
 
 
@@ -109,6 +109,23 @@ def test_training_step(harness, launches, family):
     ssm_kernels.patch_transformers(cpu=not harness.on_gpu)
     assert max(map(reference.error, gradients(), expected)) <= 2 * bound(family)
     assert len(launches) == 2 * MODELS[family][1]
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("family", ["mamba2", "qwen3_next", "kimi_linear"])
+@torch.no_grad()
+def test_f32_scans_use_tf32_only_where_pytorch_may(harness, launches, family):
+    mixer = first_mixer(build(family, harness.device).eval())
+    hidden = torch.randn(2, 19, 32, device=harness.device)
+    expected = mixer(hidden)
+    ssm_kernels.patch_transformers(cpu=not harness.on_gpu)
+    exact = reference.error(mixer(hidden), expected)
+    assert exact <= 2e-5
+    torch.set_float32_matmul_precision("high")
+    try:
+        assert 5 * exact < reference.error(mixer(hidden), expected) <= bound(family)
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 @pytest.mark.parametrize("family", ["mamba", "mamba2", "qwen3_next"])

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .._arguments import check_words
 from .._kernel import Plan
+from .._tracing import constant_in_graphs
 from ._graph import Place, user_frame
 from ._parameters import REQUIRED, Parameter, check_axes, read_signature
 from ._traced import Traced, kind_of, stored
@@ -152,6 +153,7 @@ class Kernel:
             return kind_of(parameter.dtype or torch.float32)
         raise TypeError(f"'{parameter.name}' must be a tensor, not {type(given).__name__}")
 
+    @constant_in_graphs
     def _trace(self, *request: Any) -> str:
         """Names the attribute of `_traces` for a request."""
         # The types tell True from 1.
@@ -171,9 +173,6 @@ class Kernel:
             setattr(self._traces, name, traced)
             self._keys[key] = name
         return name
-
-    # What torch.compiler.assume_constant_result does, without its seconds of imports.
-    _trace._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
     def _find(
         self, mode: int, has_rows: bool, described: tuple[Any, ...], given: Sequence[Any]
