@@ -12,9 +12,11 @@ using tile::LaunchEmitter;
 
 static Value combinePartials(ThreadBuilder &b, tile::ReduceOp reduce, Value sum,
                              Value term) {
-  return sum ? buildCombination(b, *symbolizeReduceKind(reduce.getKind()), sum,
-                                term)
-             : term;
+  if (!sum)
+    return term;
+  ReduceKind kind = *symbolizeReduceKind(reduce.getKind());
+  Value fused = kind == ReduceKind::Add ? b.fuseProducts(sum, term) : Value();
+  return fused ? fused : buildCombination(b, kind, sum, term);
 }
 
 /// The bit of `registers` that most likely tells the halves of a word apart:

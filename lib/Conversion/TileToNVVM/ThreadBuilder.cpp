@@ -331,11 +331,38 @@ Value ThreadBuilder::buildApproximation(Operation *model, ValueRange operands) {
       .getResult(0);
 }
 
+Value ThreadBuilder::fuseProducts(Value left, Value right, bool fusesLeft,
+                                  bool subtracts) {
+  if (!left.getType().isF32() || !left.getDefiningOp<arith::MulFOp>() ||
+      !right.getDefiningOp<arith::MulFOp>())
+    return {};
+  auto product = (fusesLeft ? left : right).getDefiningOp<arith::MulFOp>();
+  Value factor = product.getLhs(), rounded = fusesLeft ? right : left;
+  if (subtracts) {
+    Value &subtracted = fusesLeft ? rounded : factor;
+    subtracted = arith::NegFOp::create(*this, subtracted);
+  }
+  return math::FmaOp::create(*this, factor, product.getRhs(), rounded);
+}
+
+/// Fusing saves most where the product was made for this sum alone.
+static int rankForFusing(Value term) {
+  if (!term.getDefiningOp<arith::MulFOp>())
+    return 0;
+  return term.hasOneUse() ? 2 : 1;
+}
+
 Value ThreadBuilder::buildScalar(Operation *model, ValueRange operands) {
   if (isa<arith::ExtFOp>(model))
     return widenToF32(operands.front());
   if (Value approximate = buildApproximation(model, operands))
     return approximate;
+  if (isa<arith::AddFOp, arith::SubFOp>(model))
+    if (Value fused = fuseProducts(operands[0], operands[1],
+                                   rankForFusing(model->getOperand(0)) >
+                                       rankForFusing(model->getOperand(1)),
+                                   isa<arith::SubFOp>(model)))
+      return fused;
   Operation *op = clone(*model);
   op->setOperands(operands);
   op->getResult(0).setType(tile::getElementType(op->getResult(0).getType()));
