@@ -36,8 +36,10 @@ void ssm::addVariantPasses(OpPassManager &passes,
   passes.addPass(backward
                      ? createDifferentiatePass({words, exactStrides, raise})
                      : createSpecializePass({words, exactStrides}));
-  if (raise && !backward)
+  if (raise && !backward) {
     passes.addPass(createRaisePass());
+    passes.addPass(createMoveScalesPass());
+  }
 }
 
 LogicalResult ssm::prepareSignature(ModuleOp module, bool backward) {

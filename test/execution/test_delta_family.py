@@ -141,6 +141,15 @@ def test_raw_gates_and_unnormalized_keys(harness, model, bias):
     harness.check_gradients(kernel, arguments)
 
 
+@pytest.mark.parametrize("model", ["gated_deltanet", "kda"])
+def test_keys_and_queries_of_any_length(harness, model):
+    kernel, arguments = problem(model, present=(), b=1, t=70, h=2, g=1, n=64, p=64)
+    for name in "qk":
+        arguments[name] *= 2.0 ** torch.randint(-12, 20, [1, 70, 1, 1])
+        arguments[name][:, 5::9] = 0
+    harness.check(kernel, arguments | dict(l2_norm=True))
+
+
 @every_model
 def test_decoding_continues_a_prefill(harness, model):
     kernel, arguments = problem(model, b=2, t=23)

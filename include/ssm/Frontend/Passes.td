@@ -130,6 +130,26 @@ def RaisePass : FrontendPass<"ssm-raise"> {
   }];
 }
 
+def MoveScalesPass : FrontendPass<"ssm-move-scales"> {
+  let summary = "Takes factors such as norms off the loaded operands of chunks' GEMMs (internal)";
+  let description = [{
+    Input: a specialised kernel. Output: the same, in which the bf16 GEMMs of a
+    carry read loads as they are. A factor that has no static axis goes to the
+    result, or to the other operand if the sum runs over it. A derivative does
+    without this, since each factor's gradient would take further sums.
+
+    ```mlir
+    // Before, where the input %k_i is %k times %norm
+    %Sk = ssm.contract %S, %k_i over [n]
+    %known = arith.mulf %Sk, %decay : f32
+    // After, with both as inputs
+    %Sk = ssm.contract %S, %raw_i over [n]
+    %both = arith.mulf %decay, %norm_i : f32
+    %known = arith.mulf %Sk, %both : f32
+    ```
+  }];
+}
+
 def ExpandRecurrencePass : FrontendPass<"ssm-expand-recurrence"> {
   let summary = "Writes each recurrence as a scan, and gives each scan inits";
   let description = [{
