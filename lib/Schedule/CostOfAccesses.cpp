@@ -23,6 +23,12 @@ void CostEstimator::addTraffic(const Workload::Access &access, double bytes) {
   if (outermost == work.walked && hasLoop)
     std::tie(run, overhead) =
         std::pair(std::max(run, sector), overhead + walkedRunBytes);
+  // Neighbours that look back start together, so their runs join. Those that
+  // loop drift apart.
+  constexpr double burst = 64, joined = 512;
+  if (schedule.strategy == Strategy::LookBack && !hasLoop && run >= burst &&
+      !work.isAlongWalk())
+    run = std::max(run, joined);
   if (!schedule.aligned && !access.isAligned)
     overhead += access.isStore ? unalignedStoreBytes : unalignedRunBytes;
   double weight = (std::max(run, sector) + overhead) / run +

@@ -118,7 +118,7 @@ constexpr double walkedRunBytes = 7.8;
 constexpr double unalignedRunBytes = 6.2;
 constexpr double unalignedStoreBytes = 50;
 constexpr double shortRunBytes = 2.1;
-constexpr double recordBytes = 520;
+constexpr double recordBytes = 260;
 
 // The cost of a byte from memory, of one that blocks share through L2, and of
 // one that another launch reads or writes.
@@ -174,6 +174,8 @@ constexpr double roleBusy = 0.8, stateLatency = 1.25;
 constexpr double roleStartNanoseconds = 1000, roleStateWeight = 1.8;
 /// The factor on a carry whose state's warps also mask and scale its scores.
 constexpr double scoresBesideState = 1.15;
+/// The factor on a state whose warps lack the registers to overlap its GEMMs.
+constexpr double crowdedState = 1.8;
 /// The factor that roles put on a launch over independent chunks.
 constexpr double independentRoles = 0.9;
 

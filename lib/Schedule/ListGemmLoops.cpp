@@ -1,7 +1,9 @@
 // The schedules of a loop of GEMMs.
 
+#include "CostModel.h"
 #include "Roles.h"
 #include "ScheduleLister.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace mlir;
 using namespace mlir::ssm;
@@ -70,6 +72,24 @@ void ScheduleLister::listGemmLoops() {
   int64_t fewestSteps = work.isChunkFlexible        ? 2
                         : work.hasIndependentChunks ? 4
                                                     : warpRows;
+  // A state that is also an operand has a copy, which in tf32 is as large.
+  bool isCopiedWhole =
+      work.gemms.size() > 1 && work.gemms.front().elementBytes == 4;
+  int64_t mostHeld = isCopiedWhole ? 64 : 128;
+  // Warpgroups read tf32 from further tiles, which leave no room for a second
+  // block.
+  bool fillsShared = isCopiedWhole && work.chunk && target.hasWarpgroupMma() &&
+                     exactStrides && work.getStaticVolume(state) > largeState;
+  // The estimates do not show how much it costs to spill a state.
+  auto listBlocks = [&, all = state] {
+    SmallVector<int64_t> sizes = getTileSizes(work, current);
+    int64_t volume = 1;
+    for (int axis : Workload::list(all))
+      volume *= sizes[axis];
+    return llvm::filter_to_vector(blocks, [&](std::pair<int, int> block) {
+      return block.first == 8 || volume <= block.first * lanesInWarp * mostHeld;
+    });
+  };
   // A loop that only updates the state has room for a warpgroup's rows.
   for (int64_t stateRows :
        powers(work.gemms.size() == 1 ? groupRows : warpRows, mostRows)) {
@@ -78,11 +98,12 @@ void ScheduleLister::listGemmLoops() {
       current.chunk =
           work.chunk ? chunkRows : std::max<int64_t>(chunkRows / ranks, 2);
       current.chunk = work.getChunk(current);
-      for (auto [warps, occupancy] : blocks)
+      for (auto [warps, occupancy] : listBlocks())
         for (auto [stages, stall] : {std::pair(1, 0), {2, 0}, {1, 1}, {0, 0}}) {
           std::tie(current.warps, current.occupancy, current.stages,
                    current.stall) = std::tuple(warps, occupancy, stages, stall);
-          if (!(stages && lacksRing) && !llvm::is_contained(listed, current))
+          if (!(stages && lacksRing) && !(occupancy > 1 && fillsShared) &&
+              !llvm::is_contained(listed, current))
             listed.push_back(current);
           if (!target.hasTensorCopies() || !exactStrides)
             continue;

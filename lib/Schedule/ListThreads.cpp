@@ -96,6 +96,10 @@ void ScheduleLister::listThreads(size_t next, int64_t threads,
           !work.chunk && current.strategy != Strategy::Serial && exactStrides &&
           held < std::min(bound, vector / heaviest->elementBytes))
         continue;
+      // A block that looks back has nothing to hide narrow loads behind.
+      if (!hasLoop() && current.aligned && !bound && held < 4 &&
+          share.axis == heaviest->contiguous)
+        continue;
       // Four lanes side by side fill a burst from memory.
       if (work.chunk == 1 && work.isStreamed() &&
           share.axis == heaviest->contiguous && count < 4 &&

@@ -9,6 +9,7 @@ namespace {
 constexpr int64_t lanesInWarp = 32, groupWarps = 4, groupRows = 64;
 /// A value of up to this many elements is small enough for one warp.
 constexpr int64_t smallVolume = 512;
+constexpr int64_t mostStateRegisters = 248;
 
 /// The sizes of a block's values under one schedule.
 class Tiles {
@@ -67,13 +68,23 @@ addOneWarpAhead(const Workload &work, const Tiles &tiles, Schedule schedule) {
   return schedule;
 }
 
+/// The state's warps hold it, its rounded copy and two GEMMs' results.
+static int64_t countStateRegisters(const Workload &work, const Tiles &tiles,
+                                   const Schedule &schedule) {
+  constexpr int64_t spare = 32;
+  int64_t columns = tiles.getVolume(tiles.sides.columns);
+  int64_t inRow = columns + columns * work.gemms.front().elementBytes / 4 +
+                  2 * tiles.getVolume(tiles.sides.summed);
+  return spare + inRow * tiles.getVolume(tiles.sides.rows) /
+                     (lanesInWarp * schedule.warps);
+}
+
 /// Crews take all that lacks the state's rows. Each is as small as its
 /// registers allow, since its warps repeat each other's loads and wait at
 /// barriers.
 static std::optional<Schedule> addCrews(const Workload &work,
                                         const Tiles &tiles, Schedule schedule) {
-  constexpr int64_t mostHeld = 32, copying = 24, spare = 32, fewest = 104,
-                    most = 232;
+  constexpr int64_t mostHeld = 32, copying = 24, fewest = 104, most = 232;
   int64_t rows = tiles.getVolume(tiles.sides.rows);
   int64_t steps = tiles.getVolume(tiles.sides.summed);
   // Keys that are only copied take no registers, and scaled ones take many.
@@ -81,20 +92,28 @@ static std::optional<Schedule> addCrews(const Workload &work,
   int64_t largest =
       steps *
       std::max(steps, hasKeys ? tiles.getVolume(tiles.sides.columns) : 0);
-  schedule.crew =
-      std::max(int64_t{1} + hasKeys, largest / (lanesInWarp * mostHeld));
-  // Too few whole warpgroups fit to keep up with more than the scores.
-  if (schedule.crew > (work.solves || hasKeys ? 2 : groupWarps) ||
-      schedule.warps * 16 != rows)
+  // Each crew holds a slot of every ring, so large slots leave room for few.
+  constexpr int64_t slotBytesForEachWarp = 8192;
+  int64_t columns = tiles.getVolume(tiles.sides.columns);
+  int64_t elementBytes = work.gemms.front().elementBytes;
+  schedule.crew = std::max(
+      {int64_t{1} + hasKeys, largest / (lanesInWarp * mostHeld),
+       work.solves ? steps * columns * elementBytes / slotBytesForEachWarp
+                   : 0});
+  // Too few whole warpgroups fit to keep up with more than the scores, unless
+  // the chunk can be no shorter. Only such a chunk's tiles fit in tf32.
+  constexpr int64_t fewestSteps = 16;
+  bool isLimited = (work.solves || hasKeys) && steps > fewestSteps;
+  if (schedule.crew > (isLimited ? 2 : groupWarps) ||
+      (elementBytes > 2 && steps > fewestSteps) || schedule.warps * 16 != rows)
     return std::nullopt;
 
-  // The state's warps hold it, its 16-bit copy and two GEMMs' results.
   int64_t groups = schedule.warps / groupWarps;
-  int64_t state = (3 * tiles.getVolume(tiles.sides.columns) / 2 + 2 * steps) *
-                      rows / (lanesInWarp * schedule.warps) +
-                  spare;
-  if (state > most)
+  int64_t state = countStateRegisters(work, tiles, schedule);
+  // With a few registers too few, its GEMMs only wait for each other.
+  if (state > mostStateRegisters + 8)
     return std::nullopt;
+  state = std::min(state, mostStateRegisters);
   auto share = [&](int64_t aheadGroups, int64_t occupancy) {
     int64_t all = groups + aheadGroups + 1;
     schedule.occupancy = occupancy;
@@ -119,10 +138,11 @@ static std::optional<Schedule> addCrews(const Workload &work,
 std::vector<Schedule> ssm::listRoles(const Workload &work,
                                      const Schedule &plain) {
   Tiles tiles(work, plain);
+  bool isWide = llvm::any_of(work.gemms, [](const Workload::Gemm &gemm) {
+    return gemm.elementBytes != 2;
+  });
   if (plain.stages != 2 || !plain.aligned || work.readsCheckpoints ||
-      llvm::any_of(work.gemms, [](const Workload::Gemm &gemm) {
-        return gemm.elementBytes != 2;
-      }))
+      (isWide && (!work.chunk || work.hasIndependentChunks)))
     return {};
   Schedule schedule = plain;
   schedule.roles = 1;
@@ -135,7 +155,7 @@ std::vector<Schedule> ssm::listRoles(const Workload &work,
     return {};
   schedule.persist =
       walksState && !work.crowdsRegisters && plain.strategy == Strategy::Serial;
-  if (!work.solves)
+  if (!work.solves && !isWide)
     if (std::optional<Schedule> found = addOneWarpAhead(work, tiles, schedule))
       listed.push_back(*found);
   // Crews cannot take turns at what passes from chunk to chunk.
@@ -199,6 +219,9 @@ LaunchCost ssm::estimateRoles(const Workload &work, const Schedule &schedule,
   times.latency.each =
       std::max(weights::stateLatency * state.latency.each,
                ahead.latency.each / static_cast<double>(schedule.crews));
+  if (work.carriesGemms() && schedule.crews * schedule.crew >= groupWarps &&
+      countStateRegisters(work, tiles, schedule) > mostStateRegisters)
+    times.latency.each *= weights::crowdedState;
   // The rings take what room there is.
   Resources &resources = cost.resources;
   resources.sharedBytes =

@@ -5,7 +5,7 @@ import torch
 
 import problems
 import ssm_kernels
-from harness import BF16, F16, packed, typical
+from harness import BF16, F16, F32, packed, typical
 from ssm_kernels import _residuals
 
 pytestmark = pytest.mark.compiled
@@ -74,3 +74,24 @@ def test_few_rows_share_out_the_walk_that_saves_states(rows, schedule):
     residuals = torch.empty(layouts["residuals"].shape, dtype=torch.int32)
     given = arguments | {"d_y": arguments["x"], "residuals": residuals}
     assert _residuals.backward_of(program.derivative).prepare(given, None).schedule == schedule
+
+
+def plan_on_hopper(kernel, sizes, dtype, present=(), **others):
+    """The tensors are never touched, so they take no memory."""
+    drawn = problems.make(kernel, sizes, dtype, present, "meta")
+    arguments = {name: torch.empty_like(each, device="cpu") for name, each in drawn.items()}
+    return ssm_kernels.load(kernel, arch="sm_90a").plan(**arguments, **others)
+
+
+@pytest.mark.parametrize("t", [65536, 655360])
+def test_a_long_row_looks_back(t):
+    """Blocks that each walked all of it would drift apart, and fetch half lines."""
+    assert plan_on_hopper("linear_scan", dict(b=1, t=t, c=1024), F32).schedule == "lookback"
+
+
+def test_many_sequences_do_not_count_on_being_cut():
+    """Otherwise a candidate with half the rows in a block, and twice the work, looks faster."""
+    sizes = dict(b=1, t=16384, h=32, g=32, n=128, p=128)
+    bounds = problems.cu_seqlens([1024] * 16)
+    plan = plan_on_hopper("linear_attention", sizes, BF16, ["key_log_decay"], cu_seqlens=bounds)
+    assert plan.schedule == "chunked"

@@ -23,6 +23,15 @@ struct PlanMath {
 };
 } // namespace
 
+static bool storesOnlyAtCuts(LaunchOp launch, const AxisTable &table) {
+  WalkResult result = launch.walk([&](StoreOp store) -> WalkResult {
+    return success(
+        llvm::any_of(store.getBuffer().getType().getAxes(),
+                     [&](StringAttr axis) { return table.numbersCuts(axis); }));
+  });
+  return !result.wasInterrupted();
+}
+
 Value ssm::buildLaunchTime(LaunchOp launch, Value blocks, HostBuilder &host,
                            const AxisTable &table) {
   FoldingBuilder &b = host.getBuilder();
@@ -35,23 +44,48 @@ Value ssm::buildLaunchTime(LaunchOp launch, Value blocks, HostBuilder &host,
       b.i64(times.getResident())};
   LaunchSize<Value> size{math.bound(blocks), plan::ProcessorsOp::create(b),
                          b.i64(0), b.i64(1), b.i64(0)};
-  if (CarryOp carry = findWalk(launch)) {
-    size.chunk = b.i64(static_cast<int64_t>(carry.getChunk()));
-    size.length = math.bound(host.getLargestExtent(carry.getAxisAttr()));
-    size.relays = launch.getScheduleAttr().getValue().persist &&
-                  !table.getPacking(carry.getAxisAttr());
-    // The host does not know the sequences' lengths, only their sum. It counts
-    // on the worst: one of them may have nearly all of it.
-    if (std::optional<Packing> packing =
-            table.getPacking(carry.getAxisAttr())) {
-      StringAttr items = packing->sequence;
-      for (PositionOp position : launch.getOps<PositionOp>())
-        items = position.getItemsAttr();
-      size.longest = size.length;
-      size.length = b.min(size.longest,
-                          b.ceilDiv(host.convert(packing->total),
-                                    b.max(host.getExtent(items), b.i64(1))));
-    }
+  auto estimate = [&] {
+    return getLaunchTime(math, getLimits(math, block, size));
+  };
+  CarryOp carry = findWalk(launch);
+  if (!carry)
+    return estimate();
+  size.chunk = b.i64(static_cast<int64_t>(carry.getChunk()));
+  size.length = math.bound(host.getLargestExtent(carry.getAxisAttr()));
+  std::optional<Packing> packing = table.getPacking(carry.getAxisAttr());
+  size.relays = launch.getScheduleAttr().getValue().persist && !packing;
+  if (!packing)
+    return estimate();
+
+  // The host does not know the sequences' lengths, only their sum. It weighs
+  // two cases: the longest has twice the mean, or nearly all of the sum.
+  Value total = host.convert(packing->total), most = size.length;
+  auto getShare = [&](Value count) {
+    return b.ceilDiv(total, b.max(count, b.i64(1)));
+  };
+  auto getLongest = [&](Value count) {
+    return b.mul(getShare(count), b.i64(2));
+  };
+  StringAttr items = packing->sequence;
+  for (PositionOp position : launch.getOps<PositionOp>())
+    items = position.getItemsAttr();
+  Value count = host.getExtent(items), even, uneven;
+  if (packing->segment && storesOnlyAtCuts(launch, table)) {
+    // Only a sequence that is too long for one block has segments to sum up.
+    size.length = b.min(most, getShare(b.add(count, b.i64(1))));
+    uneven = estimate();
+    size.length = b.i64(0);
+    even =
+        b.select(b.compare(FoldingBuilder::Predicate::sgt,
+                           getLongest(host.getExtent(packing->sequence)), most),
+                 uneven, estimate());
+  } else {
+    size.length = b.min(most, getShare(count));
+    size.longest = b.min(most, getLongest(count));
+    even = estimate();
+    size.longest = most;
+    uneven = estimate();
   }
-  return getLaunchTime(math, getLimits(math, block, size));
+  // A wrong guess costs more in the second case.
+  return math.div(b.add(even, b.mul(uneven, b.i64(2))), b.i64(3));
 }
