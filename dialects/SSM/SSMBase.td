@@ -25,13 +25,16 @@ def SSM_Dialect : Dialect {
     | `ssm.detached` | the `math.copysign` of the prelude's `detach` | No gradient passes |
     | `ssm.residual` | a scratch buffer | It lies in the argument `residuals`. The value is the axis whose extent is its offset, in pages |
     | `ssm.costly` | a value | A later launch should load it, not compute it again |
+    | `ssm.joins` | a launch, at any level | It may share a grid with the one before it |
     | `ssm.no_hoisting` | a thread's function | Its loops have no registers to spare for invariant values |
+    | `ssm.whole_line` | a thread's asynchronous copy | L2 should fetch all of the line that it reads a part of |
     | `ssm.bank_conflicts` | a thread's function | How many of its accesses are expected to have bank conflicts |
     | `ssm.gemm_bank_conflicts` | a thread's function | How many of those are on the operands of GEMMs |
   }];
   let discardableAttrs = (ins "::mlir::BoolAttr":$raise,
       "::mlir::UnitAttr":$detached, "::mlir::StringAttr":$residual,
-      "::mlir::UnitAttr":$costly,
+      "::mlir::UnitAttr":$costly, "::mlir::UnitAttr":$joins,
+      "::mlir::UnitAttr":$whole_line,
       "::mlir::UnitAttr":$no_hoisting, "::mlir::IntegerAttr":$bank_conflicts,
       "::mlir::IntegerAttr":$gemm_bank_conflicts);
   let hasOperationAttrVerify = 1;

@@ -73,8 +73,15 @@ LogicalResult SSMDialect::verifyOperationAttribute(Operation *op,
   if (name == ResidualAttrHelper::getNameStr())
     return expect(isa<ScratchOp>(op) && isa<StringAttr>(attribute.getValue()),
                   "the name of an axis, on an ssm.scratch");
+  if (name == JoinsAttrHelper::getNameStr())
+    return expect(isUnit && op->getName().stripDialect() == "launch",
+                  "a unit on a launch");
   if (name == NoHoistingAttrHelper::getNameStr())
     return expect(isUnit && isFunction, "a unit on a function");
+  if (name == WholeLineAttrHelper::getNameStr())
+    return expect(isUnit && op->getName().getStringRef() ==
+                                "nvvm.cp.async.shared.global",
+                  "a unit on an asynchronous copy");
   if (name == BankConflictsAttrHelper::getNameStr() ||
       name == GemmBankConflictsAttrHelper::getNameStr()) {
     auto count = dyn_cast<IntegerAttr>(attribute.getValue());

@@ -1,4 +1,5 @@
 #include "PTX/PTXOps.h"
+#include "SSM/SSMOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "ssm/CodeGen/Passes.h"
 #include "llvm/ADT/StringExtras.h"
@@ -84,12 +85,28 @@ SmallVector<Value> write(ImplicitLocOpBuilder &b, NVVM::BarrierArriveOp op) {
                             {id, op.getNumberOfThreads()});
 }
 
+SmallVector<Value> write(ImplicitLocOpBuilder &b, NVVM::CpAsyncOp op) {
+  SmallVector<Value> operands = {
+      LLVM::PtrToIntOp::create(b, b.getI32Type(), op.getDst()),
+      LLVM::PtrToIntOp::create(b, b.getI64Type(), op.getSrc())};
+  if (op.getCpSize())
+    operands.push_back(op.getCpSize());
+  std::string text =
+      llvm::formatv("cp.async.{0}.shared.global.L2::128B [$0], [$1], {1}{2};",
+                    stringifyEnum(op.getModifier()), op.getSize(),
+                    op.getCpSize() ? ", $2" : "");
+  return ptx::buildAssembly(b, text, {}, operands);
+}
+
 struct WriteInlinePtxPass : impl::WriteInlinePtxPassBase<WriteInlinePtxPass> {
   void runOnOperation() override {
     getOperation()->walk([](Operation *any) {
+      if (isa<NVVM::CpAsyncOp>(any) &&
+          !any->hasAttr(SSMDialect::WholeLineAttrHelper::getNameStr()))
+        return;
       llvm::TypeSwitch<Operation *>(any)
           .Case<ptx::WgmmaOp, ptx::WgmmaFenceOp, ptx::WgmmaWaitOp,
-                ptx::SettleOp, NVVM::MBarrierTryWaitParityOp,
+                ptx::SettleOp, NVVM::CpAsyncOp, NVVM::MBarrierTryWaitParityOp,
                 NVVM::BarrierArriveOp>([](auto op) {
             ImplicitLocOpBuilder builder(op.getLoc(), op);
             op->replaceAllUsesWith(write(builder, op));

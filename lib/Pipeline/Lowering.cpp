@@ -85,6 +85,7 @@ static void addTilingPasses(OpPassManager &passes, Scheduler &scheduler,
   cleanUp();
   kernel.addPass(createEstimateTimesPass({target.name.str()}));
   kernel.addPass(createOrderSequencesPass());
+  kernel.addPass(createGroupLaunchesPass());
 
   passes.addPass(createTilePass());
   passes.addPass(createCSEPass());
@@ -173,6 +174,7 @@ ssm::lowerCandidate(ModuleOp source, const LoweringOptions &options,
   conversion.addPass(createPlaceGemmWaitsPass());
   conversion.addPass(createPeelLoopsPass());
   conversion.addPass(createConvertTileToNVVMPass({options.target.name.str()}));
+  conversion.addPass(createJoinLaunchesPass());
   if (failed(run(conversion, *module)))
     return failure();
   return module;

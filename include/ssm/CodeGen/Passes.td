@@ -5,8 +5,8 @@ include "mlir/Pass/PassBase.td"
 def WriteInlinePtxPass : Pass<"ssm-write-inline-ptx"> {
   let summary = "Writes out the instructions that LLVM has no intrinsic for";
   let description = [{
-    The `ptx` dialect's ops, `nvvm.mbarrier.try_wait.parity` and
-    `nvvm.barrier.arrive` become `llvm.inline_asm`.
+    The `ptx` dialect's ops, `nvvm.mbarrier.try_wait.parity`,
+    `nvvm.barrier.arrive` and each copy with `ssm.whole_line` become `llvm.inline_asm`.
 
     ```mlir
     // Before

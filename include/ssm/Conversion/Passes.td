@@ -55,6 +55,25 @@ def ConvertTileToNVVMPass : Pass<"convert-tile-to-nvvm", "::mlir::ModuleOp"> {
     "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
 }
 
+def JoinLaunchesPass : Pass<"plan-join-launches", "::mlir::ModuleOp"> {
+  let summary = "Runs independent launches in one grid (internal)";
+  let description = [{
+    Takes launches of per-thread code. Each one with `ssm.joins` becomes further
+    blocks of the one before it, whose function branches on the block's number.
+
+    ```mlir
+    // Before
+    plan.launch @kernels::@a blocks %m threads 128 shared 0 (%x : i64)
+    plan.launch @kernels::@b blocks %n threads 128 shared 64 (%y : i64) {ssm.joins}
+    // After
+    %both = arith.addi %m, %n : i64
+    plan.launch @kernels::@a blocks %both threads 128 shared 64 (%x, %y, %m : i64, i64, i64)
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
+}
+
 def PredicateAccessesPass
     : Pass<"nvvm-predicate-accesses", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Turns masked loads and stores into predicated instructions";

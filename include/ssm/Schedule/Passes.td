@@ -389,6 +389,27 @@ def OrderSequencesPass : KernelPass<"ssm-order-sequences"> {
   }];
 }
 
+def GroupLaunchesPass : KernelPass<"ssm-group-launches"> {
+  let summary = "Puts light launches that are independent next to each other (internal)";
+  let description = [{
+    Takes outlined launches with their times. Past the main one, a launch that
+    needs few registers moves up behind the earliest one like it that it can run
+    beside, and gets `ssm.joins`. The sums that end a backward pass are such
+    launches, and in a small call each takes longer to start than to run.
+
+    ```mlir
+    // Before
+    ssm.launch "..." { ssm.store %part, %scratch }
+    ssm.launch "..." { ssm.load %scratch ... ssm.store %sum, %d_A }
+    ssm.launch "..." { ssm.store %other, %d_B }
+    // After
+    ssm.launch "..." { ssm.store %part, %scratch }
+    ssm.launch "..." { ssm.store %other, %d_B } {ssm.joins}
+    ssm.launch "..." { ssm.load %scratch ... ssm.store %sum, %d_A }
+    ```
+  }];
+}
+
 def EstimateTimesPass : KernelPass<"ssm-estimate-times"> {
   let summary = "Says how long a block of each launch will take (internal)";
   let description = [{

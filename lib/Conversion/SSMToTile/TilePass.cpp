@@ -35,6 +35,7 @@ static LogicalResult tileKernel(KernelOp kernel) {
     if (launch.getTimes())
       time =
           b.add(time, buildLaunchTime(launch, tiled->getBlocks(), host, table));
+    (*tiled)->setDiscardableAttrs(launch->getDiscardableAttrDictionary());
     plan->push_back(*tiled);
   }
   if (kernel.getSchedule()) {

@@ -162,7 +162,8 @@ static LogicalResult convertLaunch(const Launch &launch, const Target &target,
                                             FlatSymbolRefAttr::get(function)),
                          root.getBlocks(), threads, root.getShared(),
                          launch.schedule.overlap && target.hasDependentLaunch(),
-                         arguments);
+                         arguments)
+      ->setDiscardableAttrs(root->getDiscardableAttrDictionary());
   root.erase();
   eraseDeadOps(function);
   return convertArithmetic(function);

@@ -1,6 +1,7 @@
 // Loads, stores and copies of views.
 
 #include "LaunchEmitter.h"
+#include "SSM/SSMOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
@@ -193,15 +194,30 @@ void LaunchEmitter::emitCopy(CopyOp copy) {
   auto bytes = static_cast<unsigned>(countPositions(cursor.getVector()) *
                                      getElementBytes(copy.getView().getType()));
   Value slot = get(copy.getSlot());
+  // The rest of a line goes to the next iteration, or to a neighbouring block
+  // that runs beside this one.
+  constexpr uint64_t lineBytes = 128;
+  ViewType type = copy.getView().getType();
+  bool wantsLine =
+      llvm::any_of(space.splitAxes(space.getBits(type)), [&](Coord axis) {
+        return axis & cursor.getVector() &&
+               countPositions(axis) * getElementBytes(type) < lineBytes &&
+               (axis & walked ||
+                launch.schedule.strategy == Strategy::Parallel);
+      });
 
   // A copy has no predicate, only a size to read, so spare threads branch.
   b.buildIf(isOwner(threads), [&] {
-    for (Coord coord : enumeratePositions(cursor.getRuns()))
-      NVVM::CpAsyncOp::create(
+    for (Coord coord : enumeratePositions(cursor.getRuns())) {
+      auto op = NVVM::CpAsyncOp::create(
           b, getSharedPointer(copy.getBuffer(), slot, threads, coord),
           cursor.getPointer(coord), bytes,
           bytes == 16 ? NVVM::LoadCacheModifierKind::CG
                       : NVVM::LoadCacheModifierKind::CA,
           b.select(cursor.getPredicate(coord), b.i32(bytes), b.i32(0)));
+      if (wantsLine)
+        SSMDialect::WholeLineAttrHelper(b.getContext())
+            .setAttr(op, b.getUnitAttr());
+    }
   });
 }

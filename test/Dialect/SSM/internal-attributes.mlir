@@ -85,6 +85,20 @@ ssm.kernel @k(scalar %s : f32) {
 
 // -----
 
+ssm.kernel @k(scalar %s : f32) {
+  // expected-error @below {{expected 'ssm.joins' to be a unit on a launch}}
+  %r = arith.negf %s {ssm.joins} : f32
+}
+
+// -----
+
+ssm.kernel @k(scalar %s : f32) {
+  // expected-error @below {{expected 'ssm.whole_line' to be a unit on an asynchronous copy}}
+  %r = arith.negf %s {ssm.whole_line} : f32
+}
+
+// -----
+
 ssm.kernel @k() {
 }
 // expected-error @below {{expected 'ssm.bank_conflicts' to be a count on a function}}
