@@ -187,6 +187,20 @@ void LaunchEmitter::emitStore(StoreOp store) {
   }
 }
 
+/// Whether the rest of a line soon goes to the next iteration, or to a block
+/// that runs beside this one. The tiles of GEMMs have whole lines.
+static bool readsLinesInParts(const Launch &launch) {
+  bool isShared = launch.schedule.strategy == Strategy::Parallel;
+  WalkResult gemm = launch.root->walk([&](Operation *op) {
+    if (auto loop = dyn_cast<LoopOp>(op))
+      isShared |=
+          (launch.space.getBits(loop.getAxisAttr()) & launch.contiguous) != 0;
+    return isa<MmaOp, WgmmaOp>(op) ? WalkResult::interrupt()
+                                   : WalkResult::advance();
+  });
+  return isShared && !gemm.wasInterrupted();
+}
+
 void LaunchEmitter::emitCopy(CopyOp copy) {
   LinearLayout threads = space.getLinear(copy.getThreads());
   ViewCursor cursor(*this, getView(copy), threads);
@@ -194,17 +208,7 @@ void LaunchEmitter::emitCopy(CopyOp copy) {
   auto bytes = static_cast<unsigned>(countPositions(cursor.getVector()) *
                                      getElementBytes(copy.getView().getType()));
   Value slot = get(copy.getSlot());
-  // The rest of a line goes to the next iteration, or to a neighbouring block
-  // that runs beside this one.
-  constexpr uint64_t lineBytes = 128;
-  ViewType type = copy.getView().getType();
-  bool wantsLine =
-      llvm::any_of(space.splitAxes(space.getBits(type)), [&](Coord axis) {
-        return axis & cursor.getVector() &&
-               countPositions(axis) * getElementBytes(type) < lineBytes &&
-               (axis & walked ||
-                launch.schedule.strategy == Strategy::Parallel);
-      });
+  bool wantsLine = readsLinesInParts(launch);
 
   // A copy has no predicate, only a size to read, so spare threads branch.
   b.buildIf(isOwner(threads), [&] {

@@ -15,7 +15,7 @@ static Value combinePartials(ThreadBuilder &b, tile::ReduceOp reduce, Value sum,
   if (!sum)
     return term;
   ReduceKind kind = *symbolizeReduceKind(reduce.getKind());
-  Value fused = kind == ReduceKind::Add ? b.fuseProducts(sum, term) : Value();
+  Value fused = kind == ReduceKind::Add ? b.fuseProduct(sum, term) : Value();
   return fused ? fused : buildCombination(b, kind, sum, term);
 }
 

@@ -331,11 +331,16 @@ Value ThreadBuilder::buildApproximation(Operation *model, ValueRange operands) {
       .getResult(0);
 }
 
-Value ThreadBuilder::fuseProducts(Value left, Value right, bool fusesLeft,
-                                  bool subtracts) {
-  if (!left.getType().isF32() || !left.getDefiningOp<arith::MulFOp>() ||
-      !right.getDefiningOp<arith::MulFOp>())
+Value ThreadBuilder::fuseProduct(Value left, Value right, bool prefersLeft,
+                                 bool subtracts) {
+  // One from another block may have left a loop, where it takes one register.
+  auto isProduct = [&](Value term) {
+    return term.getDefiningOp<arith::MulFOp>() && term.getType().isF32() &&
+           term.getParentBlock() == getBlock();
+  };
+  if (!isProduct(left) && !isProduct(right))
     return {};
+  bool fusesLeft = isProduct(left) && (prefersLeft || !isProduct(right));
   auto product = (fusesLeft ? left : right).getDefiningOp<arith::MulFOp>();
   Value factor = product.getLhs(), rounded = fusesLeft ? right : left;
   if (subtracts) {
@@ -358,10 +363,10 @@ Value ThreadBuilder::buildScalar(Operation *model, ValueRange operands) {
   if (Value approximate = buildApproximation(model, operands))
     return approximate;
   if (isa<arith::AddFOp, arith::SubFOp>(model))
-    if (Value fused = fuseProducts(operands[0], operands[1],
-                                   rankForFusing(model->getOperand(0)) >
-                                       rankForFusing(model->getOperand(1)),
-                                   isa<arith::SubFOp>(model)))
+    if (Value fused = fuseProduct(operands[0], operands[1],
+                                  rankForFusing(model->getOperand(0)) >=
+                                      rankForFusing(model->getOperand(1)),
+                                  isa<arith::SubFOp>(model)))
       return fused;
   Operation *op = clone(*model);
   op->setOperands(operands);

@@ -72,11 +72,11 @@ public:
   /// The value that the lane which differs in `laneMask` holds.
   Value exchangeLanes(Value value, uint64_t laneMask);
 
-  /// The sum or difference of two f32 products as an FMA, and null for other
-  /// terms. LLVM would choose which one to fuse by their other uses, so a
-  /// forward that saves residuals would round unlike one that does not.
-  Value fuseProducts(Value left, Value right, bool fusesLeft = false,
-                     bool subtracts = false);
+  /// A sum or a difference as an FMA, or null if neither term is a product. Of
+  /// two, LLVM would choose by their other uses, so a forward that saves
+  /// residuals would round unlike one that does not.
+  Value fuseProduct(Value left, Value right, bool prefersLeft = false,
+                    bool subtracts = false);
   /// Builds an elementwise op like `model` on scalars.
   Value buildScalar(Operation *model, ValueRange operands);
 
