@@ -191,7 +191,7 @@ void LaunchEmitter::emitStore(StoreOp store) {
 /// that runs beside this one. The tiles of GEMMs have whole lines.
 static bool readsLinesInParts(const Launch &launch) {
   bool isShared = launch.schedule.strategy == Strategy::Parallel;
-  WalkResult gemm = launch.root->walk([&](Operation *op) {
+  WalkResult gemm = launch.op->walk([&](Operation *op) {
     if (auto loop = dyn_cast<LoopOp>(op))
       isShared |=
           (launch.space.getBits(loop.getAxisAttr()) & launch.contiguous) != 0;
