@@ -52,6 +52,7 @@ def ConvertTileToNVVMPass : Pass<"convert-tile-to-nvvm", "::mlir::ModuleOp"> {
                         "The target architecture">];
   let dependentDialects = [
     "::mlir::gpu::GPUDialect", "::mlir::ssm::ptx::PTXDialect",
+    "::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect"];
 }
 
