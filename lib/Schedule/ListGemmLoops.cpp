@@ -82,10 +82,7 @@ void ScheduleLister::listGemmLoops() {
                      exactStrides && work.getStaticVolume(state) > largeState;
   // The estimates do not show how much it costs to spill a state.
   auto listBlocks = [&, all = state] {
-    SmallVector<int64_t> sizes = getTileSizes(work, current);
-    int64_t volume = 1;
-    for (int axis : Workload::list(all))
-      volume *= sizes[axis];
+    int64_t volume = Workload::getVolume(all, getTileSizes(work, current));
     return llvm::filter_to_vector(blocks, [&](std::pair<int, int> block) {
       return block.first == 8 || volume <= block.first * lanesInWarp * mostHeld;
     });

@@ -18,8 +18,7 @@ public:
       : sizes(getTileSizes(work, schedule)), sides(work.findStateSides()) {}
 
   int64_t getVolume(AxisMask axes) const {
-    return llvm::product_of(llvm::map_range(
-        Workload::list(axes), [&](int axis) { return sizes[axis]; }));
+    return Workload::getVolume(axes, sizes);
   }
   bool hasRows(AxisMask axes) const {
     return axes & Workload::getBit(sides.row);

@@ -5,6 +5,11 @@
 
 using namespace mlir::ssm;
 
+int64_t Workload::getVolume(AxisMask mask, llvm::ArrayRef<int64_t> sizes) {
+  return llvm::product_of(
+      llvm::map_range(list(mask), [&](int axis) { return sizes[axis]; }));
+}
+
 int64_t Workload::getChunk(const Schedule &schedule) const {
   if (isChunkFlexible)
     return std::clamp<int64_t>(llvm::bit_floor<uint64_t>(schedule.chunk), 2,

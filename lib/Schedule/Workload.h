@@ -141,6 +141,9 @@ struct Workload {
     return numbers;
   }
 
+  /// The elements of a value over `mask`, where each axis has one of `sizes`.
+  static int64_t getVolume(AxisMask mask, llvm::ArrayRef<int64_t> sizes);
+
   int64_t getChunk(const Schedule &schedule) const;
   bool isStatic(int axis) const { return axes[axis].bound && axis != walked; }
   /// The elements of a value at one position of the run-time axes.
